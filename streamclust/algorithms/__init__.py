@@ -1,0 +1,1 @@
+"""Clustering algorithms: arrays in, arrays out, no SQL."""

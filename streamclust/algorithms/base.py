@@ -1,0 +1,115 @@
+"""What the engine asks of an algorithm.
+
+    state = algorithm.start(cursor)                # or resume(cursor, features) on later nights
+    while not done:
+        moved = sum(algorithm.sweep(state, batch) for batch in cursor)
+        done, relabel = algorithm.review(state, moved, last)
+
+An algorithm object holds only its parameters and the census. All that changes is in `State`,
+which can be stored between any two batches. No result depends on where batches end.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.algorithms.cursor import Batch, Census, Cursor, Labels
+from streamclust.algorithms.features import Features
+
+Arrays = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """The options that algorithms read, under the names they have in `Options`."""
+
+    repulsion: float = 2.6
+    clusters: int | None = None
+    seed: int = 0
+    max_clusters: int = 1000
+    max_passes: int = 20
+    polish: bool = False
+    width: str = "distinct"  # or "effective"
+    min_size: float | None = None  # rows, or a share of them when below 1
+    freeze: bool = False  # clusters that have an id hold pinned rows: never merge or dissolve one
+    memory: int = 256 * 2**20  # bytes for features; past it is an error, never another result
+
+
+@dataclass
+class State:
+    """A clustering in progress. The features always equal a recount of the labels."""
+
+    features: Features
+    notes: dict[str, Any] = field(default_factory=dict)  # JSON; kept with the published model
+    arrays: Arrays = field(default_factory=dict)  # anything larger that the algorithm needs
+    # Labels given before the first pass, such as seeds. The features already count them.
+    preset_positions: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    preset_labels: Labels = field(default_factory=lambda: np.empty(0, np.int32))
+
+    def apply_presets(self, batch: Batch) -> None:
+        """Give a batch of the first pass its preset labels. Positions are ascending."""
+        bounds = (batch.start, batch.start + len(batch.labels))
+        inside = slice(*np.searchsorted(self.preset_positions, bounds))
+        batch.labels[self.preset_positions[inside] - batch.start] = self.preset_labels[inside]
+
+
+class Verdict(NamedTuple):
+    """The end of a pass."""
+
+    done: bool
+    # The new slot of each old slot, if clusters were merged, dissolved or renumbered.
+    # The features have changed already; the caller owes the same change to the labels.
+    relabel: Labels | None = None
+
+
+class Algorithm(ABC):
+    """One way to cluster over a cursor."""
+
+    score_name: ClassVar[str]  # the score's key in the summary; higher is better
+    uses: ClassVar[frozenset[str]]  # which of repulsion, clusters, polish, width, min_size
+    needs: ClassVar[frozenset[str]] = frozenset()  # those of them that have no default
+
+    def __init__(self, parameters: Parameters, census: Census) -> None:
+        self.parameters = parameters
+        self.census = census
+
+    @abstractmethod
+    def start(self, cursor: Cursor) -> State:
+        """Begin from nothing. May read the cursor, for a sample, but writes no label."""
+
+    @abstractmethod
+    def resume(self, cursor: Cursor, features: Features, notes: dict[str, Any]) -> State:
+        """Begin from the last published clusters, and the notes published with them.
+
+        Unchanged rows carry their labels and `features` counts them; the rest are UNASSIGNED.
+        """
+
+    @abstractmethod
+    def sweep(self, state: State, batch: Batch) -> int:
+        """Place each transaction, updating labels and features. Return how many labels changed."""
+
+    @abstractmethod
+    def review(self, state: State, moved: int, last: bool) -> Verdict:
+        """End a pass. When done, and after the `last` pass allowed, no row may be left out."""
+
+    @abstractmethod
+    def score(self, state: State) -> float:
+        """The clustering's score."""
+
+    @abstractmethod
+    def rank(self, state: State, batch: Batch) -> tuple[Labels, Labels]:
+        """Each outside transaction's best and second-best cluster. Changes nothing."""
+
+    def reconcile(self, state: State, newborn: Labels) -> Labels | None:
+        """Merge clusters that parallel sweeps founded unaware of each other, as in `Verdict`.
+
+        Afterwards at most `max_clusters` are left. Only sweeps that found clusters need it.
+        """
+        return None
+
+    def remarks(self, state: State) -> list[str]:
+        """Sentences for the summary: a cap that was reached, a choice that was made."""
+        return []

@@ -1,0 +1,51 @@
+"""How inner loops are compiled: on first use, once per install, without fastmath."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import config, event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function. It releases the GIL, so reading and the lease go on beside it."""
+    return _compile(function, inline="never")
+
+
+def inlined(function: Function) -> Function:
+    """Compile a small helper into the kernels that call it."""
+    return _compile(function, inline="always")
+
+
+def _compile(function: Function, inline: str) -> Function:
+    jit = numba.njit(cache=True, nogil=True, error_model="numpy", inline=inline)
+    try:
+        return cast(Function, jit(function))
+    except RuntimeError:
+        # Neither the package nor the home folder is writable. A cache holds code, so it
+        # cannot go to a shared folder under a name that another user could take first.
+        config.CACHE_DIR = tempfile.mkdtemp(prefix="streamclust-")
+        return cast(Function, jit(function))
+
+
+@contextmanager
+def on_first_compile(notify: Callable[[], None]) -> Iterator[None]:
+    """Call `notify` once if a kernel turns out not to be in the cache."""
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        notified = False
+
+        def on_start(self, _: object) -> None:
+            if not self.notified:
+                self.notified = True
+                notify()
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield

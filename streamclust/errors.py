@@ -1,0 +1,63 @@
+"""Everything streamclust raises. A message names the cause and the cure."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class StreamclustError(Exception):
+    """The root of the tree: the run failed, and earlier results are untouched."""
+
+    status = "failed"
+    exit_code = 1
+
+
+class UsageError(StreamclustError):
+    """The options are wrong, or do not fit the source or the job."""
+
+    exit_code = 2
+
+
+class DataError(StreamclustError):
+    """The source holds something that cannot be clustered."""
+
+
+class LimitError(DataError):
+    """The source is past a documented limit, or does not fit the memory budget."""
+
+
+class DatabaseError(StreamclustError):
+    """The database could not be reached, or refused a statement."""
+
+
+class ConnectionLostError(DatabaseError):
+    """A connection broke. A run retries this from its checkpoint."""
+
+
+class DamagedStateError(StreamclustError):
+    """Stored state does not match its checksum, or a part of it is gone."""
+
+
+class RefusedError(StreamclustError):
+    """A guard refused to publish; the last result stays."""
+
+    status = "refused"
+    exit_code = 3
+
+
+class BusyError(StreamclustError):
+    """Someone else holds the job, the file or a lock. Run again later."""
+
+    status = "busy"
+    exit_code = 75
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known names nearest to a mistyped one."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    near = [by_folded[match] for match in get_close_matches(name.casefold(), by_folded)]
+    if near:
+        return f"Did you mean {' or '.join(map(repr, near))}?"
+    if not by_folded:
+        return "There are none."
+    shown = ", ".join(map(repr, list(by_folded.values())[:12]))
+    return f"Choose from {shown}{', …' if len(by_folded) > 12 else '.'}"
