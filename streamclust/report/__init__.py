@@ -1,0 +1,1 @@
+"""Clusters as people read them: distinctive values, labels, and the HTML page."""
