@@ -13,16 +13,31 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compile a function. It releases the GIL, so reading and the lease go on beside it."""
-    return _compile(function, inline="never")
+    return _cached(function)
+
+
+def lean_kernel(function: Function) -> Function:
+    """Compile a kernel that allocates nothing, and so need not count references to arrays."""
+    return _cached(function, _nrt=False)
 
 
 def inlined(function: Function) -> Function:
-    """Compile a small helper into the kernels that call it."""
-    return _compile(function, inline="always")
+    """Compile a helper into the kernels that call it. It allocates and returns no array.
+
+    Python cannot call it.
+    """
+    jit = numba.njit(
+        error_model="numpy",
+        forceinline=True,
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+        _nrt=False,
+    )
+    return cast(Function, jit(function))
 
 
-def _compile(function: Function, inline: str) -> Function:
-    jit = numba.njit(cache=True, nogil=True, error_model="numpy", inline=inline)
+def _cached(function: Function, **options: bool) -> Function:
+    jit = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     try:
         return cast(Function, jit(function))
     except RuntimeError:
