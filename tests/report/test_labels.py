@@ -1,31 +1,8 @@
-from collections import Counter
-
-import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamclust.report.labels import default_labels, distinctive
-
-
-def profiles_of(*clusters):
-    """The profiles table for clusters given as lists of rows, a row being a dict."""
-    total = sum(map(len, clusters))
-    overall = Counter(item for rows in clusters for row in rows for item in row.items())
-    return pa.Table.from_pylist(
-        [
-            {
-                "cluster_id": number,
-                "attribute": item[0],
-                "value": item[1],
-                "count": count,
-                "share": count / len(rows),
-                "overall_share": overall[item] / total,
-                "lift": count / len(rows) / (overall[item] / total),
-            }
-            for number, rows in enumerate(clusters, 1)
-            for item, count in Counter(item for row in rows for item in row.items()).items()
-        ]
-    )
+from tests.report.results import profiles_of
 
 
 def test_a_label_names_what_differs_and_not_what_all_share():

@@ -1,0 +1,124 @@
+"""What `describe` and `report` show, as plain data worked out from the result tables."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamclust.report.labels import distinctive, term
+
+HISTOGRAM_ITEMS = 100
+FAINT = 0.05  # a Cohen's h that nobody would notice: 52.5% against 50%
+
+
+@dataclass(frozen=True)
+class Trait:
+    """A value that sets a cluster apart."""
+
+    attribute: str
+    value: str | None
+    text: str
+    count: int
+    share: float
+    overall_share: float
+    lift: float
+
+
+@dataclass(frozen=True)
+class Cluster:
+    id: int
+    label: str
+    size: int
+    share: float
+    width: int
+    area: int
+    traits: list[Trait]  # the most distinctive first
+    histogram: list[int]  # the occurrences of its commonest items, descending
+
+
+@dataclass(frozen=True)
+class Pass:
+    moved: int
+    score: float
+    clusters: int
+
+
+@dataclass(frozen=True)
+class Night:
+    """A run that published, and each cluster's size after it."""
+
+    finished: datetime
+    sizes: dict[int, int]
+
+
+@dataclass(frozen=True)
+class Overview:
+    """A job's largest clusters. `rows` and `cluster_count` count the others too."""
+
+    name: str
+    rows: int
+    cluster_count: int
+    clusters: list[Cluster]
+    profiles: pa.Table = field(repr=False)
+    algorithm: str = ""
+    score_name: str = "score"
+    passes: Sequence[Pass] = ()
+    nights: Sequence[Night] = ()
+
+    @property
+    def other_clusters(self) -> int:
+        return self.cluster_count - len(self.clusters)
+
+    @property
+    def other_rows(self) -> int:
+        return self.rows - sum(cluster.size for cluster in self.clusters)
+
+
+def read_clusters(
+    clusters: pa.Table, profiles: pa.Table, bare: Collection[str], traits: int
+) -> list[Cluster]:
+    """Join rows of `<name>_clusters` to their rows of `<name>_profiles`."""
+    best = distinctive(profiles, traits)
+    # A value seen once in a cluster of several rows is an accident, however rare elsewhere.
+    repeated = (pc.field("count") > 1) | (pc.field("share") == 1)
+    found: dict[int, list[Trait]] = {number: [] for number in clusters["cluster_id"].to_pylist()}
+    for row in best.filter(repeated & (pc.field("distinction") >= FAINT)).to_pylist():
+        number, _ = row.pop("cluster_id"), row.pop("distinction")
+        found[number].append(Trait(text=term(row["attribute"], row["value"], bare), **row))
+    return [
+        Cluster(
+            id=row["cluster_id"],
+            label=row["label"] or "",
+            size=row["size"],
+            share=row["share"],
+            width=row["width"],
+            area=row["area"],
+            traits=found[row["cluster_id"]],
+            histogram=_histogram(profiles, row["cluster_id"]),
+        )
+        for row in clusters.to_pylist()
+    ]
+
+
+def percent(share: float) -> str:
+    """A share that never rounds to none or all unless it is."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0.995 <= share < 1:
+        return ">99%"
+    return f"{share:.1%}" if 0 < share < 0.0995 else f"{share:.0%}"
+
+
+def times(lift: float) -> str:
+    return f"×{lift:.1f}" if lift < 9.95 else f"×{lift:,.0f}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _histogram(profiles: pa.Table, number: int) -> list[int]:
+    counts = profiles["count"].filter(pc.equal(profiles["cluster_id"], number))
+    return list(counts.sort("descending")[:HISTOGRAM_ITEMS].to_pylist())

@@ -1,0 +1,44 @@
+"""The report: one HTML page with no script, which asks the network for nothing."""
+
+from itertools import chain, repeat
+
+import jinja2
+
+from streamclust.report import charts
+from streamclust.report.heatmap import heat_map
+from streamclust.report.overview import HISTOGRAM_ITEMS, Overview, percent, plural, times
+
+CLUSTERS = 500  # the largest get a card
+TRAITS = 6
+UNFOLDED = 24  # more clusters than these wait behind a click
+COLOURS = (
+    *("#2a63b8", "#e07b1a", "#1d9a78", "#c8405a", "#7d5bbe"),
+    *("#1aa3c4", "#a3781f", "#d667ad", "#6f9a2b", "#43506b"),
+)
+GREY = "#8a93a3"
+
+
+def render(overview: Overview) -> str:
+    clusters, passes = overview.clusters, overview.passes
+    colours = dict(zip((c.id for c in clusters), chain(COLOURS, repeat(GREY)), strict=False))
+    traced = {cluster.id: colours[cluster.id] for cluster in clusters[: len(COLOURS)]}
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("streamclust.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(percent=percent, times=times, plural=plural, number="{:,}".format)
+    return templates.get_template("page.html").render(
+        overview=overview,
+        colours=colours,
+        traced=traced,
+        unfolded=UNFOLDED,
+        histogram_items=HISTOGRAM_ITEMS,
+        heat=heat_map(clusters, overview.profiles),
+        histograms=charts.histograms(clusters, colours),
+        moves=passes and charts.by_pass([each.moved for each in passes], counts=True),
+        scores=passes and charts.by_pass([each.score for each in passes], counts=False),
+        nights=len(overview.nights) > 1 and charts.by_night(overview.nights, traced),
+    )
