@@ -71,7 +71,7 @@ class _Work(NamedTuple):
 
 
 def _uniform(model: Model) -> Model:
-    alphas = np.require(model.alphas, np.float64, "CAW")
+    alphas = np.require(model.alphas, np.float64, ["C", "A", "W"])
     return Model(alphas, float(model.mass), bool(model.by_area), bool(model.learned_priors))
 
 

@@ -1,52 +1,119 @@
-"""CLOPE (Yang, Guan and You 2002): clusters whose item histograms are tall and narrow."""
+"""CLOPE (Yang, Guan and You 2002): clusters whose item histograms are tall and narrow.
 
-from functools import cached_property
+It raises the profit Σ S·N / W^r ÷ Σ N one transaction at a time. The repulsion r sets how much
+a cluster pays for its width, and so how many clusters there are.
+"""
+
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streamclust.algorithms import profit
-from streamclust.algorithms.base import Algorithm, State, Verdict
-from streamclust.algorithms.cursor import Batch, Cursor, Labels
+from streamclust.algorithms import effective, profit
+from streamclust.algorithms.base import Algorithm, Parameters, State, Verdict
+from streamclust.algorithms.cursor import Batch, Census, Cursor, Labels
 from streamclust.algorithms.features import Features, uniform
+from streamclust.algorithms.graph import Leaves
+from streamclust.algorithms.merging import Goal, agglomerate
 from streamclust.algorithms.scan import unranked, workspace
+from streamclust.algorithms.table import Table
+from streamclust.errors import UsageError
+
+_LARGEST_POWER = 250  # of ten; beyond it W^−r comes too near the end of float64
 
 
 class Clope(Algorithm):
     score_name = "profit"
     uses = frozenset({"repulsion", "polish", "width"})
 
-    @cached_property
-    def powers(self) -> profit.Powers:
-        widths = np.arange(1.0, len(self.census.counts) + 1)
-        return np.append(0.0, widths**-self.parameters.repulsion)
+    def __init__(self, parameters: Parameters, census: Census) -> None:
+        super().__init__(parameters, census)
+        self._repulsion = float(parameters.repulsion)
+        self._effective = parameters.width == "effective"
+        items = len(census.counts)
+        if self._repulsion * np.log10(max(items, 1)) > _LARGEST_POWER:
+            raise UsageError(
+                f"A repulsion of {self._repulsion:g} is too high to compute with {items:,} items. "
+                f"Give -r at most {int(_LARGEST_POWER / np.log10(items))}; 1 to 4 is usual."
+            )
+        self._powers = np.append(0.0, np.arange(1.0, items + 1) ** -self._repulsion)
 
     def start(self, cursor: Cursor) -> State:
-        return State(Features(self.census, self.parameters.memory))
+        return self.resume(cursor, Features(self.census, self.parameters.memory), {})
 
     def resume(self, cursor: Cursor, features: Features, notes: dict[str, Any]) -> State:
-        return State(features)
+        return State(features, {"tally": {}, "capped": False})
 
     def sweep(self, state: State, batch: Batch) -> int:
-        tally = np.array([state.features.clusters, 0, 0])
-        most = self.parameters.max_clusters
-        state.features.run(
-            lambda table, batch, row: profit.sweep(
-                table, batch, row, self.powers, most, tally, workspace(table, batch)
-            ),
-            batch,
-        )
+        tally = np.array([self.parameters.max_clusters - state.features.clusters, 0, 0])
+
+        def step(table: Table, batch: Batch, row: int) -> int:
+            work = workspace(table, batch)
+            if self._effective:
+                return effective.sweep(table, batch, row, self._repulsion, tally, work)
+            return profit.sweep(table, batch, row, self._powers, tally, work)
+
+        state.features.run(step, batch)
+        if tally[profit.CAPPED]:
+            state.notes.setdefault("tally", {})["capped"] = 1
         return int(tally[profit.MOVED])
 
     def review(self, state: State, moved: int, last: bool) -> Verdict:
-        return Verdict(moved == 0, state.features.compact())
+        if state.notes.get("tally", {}).get("capped"):
+            state.notes["capped"] = True
+        state.notes["tally"] = {}
+        features, clusters = state.features, state.features.clusters
+        # Merging waits until the moves are over, so that polishing only adds to plain CLOPE.
+        if self.parameters.polish and (last or not moved):
+            relabel = self._merge(state, self._frozen(features))
+            return Verdict(not moved and features.clusters == clusters, relabel)
+        return Verdict(not moved, features.compact())
+
+    def reconcile(self, state: State, newborn: Labels) -> Labels | None:
+        if not len(newborn):
+            return None
+        settled = np.ones(state.features.slots, np.bool_)
+        settled[newborn] = False
+        return self._merge(state, settled)
 
     def score(self, state: State) -> float:
         features = state.features
-        total = (self.powers[features.widths] * features.areas * features.sizes).sum()
-        return float(total / max(1, features.sizes.sum()))
+        taken = features.sizes > 0
+        sizes, areas = features.sizes[taken], features.areas[taken].astype(np.float64)
+        widths = areas**2 / features.squares[taken] if self._effective else features.widths[taken]
+        return float((areas * sizes / widths**self._repulsion).sum() / max(1, sizes.sum()))
 
     def rank(self, state: State, batch: Batch) -> tuple[Labels, Labels]:
-        table, ranks = state.features.table, unranked(batch)
-        profit.rank(table, uniform(batch), self.powers, *ranks, workspace(table, batch))
+        table, batch, ranks = state.features.table, uniform(batch), unranked(batch)
+        if self._effective:
+            effective.rank(table, batch, self._repulsion, *ranks, workspace(table, batch))
+        else:
+            profit.rank(table, batch, self._powers, *ranks, workspace(table, batch))
         return ranks
+
+    def remarks(self, state: State) -> list[str]:
+        if not state.notes.get("capped"):
+            return []
+        return [
+            f"The cap of {self.parameters.max_clusters:,} clusters was reached, so some rows "
+            "share a cluster that they would have left. Raise --max-clusters or lower -r."
+        ]
+
+    def _goal(self, components: bool) -> Goal:
+        most = self.parameters.max_clusters
+        return Goal(self._powers, self._repulsion, self._effective, most, components)
+
+    def _frozen(self, features: Features) -> NDArray[np.bool_]:
+        return (features.ids != 0) & self.parameters.freeze
+
+    def _merge(
+        self, state: State, anchored: NDArray[np.bool_], components: bool = False
+    ) -> Labels | None:
+        """Merge clusters while that gains or there are too many, and close the gaps."""
+        features, goal = state.features, self._goal(components)
+        relabel, capped = agglomerate(Leaves.of_clusters(features, anchored), goal)
+        state.notes["capped"] = state.notes.get("capped", False) or capped
+        if np.array_equal(relabel, np.arange(features.slots)):
+            return None
+        features.relabel(relabel)
+        return relabel

@@ -45,8 +45,8 @@ class Features:
         """No clusters yet, and `slots` free slots. Lower slots count as older."""
         self.census = census
         self.memory = memory
-        self.table = lay_out(empty_table(len(census.counts)), slots, memory)
-        self.table.used[SLOTS] = slots
+        self.table = empty_table(len(census.counts))
+        self.extend(slots)
 
     @property
     def slots(self) -> int:
@@ -95,7 +95,7 @@ class Features:
 
     def extend(self, slots: int) -> None:
         """Have at least so many slots."""
-        if slots > len(self.table.sizes):
+        if max(slots, 1) > len(self.table.sizes):
             self.table = lay_out(self.table, slots, self.memory)
         self.table.used[SLOTS] = max(slots, self.slots)
 
@@ -113,6 +113,13 @@ class Features:
         """Count a batch's transactions under their labels, skipping the unassigned."""
         self.extend(int(batch.labels.max(initial=UNASSIGNED)) + 1)
         self.run(kernels.add_rows, batch)
+
+    def add_copies(self, batch: Batch, copies: NDArray[np.int64]) -> None:
+        """Count each transaction of a batch so many times; a negative number takes it out."""
+        lengths, placed = np.diff(batch.offsets), batch.labels != UNASSIGNED
+        sizes = np.bincount(batch.labels[placed], copies[placed]).astype(np.int64)
+        slots, counts = np.repeat(batch.labels, lengths), np.repeat(copies, lengths)
+        self.apply(Difference(slots, batch.items, counts, sizes))
 
     def apply(self, difference: Difference) -> None:
         """Add a difference. Pairs may repeat, but no count may fall below 0 on the way."""
@@ -137,7 +144,6 @@ class Features:
         """Move each slot's cluster to `relabel[slot]`: merge those that meet, drop UNASSIGNED."""
         pairs, sizes, ids = self.pairs(), self.sizes, self.ids
         self.table = empty_table(len(self.census.counts))
-        self.table = lay_out(self.table, int(relabel.max(initial=UNASSIGNED)) + 1, self.memory)
         self.extend(int(relabel.max(initial=UNASSIGNED)) + 1)
         self._add_pairs(relabel[pairs.slots], pairs.items, pairs.counts)
         kept = np.flatnonzero((relabel != UNASSIGNED) & (sizes > 0))
@@ -158,7 +164,7 @@ class Features:
 
     def copy(self) -> Self:
         twin = copy.copy(self)
-        twin.table = Table(*copy.deepcopy(tuple(self.table)))
+        twin.table = copy.deepcopy(self.table)
         return twin
 
     def pairs(self) -> Pairs:
@@ -215,7 +221,7 @@ def uniform(batch: Batch) -> Batch:
     """The same batch in the one type for which kernels are compiled. Labels stay shared."""
 
     def read_only(array: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
-        view = np.require(array, dtype, "CA").view()
+        view = np.require(array, dtype, ["C", "A"]).view()
         view.flags.writeable = False
         return view
 

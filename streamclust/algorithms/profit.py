@@ -12,7 +12,9 @@ from streamclust.compiled import inlined, lean_kernel
 
 Powers = NDArray[np.float64]  # W^−r by W, and 0 for W = 0
 
-CLUSTERS, MOVED, REFUSED = range(3)  # the entries of a sweep's `tally`
+# The entries of a sweep's `tally`: how many more clusters there may be; how many rows moved;
+# and 1 if a row would have founded a cluster but for the cap.
+ALLOWED, MOVED, CAPPED = range(3)
 
 
 @inlined
@@ -40,17 +42,36 @@ def _gains(table: Table, items: Items, powers: Powers, work: Work) -> None:
         work.scores[slot] = gain(size, area, width, len(items), work.counts[slot], powers)
 
 
+@inlined
+def settle(
+    table: Table, batch: Batch, row: int, best: int, alone: bool, tally: NDArray[np.int64]
+) -> bool:
+    """Move a row to its best cluster, or to a new one if it is better off `alone`."""
+    current: Any = np.int64(batch.labels[row])
+    if alone and tally[ALLOWED] > 0:
+        best = table.used[SLOTS]
+    elif alone:
+        tally[CAPPED] = 1
+    if best != current:
+        if not move(table, batch.items[batch.offsets[row] : batch.offsets[row + 1]], current, best):
+            return False
+        batch.labels[row] = best
+        tally[MOVED] += 1
+        tally[ALLOWED] -= table.sizes[best] == 1
+        tally[ALLOWED] += current != UNASSIGNED and table.sizes[current] == 0
+    return True
+
+
 @lean_kernel
 def sweep(
     table: Table,
     batch: Batch,
     first: int,
     powers: Powers,
-    most: int,
     tally: NDArray[np.int64],
     work: Work,
 ) -> int:
-    """Place transactions, founding clusters while there are fewer than `most`."""
+    """Place transactions. Return the row at which room ran out."""
     for row in range(first, len(batch.labels)):
         items = batch.items[batch.offsets[row] : batch.offsets[row + 1]]
         if batch.pinned[row] or not len(items):
@@ -60,18 +81,9 @@ def sweep(
         if current != UNASSIGNED:
             work.scores[current] = _gain_of_staying(table, items, current, powers)
         best = best_slot(table, work.scores, current)
-        if best == UNASSIGNED or beats(len(items) * powers[len(items)], work.scores[best]):
-            if tally[CLUSTERS] < most:
-                best = table.used[SLOTS]
-            else:
-                tally[REFUSED] += 1
-        if best != current:
-            if not move(table, items, current, best):
-                return row
-            batch.labels[row] = best
-            tally[MOVED] += 1
-            tally[CLUSTERS] += table.sizes[best] == 1
-            tally[CLUSTERS] -= current != UNASSIGNED and table.sizes[current] == 0
+        alone = best == UNASSIGNED or beats(len(items) * powers[len(items)], work.scores[best])
+        if not settle(table, batch, row, best, alone, tally):
+            return row
     return len(batch.labels)
 
 

@@ -16,6 +16,8 @@ from streamclust.algorithms.memory import join, take, unlabelled
 Hashes = NDArray[np.uint64]
 Filter = Callable[[Batch], NDArray[np.bool_]]
 
+_HIGHEST = np.uint64(2**64 - 1)
+
 
 class Sample(NamedTuple):
     """Transactions that have items, in random order, with copies of their labels and pins."""
@@ -68,12 +70,17 @@ class Sampler:
         self, hashes: Callable[[Batch], Hashes], rows: int, items: int, where: Filter | None = None
     ) -> None:
         self._hashes, self._rows, self._items, self._where = hashes, rows, items, where
-        self._highest = np.uint64(2**64 - 1)
+        self._highest = _HIGHEST
         nothing = unlabelled(np.zeros(1, np.int64), np.zeros(0, np.uint32))
         none = np.zeros(0, np.int64)
         self._kept = Sample(nothing, none, none.copy(), np.zeros(0, np.uint64))
         self._waiting: list[Sample] = []
         self._waiting_share = 0.0
+
+    @property
+    def complete(self) -> bool:
+        """Whether the last sample left nothing out."""
+        return bool(self._highest == _HIGHEST)
 
     def read(self, batches: Iterable[Batch]) -> Sample:
         for batch in batches:

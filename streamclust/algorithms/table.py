@@ -63,7 +63,8 @@ def entry(table: Table, item: Any, index: int) -> tuple[int, int]:
 def _find(table: Table, item: Any, slot: int) -> tuple[Any, bool]:
     """Where in the pool a slot's entry is, or belongs, in an item's list; and if it is there."""
     start = np.int64(table.starts[item])
-    low, high = 0, np.int64(table.lengths[item])
+    low = 0
+    high: Any = np.int64(table.lengths[item])
     while low < high:
         middle = (low + high) >> 1
         if table.pool[start + 2 * middle] < slot:

@@ -68,3 +68,9 @@ def partition(labels):
     """Labels renumbered in order of appearance, so that equal partitions are equal lists."""
     numbers = {-1: -1}
     return [numbers.setdefault(int(label), len(numbers) - 1) for label in labels]
+
+
+@cache
+def public_baskets(name, separator):
+    lines = public(name).read_text().splitlines()
+    return [sorted(set(filter(None, line.split(separator)))) for line in lines]
