@@ -1,14 +1,27 @@
 """How inner loops are compiled: on first use, once per install, without fastmath."""
 
+import hashlib
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import config, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SHARED = (
+    "compiled",
+    "algorithms/cursor",
+    "algorithms/graph",
+    "algorithms/lanes",
+    "algorithms/profit",
+    "algorithms/scan",
+    "algorithms/table",
+)
 
 
 def kernel(function: Function) -> Function:
@@ -39,12 +52,25 @@ def inlined(function: Function) -> Function:
 def _cached(function: Function, **options: bool) -> Function:
     jit = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     try:
-        return cast(Function, jit(function))
+        compiled = jit(function)
     except RuntimeError:
         # Neither the package nor the home folder is writable. A cache holds code, so it
         # cannot go to a shared folder under a name that another user could take first.
         config.CACHE_DIR = tempfile.mkdtemp(prefix="streamclust-")
-        return cast(Function, jit(function))
+        compiled = jit(function)
+    # numba checks only the kernel's own file, and so would keep old helpers after an upgrade.
+    index = compiled._cache._cache_file
+    index._source_stamp = (index._source_stamp, _shared_sources())
+    return cast(Function, compiled)
+
+
+@cache
+def _shared_sources() -> str:
+    """A digest of the modules whose helpers and types end up in other modules' kernels."""
+    package, digest = Path(__file__).parent, hashlib.sha256()
+    for module in _SHARED:
+        digest.update((package / f"{module}.py").read_bytes())
+    return digest.hexdigest()
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from streamclust.algorithms.cursor import UNASSIGNED, Batch, Labels
 from streamclust.algorithms.features import Features, uniform
 from streamclust.algorithms.lanes import LANES
 from streamclust.algorithms.scan import best_slot, best_two, unranked
-from streamclust.algorithms.table import DENSE, SLOTS, Items, Table, entry, move, occurrences
+from streamclust.algorithms.table import DENSE, LISTS, SLOTS, Items, Table, entry, move, occurrences
 from streamclust.compiled import inlined, lean_kernel
 
 CERTAIN = 2**32  # probabilities are summed as whole numbers of 1/CERTAIN, so in any order
@@ -96,7 +96,8 @@ def _refresh(table: Table, slot: int, model: Model, work: _Work) -> None:
 def _multiply_dense(table: Table, items: Items, model: Model, work: _Work) -> None:
     for slot in range(0, table.used[SLOTS], LANES):
         product, inverse = lanes.load(work.scores, slot), lanes.load(work.inverses, slot)
-        for item in items:
+        for at in range(len(items)):
+            item = items[at]
             counts = lanes.floats(lanes.load(table.pool, np.int64(table.starts[item]) + slot))
             product = product * ((counts + lanes.spread(model.alphas[item])) * inverse)
         lanes.store(work.scores, slot, product)
@@ -118,7 +119,7 @@ def _multiply_listed(table: Table, item: Any, model: Model, work: _Work) -> None
 def _multiply(table: Table, items: Items, model: Model, work: _Work) -> None:
     """Multiply in the items' factors, in their order, so that the layout changes no digit."""
     first = 0
-    for at in range(len(items) + 1):
+    for at in range(0 if table.used[LISTS] else len(items), len(items) + 1):
         if at == len(items) or table.rooms[items[np.uint64(at)]] != DENSE:
             if at > first:
                 _multiply_dense(table, items[first:at], model, work)
@@ -130,7 +131,7 @@ def _multiply(table: Table, items: Items, model: Model, work: _Work) -> None:
 @inlined
 def _score(table: Table, items: Items, model: Model, work: _Work) -> bool:
     """Score every cluster. Return whether the transaction is so long that levels apply."""
-    for slot in range(0, table.used[SLOTS], LANES):
+    for slot in range(0, len(work.scores), LANES):
         lanes.store(work.scores, slot, lanes.load(work.priors, slot))
     long = len(items) > 2 * work.stride
     stride = work.stride if long else len(items)
@@ -151,7 +152,8 @@ def _score_without(table: Table, items: Items, slot: int, long: bool, model: Mod
     size, area = table.sizes[slot] - 1, table.areas[slot] - len(items)
     inverse = 1 / ((area if model.by_area else size) + model.mass)
     score, level = float(size if model.learned_priors else 1), 0
-    for item in items:
+    for at in range(len(items)):
+        item = items[at]
         score *= (occurrences(table, item, slot) - 1 + model.alphas[item]) * inverse
         if long and score < 1 / _LEVEL:
             score, level = score * _LEVEL, level + 1
@@ -193,10 +195,10 @@ def _choose(table: Table, items: Items, current: int, model: Model, work: _Work)
     best = best_slot(table, work.scores, current)
     if current != UNASSIGNED:
         work.scores[current] = own
-    total = 0.0
-    for slot in range(table.used[SLOTS]):
-        total += work.scores[slot]
-    return best, max(own, work.scores[best]) / total
+    totals = lanes.spread(0.0)
+    for slot in range(0, table.used[SLOTS], LANES):
+        totals = totals + lanes.load(work.scores, slot)
+    return best, max(own, work.scores[best]) / lanes.total(totals)
 
 
 @lean_kernel
@@ -242,6 +244,6 @@ def _rank(
         items = batch.items[batch.offsets[row] : batch.offsets[row + 1]]
         if len(items):
             if _score(table, items, model, work):
-                for slot in range(table.used[SLOTS]):
+                for slot in range(len(work.scores)):
                     work.scores[slot] = np.log2(work.scores[slot]) - _BITS * work.levels[slot]
             best[row], second[row] = best_two(table, work.scores)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.algorithms import effective, profit
+from streamclust.algorithms import effective, profit, pruning
 from streamclust.algorithms.base import Algorithm, Parameters, State, Verdict
 from streamclust.algorithms.cursor import Batch, Census, Cursor, Labels
 from streamclust.algorithms.features import Features, uniform
@@ -51,7 +51,11 @@ class Clope(Algorithm):
             work = workspace(table, batch)
             if self._effective:
                 return effective.sweep(table, batch, row, self._repulsion, tally, work)
-            return profit.sweep(table, batch, row, self._powers, tally, work)
+            terms = profit.terms_of(table, self._powers)
+            if pruning.pays(table, batch):
+                bounds = pruning.no_bounds(table, work)
+                return pruning.sweep(table, batch, row, terms, tally, work, bounds)
+            return profit.sweep(table, batch, row, terms, tally, work)
 
         state.features.run(step, batch)
         if tally[profit.CAPPED]:
@@ -88,7 +92,8 @@ class Clope(Algorithm):
         if self._effective:
             effective.rank(table, batch, self._repulsion, *ranks, workspace(table, batch))
         else:
-            profit.rank(table, batch, self._powers, *ranks, workspace(table, batch))
+            terms = profit.terms_of(table, self._powers)
+            profit.rank(table, batch, terms, *ranks, workspace(table, batch))
         return ranks
 
     def remarks(self, state: State) -> list[str]:

@@ -35,7 +35,7 @@ def _gain(size: Any, area: Any, squares: Any, length: int, shared: Any, r: float
 
 @inlined
 def _ceiling(table: Table, slot: int, length: int, r: float, work: Work) -> Any:
-    """An upper bound on the gain, free of logarithms: y/(1 + y) ≤ ln(1 + y) ≤ y, eˣ ≤ 1 + x + x²."""
+    """A cheap upper bound on the gain: y/(1 + y) ≤ ln(1 + y) ≤ y, eˣ ≤ 1 + x + x²."""
     area, growth = table.areas[slot], (2 * work.scores[slot] + length) / table.squares[slot]
     x = 1 / table.sizes[slot] + length / area - 2 * r * length / (area + length) + r * growth
     return work.extra[slot] * (x + x * x) if x < 1 else np.inf
@@ -44,7 +44,7 @@ def _ceiling(table: Table, slot: int, length: int, r: float, work: Work) -> Any:
 @inlined
 def _gain_of_joining(table: Table, slot: int, length: int, r: float, work: Work) -> Any:
     size, area, squares = table.sizes[slot], table.areas[slot], table.squares[slot]
-    return _gain(size, area, squares, length, work.scores[slot], r)
+    return _gain(size, area, squares, length, work.scores[slot], r) if size else np.nan
 
 
 @inlined
@@ -74,11 +74,11 @@ def sweep(
         highest = -np.inf
         if current != UNASSIGNED:
             highest = work.scores[current] = _gain_of_staying(table, current, len(items), r, work)
-        for slot in range(table.used[SLOTS]):
-            if slot == current or not table.sizes[slot]:
+        for slot in range(len(work.scores)):
+            if slot == current:
                 continue
-            if beats(highest, _ceiling(table, slot, len(items), r, work)):
-                work.scores[slot] = -np.inf
+            if not table.sizes[slot] or beats(highest, _ceiling(table, slot, len(items), r, work)):
+                work.scores[slot] = np.nan
             else:
                 work.scores[slot] = _gain_of_joining(table, slot, len(items), r, work)
                 highest = max(highest, work.scores[slot])
@@ -98,6 +98,6 @@ def rank(table: Table, batch: Batch, r: float, best: Labels, second: Labels, wor
         items = batch.items[batch.offsets[row] : batch.offsets[row + 1]]
         if len(items):
             sum_occurrences(table, items, work)
-            for slot in range(table.used[SLOTS]):
+            for slot in range(len(work.scores)):
                 work.scores[slot] = _gain_of_joining(table, slot, len(items), r, work)
             best[row], second[row] = best_two(table, work.scores)

@@ -26,7 +26,12 @@ _SEEDS = 1000  # with a large k, starts and trials are cut back to draw about so
 
 
 class FixedCount(Algorithm):
-    """Notes: `clusters` is how many there should be, and `passes` how many have ended."""
+    """An algorithm that is told the number of clusters. Its notes say, as of the last review:
+
+    - `clusters`: how many there should be; `lost`: whether one is to be founded again;
+    - `passes`: how many have ended; `fresh`: whether the run began from nothing;
+    - `alike`: whether the rows of each cluster are all equal.
+    """
 
     uses = needs = frozenset({"clusters"})
 
@@ -64,14 +69,14 @@ class FixedCount(Algorithm):
         features.ids[features.sizes == 0] = 0
         return self._replenished(cursor, features, [], fresh=False)
 
-    def from_seeds(self, rows: Batch, seeds: Rows) -> State:
+    def _from_seeds(self, rows: Batch, seeds: Rows) -> State:
         """Begin with one cluster for each of these rows, as the articles do."""
         chosen = memory.take(rows, seeds)
         chosen.labels[:] = np.arange(len(seeds))
         features = Features(self.census, self.parameters.memory)
         features.add(chosen)
         order = np.argsort(seeds)
-        notes = _notes(features, fresh=True) | {"alike": False}
+        notes = _notes(features, fresh=True)
         return State(features, notes, {}, seeds[order].astype(np.int64), chosen.labels[order])
 
     def sweep(self, state: State, batch: Batch) -> int:
@@ -118,7 +123,7 @@ class FixedCount(Algorithm):
             draws = (distinct[pool.draw(self.k, random)] for _ in range(trials))
             seeds = max(draws, key=lambda seeds: self.spread(memory.take(rows, seeds)))
             cursor.rows.labels[:] = UNASSIGNED
-            state = memory.run(learner, cursor, learner.from_seeds(rows, seeds)).state
+            state = memory.run(learner, cursor, learner._from_seeds(rows, seeds)).state
             outcomes.append((learner.score(state), cursor.rows.labels.copy()))
         return max(outcomes, key=lambda outcome: outcome[0])[1]
 

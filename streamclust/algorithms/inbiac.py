@@ -15,8 +15,6 @@ from streamclust.algorithms.base import State, Verdict
 from streamclust.algorithms.cursor import Batch, Labels
 from streamclust.algorithms.fixed import FixedCount
 
-MASS = 1.0
-LEARN = True
 
 class Inbiac(FixedCount):
     score_name = "confidence"
@@ -29,7 +27,8 @@ class Inbiac(FixedCount):
     def place(self, state: State, batch: Batch) -> int:
         notes = state.notes
         first, final = notes["passes"] == 0, notes["passes"] + 1 >= self.parameters.max_passes
-        # While each distinct row has a cluster to itself, smoothing could only mix them up.
+        # Around bare seeds smoothing outweighs the data, and the first cluster to grow would take
+        # all. So rows go to the nearest; and stay if each distinct row has a cluster to itself.
         if notes["alike"] and first and not final:
             return utility.sweep(state.features, batch)
         opening = first and notes["fresh"]
@@ -60,12 +59,14 @@ class Inbiac(FixedCount):
 
     def _model(self, state: State, learned_priors: bool) -> bayes.Model:
         if self.census.baskets:
-            return bayes.Model(self._alphas, self._alphas.sum(), True, learned_priors and LEARN)
+            # A basket has too few items to outweigh a learned prior: one cluster would take all.
+            return bayes.Model(self._alphas, len(self._alphas), True, learned_priors=False)
         return bayes.Model(self._alphas, max(1, state.notes["clusters"]), False, learned_priors)
 
     @cached_property
     def _alphas(self) -> NDArray[np.float64]:
-        if MASS is None or not self.census.baskets:
+        """1 on average. For baskets they follow the items' overall frequencies."""
+        if not self.census.baskets:
             return np.ones(len(self.census.counts))
         counts = np.maximum(self.census.counts, 1)
-        return counts / counts.mean() * MASS
+        return counts / counts.mean()

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.algorithms.lanes import LANES
-from streamclust.algorithms.table import DENSE, WORDS, Table, copy_occurrences
+from streamclust.algorithms.lanes import LANES, WIDE
+from streamclust.algorithms.table import DENSE, LISTS, WORDS, Table, copy_occurrences
 from streamclust.errors import LimitError
 
 _COMMON_BYTES = 4 * 2**20  # the commonest items get dense rows up to here, full or not
 _DENSE_FROM = 4  # so does an item that one cluster in this many holds
+_LINE_WORDS = 16
 _SLOT_BYTES, _ITEM_BYTES, _WORD_BYTES = 56, 16, 4
 
 
@@ -29,7 +30,7 @@ def empty_table(items: int) -> Table:
         lengths=np.zeros(items, np.int32),
         rooms=np.zeros(items, np.int32),
         pool=np.zeros(0, np.uint32),
-        used=np.zeros(2, np.int64),
+        used=np.zeros(3, np.int64),
     )
 
 
@@ -41,7 +42,9 @@ def lay_out(old: Table, slots: int, memory: int, growing: NDArray[Any] | None = 
         rooms[growing] += 1
     dense = old.lengths >= capacity // _DENSE_FROM
     dense[: min(_COMMON_BYTES, memory // 16) // (_WORD_BYTES * capacity)] = True
-    words = np.where(dense, capacity, 2 * rooms.astype(np.int64))
+    # Rows that lie a power of two apart would compete for the same lines of the cache.
+    row = capacity + _LINE_WORDS * (capacity % 256 == 0)
+    words = np.where(dense, row, 2 * rooms.astype(np.int64))
     rooms[dense] = DENSE
 
     taken = int(words.sum())
@@ -71,10 +74,10 @@ def lay_out(old: Table, slots: int, memory: int, growing: NDArray[Any] | None = 
         starts=(np.cumsum(words) - words).astype(np.uint64),
         lengths=old.lengths,
         rooms=rooms,
-        pool=np.zeros(taken + min(spare, free), np.uint32),
+        pool=np.zeros(taken + min(spare, free) + WIDE, np.uint32),
         used=old.used.copy(),
     )
-    new.used[WORDS] = taken
+    new.used[WORDS], new.used[LISTS] = taken, np.count_nonzero(~dense)
     if old.lengths.any():
         copy_occurrences(old, new)
     return new

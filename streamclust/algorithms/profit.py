@@ -1,52 +1,103 @@
-"""CLOPE's inner loop: each transaction goes where the profit gains most."""
+"""CLOPE's inner loop: each transaction goes where the profit gains most.
 
-from typing import Any
+Joining a cluster gains (S + |t|)(N + 1) / W'^r − S·N / W^r. It is computed as
+
+    (S + |t|(N + 1)) · W'^−r + S·N · (W'^−r − W^−r)
+
+which loses no digits however large the cluster. Founding one gains |t|^(1−r).
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclust.algorithms import lanes
 from streamclust.algorithms.cursor import UNASSIGNED, Batch, Labels
+from streamclust.algorithms.lanes import LANES
 from streamclust.algorithms.scan import Work, beats, best_slot, best_two, count_missing
 from streamclust.algorithms.table import SLOTS, Items, Table, move, occurrences
 from streamclust.compiled import inlined, lean_kernel
 
-Powers = NDArray[np.float64]  # W^−r by W, and 0 for W = 0
+Tally = NDArray[np.int64]
 
-# The entries of a sweep's `tally`: how many more clusters there may be; how many rows moved;
-# and 1 if a row would have founded a cluster but for the cap.
+# The entries of a tally: how many more clusters there may be; how many rows moved; and 1 if a
+# row would have founded a cluster but for the cap.
 ALLOWED, MOVED, CAPPED = range(3)
 
 
-@inlined
-def gain(size: Any, area: Any, width: Any, length: int, missing: Any, powers: Powers) -> Any:
-    """(S + |t|)(N + 1) / W'^r − S·N / W^r, arranged so that large clusters lose no digits."""
-    before, after = powers[np.uint64(width)], powers[np.uint64(width + missing)]
-    return (area + length * (size + 1)) * after + float(area) * size * (after - before)
+class Terms(NamedTuple):
+    """The parts of the gain that do not depend on the transaction."""
+
+    powers: NDArray[np.float64]  # W^−r by W, and 0 for W = 0
+    # By slot.
+    areas: NDArray[np.float64]
+    sizes: NDArray[np.float64]  # NaN for a free slot
+    own_powers: NDArray[np.float64]
+    widths: NDArray[np.uint32]
+
+
+def terms_of(table: Table, powers: NDArray[np.float64]) -> Terms:
+    areas, sizes = table.areas.astype(np.float64), np.where(table.sizes, table.sizes, np.nan)
+    return Terms(powers, areas, sizes, powers[table.widths], table.widths.astype(np.uint32))
 
 
 @inlined
-def _gain_of_staying(table: Table, items: Items, slot: int, powers: Powers) -> Any:
-    """What the transaction would gain by returning, had it been taken out."""
-    alone = 0
-    for item in items:
-        alone += occurrences(table, item, slot) == 1
-    size, area = table.sizes[slot] - 1, table.areas[slot] - len(items)
-    return gain(size, area, table.widths[slot] - alone, len(items), alone, powers)
+def refresh(table: Table, slot: Any, terms: Terms) -> None:
+    terms.sizes[slot] = table.sizes[slot] if table.sizes[slot] else np.nan
+    terms.areas[slot], terms.widths[slot] = table.areas[slot], table.widths[slot]
+    terms.own_powers[slot] = terms.powers[table.widths[slot]]
 
 
 @inlined
-def _gains(table: Table, items: Items, powers: Powers, work: Work) -> None:
-    count_missing(table, items, work)
-    for slot in range(table.used[SLOTS]):
-        size, area, width = table.sizes[slot], table.areas[slot], table.widths[slot]
-        work.scores[slot] = gain(size, area, width, len(items), work.counts[slot], powers)
+def gain(size: Any, area: Any, length: Any, before: Any, after: Any) -> Any:
+    """For numbers and for vectors alike. `before` and `after` are W^−r and W'^−r."""
+    return (area + length * size + length) * after + area * size * (after - before)
 
 
 @inlined
-def settle(
-    table: Table, batch: Batch, row: int, best: int, alone: bool, tally: NDArray[np.int64]
-) -> bool:
-    """Move a row to its best cluster, or to a new one if it is better off `alone`."""
+def gain_of_staying(table: Table, items: Items, slot: Any, terms: Terms, rows: Any) -> Any:
+    """What the transaction would gain by returning, had it been taken out.
+
+    `rows` is a short cut, if it says where the dense rows of all the items begin.
+    """
+    width = table.widths[slot]
+    if len(rows) == len(items):
+        for at in range(len(rows)):
+            width -= table.pool[rows[at] + np.uint64(slot)] == 1
+    else:
+        for at in range(len(items)):
+            width -= occurrences(table, items[at], slot) == 1
+    size, area = terms.sizes[slot] - 1, terms.areas[slot] - len(items)
+    return gain(size, area, float(len(items)), terms.powers[width], terms.own_powers[slot])
+
+
+@inlined
+def _gains(table: Table, items: Items, terms: Terms, work: Work) -> None:
+    """Each cluster's gain, from the missing items that were counted in `work`."""
+    length = lanes.spread(float(len(items)))
+    for slot in range(0, table.used[SLOTS], LANES):
+        widths = lanes.load(terms.widths, slot) + lanes.load(work.counts, slot)
+        sizes, areas = lanes.load(terms.sizes, slot), lanes.load(terms.areas, slot)
+        before, after = lanes.load(terms.own_powers, slot), lanes.gather(terms.powers, widths)
+        lanes.store(work.scores, slot, gain(sizes, areas, length, before, after))
+
+
+@inlined
+def choose(table: Table, items: Items, current: Any, terms: Terms, work: Work) -> tuple[int, bool]:
+    """The best existing cluster, and whether the transaction is better off alone."""
+    dense = count_missing(table, items, work)
+    _gains(table, items, terms, work)
+    if current != UNASSIGNED:
+        work.scores[current] = gain_of_staying(table, items, current, terms, work.rows[:dense])
+    best = best_slot(table, work.scores, current)
+    founding = len(items) * terms.powers[len(items)]
+    return best, best == UNASSIGNED or beats(founding, work.scores[best])
+
+
+@inlined
+def settle(table: Table, batch: Batch, row: int, best: int, alone: bool, tally: Tally) -> bool:
+    """Move a row to its best cluster, or to a new one. False if there is no room."""
     current: Any = np.int64(batch.labels[row])
     if alone and tally[ALLOWED] > 0:
         best = table.used[SLOTS]
@@ -63,36 +114,29 @@ def settle(
 
 
 @lean_kernel
-def sweep(
-    table: Table,
-    batch: Batch,
-    first: int,
-    powers: Powers,
-    tally: NDArray[np.int64],
-    work: Work,
-) -> int:
+def sweep(table: Table, batch: Batch, first: int, terms: Terms, tally: Tally, work: Work) -> int:
     """Place transactions. Return the row at which room ran out."""
     for row in range(first, len(batch.labels)):
         items = batch.items[batch.offsets[row] : batch.offsets[row + 1]]
         if batch.pinned[row] or not len(items):
             continue
-        current: Any = np.int64(batch.labels[row])
-        _gains(table, items, powers, work)
-        if current != UNASSIGNED:
-            work.scores[current] = _gain_of_staying(table, items, current, powers)
-        best = best_slot(table, work.scores, current)
-        alone = best == UNASSIGNED or beats(len(items) * powers[len(items)], work.scores[best])
+        current = np.int64(batch.labels[row])
+        best, alone = choose(table, items, current, terms, work)
         if not settle(table, batch, row, best, alone, tally):
             return row
+        if batch.labels[row] != current:
+            refresh(table, np.int64(batch.labels[row]), terms)
+            refresh(table, max(current, 0), terms)
     return len(batch.labels)
 
 
 @lean_kernel
 def rank(
-    table: Table, batch: Batch, powers: Powers, best: Labels, second: Labels, work: Work
+    table: Table, batch: Batch, terms: Terms, best: Labels, second: Labels, work: Work
 ) -> None:
     for row in range(len(batch.labels)):
         items = batch.items[batch.offsets[row] : batch.offsets[row + 1]]
         if len(items):
-            _gains(table, items, powers, work)
+            count_missing(table, items, work)
+            _gains(table, items, terms, work)
             best[row], second[row] = best_two(table, work.scores)

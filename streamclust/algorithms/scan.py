@@ -1,13 +1,13 @@
 """What the sweeps share: a transaction against all clusters at once, and the rule for ties."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.algorithms import lanes
 from streamclust.algorithms.cursor import UNASSIGNED, Batch, Labels
-from streamclust.algorithms.lanes import LANES
+from streamclust.algorithms.lanes import LANES, WIDE
 from streamclust.algorithms.table import DENSE, SLOTS, Items, Table, entry
 from streamclust.compiled import inlined
 
@@ -25,7 +25,7 @@ class Work(NamedTuple):
 
 def workspace(table: Table, batch: Batch) -> Work:
     slots, longest = len(table.sizes), int(np.diff(batch.offsets).max(initial=0))
-    rows, counts = np.zeros(longest, np.uint64), np.zeros(slots, np.uint32)
+    rows, counts = np.zeros(longest, np.uint64), np.zeros(slots + WIDE, np.uint32)
     return Work(rows, counts, np.zeros(slots), np.zeros(slots))
 
 
@@ -43,27 +43,33 @@ def beats(score: float, other: float) -> bool:
 
 @inlined
 def _dense_rows(table: Table, items: Items, work: Work) -> int:
+    """List where the items' dense rows begin, and return how many have one."""
     found = 0
-    for item in items:
+    for at in range(len(items)):
+        item = items[at]
         work.rows[np.uint64(found)] = table.starts[item]
         found += table.rooms[item] == DENSE
     return found
 
 
 @inlined
-def count_missing(table: Table, items: Items, work: Work) -> None:
-    """Set `work.counts[slot]` to the number of the items that each cluster lacks."""
+def count_missing(table: Table, items: Items, work: Work) -> int:
+    """Set `work.counts[slot]` to the number of the items that each cluster lacks.
+
+    Return how many of the items have a dense row; `work.rows` says where.
+    """
     dense = _dense_rows(table, items, work)
-    for slot in range(0, table.used[SLOTS], LANES):
-        total = lanes.spread(np.uint32(len(items) - dense))
-        for row in work.rows[:dense]:
-            total = total + lanes.is_zero(lanes.load(table.pool, np.int64(row) + slot))
+    for slot in range(0, table.used[SLOTS], WIDE):
+        total = lanes.spread_wide(np.uint32(len(items) - dense))
+        for at in range(dense):
+            counts = lanes.load_wide(table.pool, np.int64(work.rows[at]) + slot)
+            total = total + lanes.is_zero(counts)
         lanes.store(work.counts, slot, total)
-    if dense < len(items):
-        for item in items:
-            if table.rooms[item] != DENSE:
-                for index in range(table.lengths[item]):
-                    work.counts[np.uint64(entry(table, item, index)[0])] -= 1
+    for at in range(len(items) if dense < len(items) else 0):
+        if table.rooms[items[at]] != DENSE:
+            for index in range(table.lengths[items[at]]):
+                work.counts[np.uint64(entry(table, items[at], index)[0])] -= 1
+    return dense
 
 
 @inlined
@@ -72,31 +78,38 @@ def sum_occurrences(table: Table, items: Items, work: Work) -> None:
     dense = _dense_rows(table, items, work)
     for slot in range(0, table.used[SLOTS], LANES):
         total = lanes.spread(0.0)
-        for row in work.rows[:dense]:
-            total = total + lanes.floats(lanes.load(table.pool, np.int64(row) + slot))
+        for at in range(dense):
+            total = total + lanes.floats(lanes.load(table.pool, np.int64(work.rows[at]) + slot))
         lanes.store(work.scores, slot, total)
-    if dense < len(items):
-        for item in items:
-            if table.rooms[item] != DENSE:
-                for index in range(table.lengths[item]):
-                    slot, count = entry(table, item, index)
-                    work.scores[np.uint64(slot)] += count
+    for at in range(len(items) if dense < len(items) else 0):
+        if table.rooms[items[at]] != DENSE:
+            for index in range(table.lengths[items[at]]):
+                slot, count = entry(table, items[at], index)
+                work.scores[np.uint64(slot)] += count
 
 
 @inlined
 def best_slot(table: Table, scores: NDArray[np.float64], current: int) -> int:
-    """The cluster with the highest score. Ties go to the current one, else to the oldest."""
-    best = current
-    score: Any = -np.inf if current == UNASSIGNED else scores[current]
+    """The cluster with the highest score. Ties go to the current one, else to the oldest.
+
+    Free slots, up to a whole vector, must score NaN or less than any cluster.
+    """
+    tops = lanes.spread(-np.inf)
+    for slot in range(0, table.used[SLOTS], LANES):
+        tops = lanes.higher(tops, lanes.load(scores, slot))
+    top = lanes.highest(tops)
+    enough = top - TIE * abs(top)
+    if current != UNASSIGNED and scores[current] >= enough:
+        return current
     for slot in range(table.used[SLOTS]):
-        if scores[slot] > score and table.sizes[slot] and beats(scores[slot], score):
-            best, score = slot, scores[slot]
-    return best
+        if scores[slot] >= enough and table.sizes[slot]:
+            return slot
+    return UNASSIGNED
 
 
 @inlined
 def best_two(table: Table, scores: NDArray[np.float64]) -> tuple[int, int]:
     best = best_slot(table, scores, UNASSIGNED)
     if best != UNASSIGNED:
-        scores[best] = -np.inf
+        scores[best] = np.nan
     return best, best_slot(table, scores, UNASSIGNED)

@@ -12,7 +12,6 @@ Rows = NDArray[np.intp]
 
 _APART = 1e-6  # a smaller distance from a cluster is rounding
 _CANDIDATES = 4
-POWER = 2
 
 
 class Pool:
@@ -41,10 +40,10 @@ class Pool:
         chosen = [int(random.integers(len(self.lengths)))]
         nearest = self.distances(chosen[0])
         while len(chosen) < count:
-            odds = np.cumsum(nearest**POWER)
+            odds = np.cumsum(nearest**2)
             candidates = np.searchsorted(odds, random.integers(odds[-1], size=_CANDIDATES), "right")
             outcomes = [np.minimum(nearest, self.distances(row)) for row in candidates]
-            best = int(np.argmin([(outcome**POWER).sum() for outcome in outcomes]))
+            best = int(np.argmin([(outcome**2).sum() for outcome in outcomes]))
             chosen.append(int(candidates[best]))
             nearest = outcomes[best]
         return np.array(chosen)

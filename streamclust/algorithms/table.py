@@ -16,12 +16,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.algorithms.cursor import UNASSIGNED, Batch
+from streamclust.algorithms.lanes import WIDE
 from streamclust.compiled import inlined, lean_kernel
 
 Items = NDArray[np.uint32]
 
 DENSE = -1  # in place of a list's room
-SLOTS, WORDS = 0, 1  # the entries of `Table.used`
+SLOTS, WORDS, LISTS = range(3)  # the entries of `Table.used`
 _LOW = 2**32 - 1
 
 
@@ -39,7 +40,7 @@ class Table(NamedTuple):
     starts: NDArray[np.uint64]  # where in the pool its row or list begins
     lengths: NDArray[np.int32]  # how many clusters hold it
     rooms: NDArray[np.int32]  # how many entries its list can take, or DENSE
-    pool: NDArray[np.uint32]
+    pool: NDArray[np.uint32]  # the last WIDE words stay free, for vectors that overshoot a row
     used: NDArray[np.int64]
 
 
@@ -91,7 +92,7 @@ def _growth(table: Table, item: Any) -> Any:
 
 
 @inlined
-def _change_list(table: Table, item: Any, slot: int, change: int) -> Any:
+def _change_list(table: Table, item: Any, slot: Any, change: int) -> Any:
     pool, length = table.pool, table.lengths[item]
     start = np.int64(table.starts[item])
     at, found = _find(table, item, slot)
@@ -116,14 +117,14 @@ def _change_list(table: Table, item: Any, slot: int, change: int) -> Any:
 
 
 @inlined
-def _change(table: Table, item: Any, slot: int, change: int) -> Any:
+def _change(table: Table, item: Any, slot: Any, change: int) -> Any:
     """Add to one Occ, and keep W. Return the count before."""
     if table.rooms[item] == DENSE:
-        at = table.starts[item] + np.uint64(slot)
+        at = table.starts[item] + slot
         before = np.int64(table.pool[at])
         table.pool[at] = before + change
     else:
-        before = _change_list(table, item, slot, change)
+        before = _change_list(table, item, np.int64(slot), change)
     if before == 0 or before + change == 0:
         step = 1 if before == 0 else -1
         table.lengths[item] += step
@@ -146,17 +147,17 @@ def move(table: Table, items: Items, source: int, target: int) -> bool:
     The slot after the last one in use founds a cluster.
     """
     words = table.used[WORDS]
-    for item in items:
-        words += _growth(table, item)
-    if words > len(table.pool) or target >= len(table.sizes):
+    for at in range(len(items) if table.used[LISTS] else 0):
+        words += _growth(table, items[at])
+    if words + WIDE > len(table.pool) or target >= len(table.sizes):
         return False
     for sign in range(-1, 2, 2):
         slot = source if sign < 0 else target
         if slot == UNASSIGNED:
             continue
         total = 0
-        for item in items:
-            total += _change(table, item, slot, sign)
+        for at in range(len(items)):
+            total += _change(table, items[at], np.uint64(slot), sign)
         _change_squares(table, slot, 0, 2 * sign * total + len(items))
         table.areas[slot] += sign * len(items)
         table.sizes[slot] += sign
@@ -186,11 +187,11 @@ def add_pairs(
     for pair in range(len(slots)):
         slot: Any = np.int64(slots[pair])
         item, change = items[pair], changes[pair]
-        if table.used[WORDS] + _growth(table, item) > len(table.pool):
+        if table.used[WORDS] + _growth(table, item) + WIDE > len(table.pool):
             return pair
         if change:
             # after² − before² = change · (before + after), in two halves that cannot overflow.
-            both = 2 * _change(table, item, slot, change) + change
+            both = 2 * _change(table, item, np.uint64(slot), change) + change
             upper = change * (both >> 16)
             _change_squares(
                 table, slot, upper >> 16, ((upper & 0xFFFF) << 16) + change * (both & 0xFFFF)

@@ -19,7 +19,7 @@ from streamclust.algorithms.scan import (
     unranked,
     workspace,
 )
-from streamclust.algorithms.table import SLOTS, Items, Table, move
+from streamclust.algorithms.table import Items, Table, move
 from streamclust.compiled import inlined, lean_kernel
 
 
@@ -55,6 +55,7 @@ def rank(features: Features, batch: Batch) -> tuple[Labels, Labels, NDArray[np.f
 
 @inlined
 def _gain(size: Any, squares: Any, length: int, shared: Any) -> Any:
+    """NaN for a free slot."""
     return ((2 * shared + length) * size - squares) / (size * (size + 1.0))
 
 
@@ -63,7 +64,7 @@ def _gains(table: Table, items: Items, current: int, work: Work) -> None:
     """Every cluster's gain; the current one's as if the transaction had been taken out."""
     sum_occurrences(table, items, work)
     length, shared = len(items), work.scores[max(current, 0)]
-    for slot in range(table.used[SLOTS]):
+    for slot in range(len(work.scores)):
         work.scores[slot] = _gain(table.sizes[slot], table.squares[slot], length, work.scores[slot])
     if current != UNASSIGNED:
         squares = table.squares[current] - 2 * shared + length
