@@ -1,0 +1,61 @@
+"""Cluster categorical and basket data where it lives.
+
+    import streamclust
+    summary = streamclust.run("postgresql://host/shop", table="customers")
+
+The functions are loaded on first use, so that `import streamclust` and `--help` stay quick.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from streamclust.errors import (
+    BusyError,
+    DamagedStateError,
+    DatabaseError,
+    DataError,
+    LimitError,
+    RefusedError,
+    StreamclustError,
+    UsageError,
+)
+from streamclust.options import Options
+from streamclust.summary import Observer, Summary
+
+if TYPE_CHECKING:
+    from streamclust.api import drop, predict, run, status, tune
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "drop": "api",
+    "predict": "api",
+    "run": "api",
+    "status": "api",
+    "tune": "api",
+}
+
+__all__ = [
+    "BusyError",
+    "DamagedStateError",
+    "DataError",
+    "DatabaseError",
+    "LimitError",
+    "Observer",
+    "Options",
+    "RefusedError",
+    "StreamclustError",
+    "Summary",
+    "UsageError",
+    "drop",
+    "predict",
+    "run",
+    "status",
+    "tune",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,5 +1,6 @@
 """Everything streamclust raises. A message names the cause and the cure."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -36,6 +37,10 @@ class ConnectionLostError(DatabaseError):
 class DamagedStateError(StreamclustError):
     """Stored state does not match its checksum, or a part of it is gone."""
 
+    def __init__(self, message: str, run: int | None = None) -> None:
+        super().__init__(message)
+        self.run = run
+
 
 class RefusedError(StreamclustError):
     """A guard refused to publish; the last result stays."""
@@ -49,6 +54,16 @@ class BusyError(StreamclustError):
 
     status = "busy"
     exit_code = 75
+
+
+class LockWaitError(BusyError):
+    """A lock was not granted in time. A run retries this from its checkpoint."""
+
+
+def redacted(text: str) -> str:
+    """Text that a user typed, without what could be a password in a mistyped DSN."""
+    text = re.sub(r"(?i)(password\s*=\s*)('[^']*'|\S+)", r"\1***", text)
+    return re.sub(r"(?s):(?!//|\s).*@", ":***@", text)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

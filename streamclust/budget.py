@@ -1,0 +1,33 @@
+"""How `--memory` is shared out. No share ever changes a result."""
+
+from dataclasses import dataclass
+
+# Python, numba, Arrow and the drivers, before any data.
+_LIBRARIES = 290 * 10**6
+
+
+@dataclass(frozen=True)
+class Budget:
+    total: int
+
+    @property
+    def _free(self) -> int:
+        return max(self.total - _LIBRARIES, 160 * 10**6)
+
+    @property
+    def database(self) -> int:
+        """An embedded database's own limit, which it overshoots by more than half."""
+        return int(self._free * 0.36)
+
+    @property
+    def features(self) -> int:
+        return int(self._free * 0.45)
+
+    @property
+    def vocabulary(self) -> int:
+        return int(self._free * 0.3)
+
+    @property
+    def batch(self) -> int:
+        """One batch of source rows, or the blocks that wait for a checkpoint."""
+        return min(int(self._free * 0.025), 32 * 10**6)

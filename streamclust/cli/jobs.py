@@ -1,0 +1,120 @@
+"""`streamclust status`, `predict` and `drop`."""
+
+import json
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import streamclust
+from streamclust.cli import flags
+from streamclust.cli.progress import shown_progress
+from streamclust.cli.text import aligned, counted, printable
+
+if TYPE_CHECKING:
+    from streamclust.engine.admin import JobStatus, RunStatus
+
+SHOWN_RUNS = 7
+
+
+@click.command()
+@flags.job
+@flags.as_json
+def status(dsn: str | None, as_json: bool, **job: Any) -> None:
+    """Show jobs, their recent runs, an interrupted run's progress and the space used.
+
+    \b
+    Example:
+      streamclust status --dsn postgresql://host/shop
+    """
+    jobs = streamclust.status(dsn, **job)
+    if as_json:
+        click.echo(json.dumps({"status": "complete", "jobs": list(map(asdict, jobs))}, default=str))
+    else:
+        click.echo("\n\n".join(map(_job_text, jobs)) or "There is no job in this database yet.")
+
+
+@click.command()
+@flags.job
+@flags.option("--table", required=True, metavar="TABLE", help="The rows to score.")
+@flags.option("--into", required=True, metavar="TABLE", help="The table to create or refill.")
+@flags.option("--key", metavar="COLS", help="Their key. Default: the job's, or the primary key.")
+@flags.as_json
+def predict(dsn: str | None, as_json: bool, **options: Any) -> None:
+    """Score rows against a job's model: cluster, fit and runner-up. The job is unchanged.
+
+    \b
+    Example:
+      streamclust predict --dsn shop.duckdb --name customers --table leads --into lead_segments
+    """
+    with shown_progress() as observer:
+        prediction = streamclust.predict(dsn, observer=observer, **options)
+    if as_json:
+        click.echo(json.dumps({"status": "complete", **asdict(prediction)}))
+        return
+    click.echo(printable(f"Scored {counted(prediction.rows, 'row')} into {prediction.table}."))
+    if prediction.unassigned:
+        click.echo(f"{counted(prediction.unassigned, 'row')} without a known item got no cluster.")
+
+
+@click.command()
+@flags.dsn
+@flags.option("--name", required=True, metavar="JOB", help="The job.")
+@flags.option(
+    "--output-schema", metavar="SCHEMA", help="The job's schema, if several have the name."
+)
+@flags.switch("--yes", help="Do not ask first.")
+@flags.as_json
+def drop(dsn: str | None, name: str, output_schema: str | None, yes: bool, as_json: bool) -> None:
+    """Remove a job's result tables, its column in the source and its state, and nothing else.
+
+    \b
+    Example:
+      streamclust drop --dsn shop.duckdb --name customers --yes
+    """
+    if not yes:
+        [job] = streamclust.status(dsn, name=name, output_schema=output_schema)
+        question = (
+            f"Drop job {job.name} in schema {job.schema} with its results? (--yes skips this)"
+        )
+        click.confirm(printable(question), abort=True, err=True)
+    dropped = streamclust.drop(dsn, name=name, output_schema=output_schema)
+    if as_json:
+        click.echo(json.dumps({"status": "complete", "dropped": dropped}))
+    else:
+        click.echo(printable(f"Dropped job {', '.join([name, *dropped])}."))
+
+
+def _job_text(job: "JobStatus") -> str:
+    lines = [f"{job.name} in schema {job.schema}, from {job.source}"]
+    if result := job.published:
+        size = f"{counted(result.rows, 'row')} in {counted(result.clusters, 'cluster')}"
+        lines.append(f"Published: {size}, by {result.algorithm}.")
+    else:
+        lines.append("Nothing is published yet.")
+    tables = f", {_size(job.table_bytes)} of tables" if job.table_bytes else ""
+    lines.append(f"Space used: {_size(job.state_bytes)} of state{tables}.")
+    rows: list[list[object]] = [["started (UTC)", "status", ""]]
+    rows += [
+        [f"{r.started_at:%Y-%m-%d %H:%M:%S}", r.status, _detail(r)] for r in job.runs[:SHOWN_RUNS]
+    ]
+    return "\n".join([*map(printable, lines), aligned(rows)])
+
+
+def _detail(run: "RunStatus") -> str:
+    summary, progress = run.summary, run.progress
+    if summary and summary.error and run.status == summary.status:
+        return summary.error.partition("\n")[0]
+    if progress:
+        done, total = progress["done"], progress["total"]
+        share = f" of {total:,} ({done / total:.0%})" if total and total >= done else ""
+        return f"at {progress['phase']}, row {done:,}{share}"
+    if summary:
+        counts = ("rows", "clusters", "passes", "new", "changed", "deleted", "moved")
+        drift = f", drift {summary.drift:+.1%}" if summary.drift and not summary.refit else ""
+        return ", ".join(f"{getattr(summary, name):,} {name}" for name in counts) + drift
+    return ""
+
+
+def _size(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB" if size >= 100_000 else f"{size / 1e3:.0f} kB"

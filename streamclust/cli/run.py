@@ -1,0 +1,130 @@
+"""`streamclust run`."""
+
+import json
+from typing import Any
+
+import click
+
+import streamclust
+from streamclust.cli import flags
+from streamclust.cli.progress import shown_progress
+from streamclust.cli.signals import pausing_on_signals
+from streamclust.cli.text import aligned, counted, printable
+from streamclust.errors import BusyError, StreamclustError
+from streamclust.options import DEFAULT_FILE
+from streamclust.summary import Summary
+
+
+@click.command()
+@flags.source
+@flags.method
+@flags.option(
+    "-r",
+    "--repulsion",
+    type=float,
+    help="Higher gives more clusters (clope, hclope). Default: 2.6.",
+)
+@flags.switch("--polish", help="Alternate moves and merges until neither gains (clope, hclope).")
+@flags.option(
+    "--write-column", metavar="COL", help="Also write the id into this new source column."
+)
+@flags.option("--freeze/--no-freeze", default=None, help="Never move a row that has not changed.")
+@flags.option(
+    "--max-time", type=float, metavar="SECONDS", help="Checkpoint and pause after this long."
+)
+@flags.switch("--full-refresh", help="Refit from nothing; ids are matched to the old ones.")
+@flags.option(
+    "--forget", metavar="OPTIONS", help="With --full-refresh: reset these remembered options."
+)
+@flags.switch("--force", help="Publish a result that the guards would refuse.")
+@flags.switch("--dry-run", help="Show each column's treatment, and write nothing.")
+@flags.option("--workers", type=int, help="Share the work among so many local Dask workers.")
+@flags.option("--scheduler", metavar="ADDRESS", help="Share the work on a running Dask cluster.")
+@flags.as_json
+def run(dsn: str | None, as_json: bool, **options: Any) -> None:
+    """Cluster a table or a file, and write a cluster id for every row.
+
+    The same command resumes a run that was stopped, and on later nights brings the result up to
+    date. A job remembers its options, so --name alone is enough then.
+
+    \b
+    Examples:
+      streamclust run --dsn postgresql://host/shop --table customers
+      streamclust run --dsn shop.duckdb --table order_lines --key order_id --items sku -k 12
+      streamclust run --file mushroom.csv --exclude class --algorithm clope -r 2.6
+
+    \b
+    Exit codes: 0 published; 1 failed; 2 wrong usage; 3 publication refused;
+    75 paused or busy, run again; 130 and 143 after SIGINT and SIGTERM.
+    """
+    run_and_report(dsn, flags.typed_options(options), as_json)
+
+
+def run_and_report(dsn: str | None, options: dict[str, Any], as_json: bool) -> Summary:
+    """Run with progress and a summary. Returns only if the run is complete."""
+
+    def report(summary: Summary) -> None:
+        click.echo(json.dumps(summary.to_json()) if as_json else _text(summary))
+
+    with (
+        shown_progress() as observer,
+        pausing_on_signals(observer.stop, lambda: report(Summary("paused"))) as interruption,
+    ):
+        if "file" in options and not dsn and not options.get("dry_run"):
+            observer.note(f"The results go into the DuckDB file {DEFAULT_FILE}.")
+        try:
+            summary = streamclust.run(dsn, observer=observer, **options)
+        except StreamclustError:
+            if not interruption.exit_code:
+                raise
+            summary = Summary("paused")
+    report(summary)
+    if summary.status == "paused":
+        raise click.exceptions.Exit(interruption.exit_code or BusyError.exit_code)
+    return summary
+
+
+def _text(summary: Summary) -> str:
+    if summary.status == "paused":
+        return "Paused. The same command carries on from the last checkpoint."
+    if summary.plan is not None:
+        return _plan_text(summary)
+    lines = [_headline(summary)]
+    if summary.new < summary.rows or summary.deleted:
+        changes = ("new", "changed", "deleted", "moved", "written")
+        lines.append(", ".join(f"{getattr(summary, name):,} {name}" for name in changes) + ".")
+    if summary.drift is not None and not summary.refit:
+        lines.append(f"Fit {summary.fit:.3f}, {summary.drift:+.1%} since the last refit.")
+    if summary.unassigned:
+        lines.append(f"{counted(summary.unassigned, 'row')} without any item got no cluster.")
+    if summary.skipped:
+        lines.append(skipped_text(summary.skipped))
+    lines += [*summary.remarks, f"Results: {', '.join(summary.tables)}"]
+    return "\n".join(map(printable, lines))
+
+
+def _headline(summary: Summary) -> str:
+    facts = [str(summary.algorithm), counted(summary.passes, "pass")]
+    if summary.score is not None:
+        facts.append(f"{str(summary.score_name).replace('_', ' ')} {summary.score:.7g}")
+    facts += ["resumed"] * summary.resumed + [f"{sum(summary.seconds.values()):.1f} s"]
+    rows, clusters = counted(summary.rows, "row"), counted(summary.clusters, "cluster")
+    return f"{summary.name}: {rows} in {clusters} ({', '.join(facts)})."
+
+
+def skipped_text(skipped: dict[str, str]) -> str:
+    return f"Skipped: {', '.join(f'{name} ({reason})' for name, reason in skipped.items())}."
+
+
+def _plan_text(summary: Summary) -> str:
+    rows: list[list[object]] = [["column", "type", "use", "reason"]]
+    for entry in summary.plan or []:
+        bins = f": {', '.join(entry['bins'])}" if entry["bins"] else ""
+        rows.append([entry["column"], entry["type"][:24], entry["use"], entry["reason"] + bins])
+    notes = [
+        *summary.remarks,
+        f"A run would cluster with {summary.algorithm} and write {', '.join(summary.tables)}, "
+        f"with its state in {summary.schema}.streamclust_*.",
+        "Nothing was written.",
+    ]
+    return "\n".join([aligned(rows), "", *map(printable, notes)])

@@ -1,0 +1,32 @@
+"""Words for the terminal. Users' text is never markup, and never an escape sequence."""
+
+import re
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: object, lines: bool = False) -> str:
+    """Text with its control characters spelled out. With `lines`, line breaks stay."""
+
+    def spelled(control: re.Match[str]) -> str:
+        return control[0] if lines and control[0] == "\n" else ascii(control[0])[1:-1]
+
+    return _CONTROLS.sub(spelled, str(text))
+
+
+def counted(number: int, noun: str) -> str:
+    ending = "" if number == 1 else "es" if noun.endswith("s") else "s"
+    return f"{number:,} {noun}{ending}"
+
+
+def aligned(rows: list[list[object]], right: set[int] | None = None) -> str:
+    """Rows as a plain table; the columns in `right` are aligned right."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.rjust(width) if at in (right or ()) else cell.ljust(width)
+            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in cells
+    )

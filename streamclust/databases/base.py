@@ -1,0 +1,195 @@
+"""What streamclust asks of a database. Driver errors are translated here, once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar, Self
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+from streamclust.databases.catalog import Column, Key, Scan, Table, listed, quote, typed
+from streamclust.errors import StreamclustError, UsageError, suggestion
+
+BLOBS = "streamclust_blobs"
+
+
+class Session(ABC):
+    """One transaction."""
+
+    def __init__(self, connection: sa.Connection) -> None:
+        self.connection = connection  # for streamclust's own tables
+        self.driver: Any = connection.connection.driver_connection
+
+    def run(self, sql: str) -> None:
+        self.driver.execute(sql)
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return list(self.driver.execute(sql).fetchall())
+
+    def value(self, sql: str) -> Any:
+        """The first field of the first row, or None."""
+        return next((row[0] for row in self.rows(sql)), None)
+
+    def find_table(self, typed_name: str) -> Table:
+        """The table or view that a user means, with or without its schema and quotes."""
+        tables, path = self.tables(), self.search_path()
+        spellings: dict[str, tuple[str, str]] = {}
+        for schema, name in tables:
+            for prefix in (schema, quote(schema)):
+                spellings |= {f"{prefix}.{form}": (schema, name) for form in (name, quote(name))}
+        for schema in reversed(path):
+            for place in (table for table in tables if table[0] == schema):
+                spellings |= {place[1]: place, quote(place[1]): place}
+        folded = {at for text, at in spellings.items() if text.casefold() == typed_name.casefold()}
+        found = spellings.get(typed_name) or (folded.pop() if len(folded) == 1 else None)
+        if found and (table := self.describe(*found)):
+            return table
+        known = [
+            name if schema in path else f"{schema}.{name}"
+            for schema, name in tables
+            if not name.startswith("streamclust_")
+        ]
+        raise UsageError(
+            f"There is no table or view {typed_name!r}. {suggestion(typed_name, known)}"
+        )
+
+    def in_order(self, table: Table, columns: Sequence[Column], first: Key, second: Key) -> bool:
+        """Whether `first <= second`. The empty SELECT lends the keys the table's collation."""
+        places = ", ".join(str(place + 2) for place in range(len(columns)))
+        return bool(
+            self.value(
+                f"SELECT 0, {listed(columns, 's')} FROM {table.sql} s WHERE false "
+                f"UNION ALL SELECT 1, {typed(first, columns)} "
+                f"UNION ALL SELECT 2, {typed(second, columns)} ORDER BY {places}, 1"
+            )
+            == 1
+        )
+
+    @abstractmethod
+    def qualified(self, schema: str, name: str | None = None) -> str:
+        """The full, quoted name of a schema or of a table in it."""
+
+    @abstractmethod
+    def use(self, schema: str, alone: bool = False) -> None:
+        """Look for streamclust's own tables in this schema first, or in it `alone`."""
+
+    @abstractmethod
+    def search_path(self) -> list[str]: ...
+
+    @abstractmethod
+    def schemas(self) -> list[str]: ...
+
+    @abstractmethod
+    def tables(self) -> list[tuple[str, str]]:
+        """The schema and name of each of the users' tables and views."""
+
+    @abstractmethod
+    def describe(self, schema: str, name: str) -> Table | None: ...
+
+    @abstractmethod
+    def insert(self, table: str, batches: Iterable[pa.Table]) -> None:
+        """Append rows to the columns of the same names; text is cast to the columns' types."""
+
+    @abstractmethod
+    def create(self, table: str, schema: pa.Schema) -> None:
+        """Create an empty table that can hold Arrow data of this schema."""
+
+    @abstractmethod
+    def put_blobs(self, blobs: Mapping[int, pa.Buffer]) -> None:
+        """Store or replace byte strings by address. Their lengths are multiples of 16."""
+
+    @abstractmethod
+    def get_blob(self, address: int) -> pa.Buffer:
+        """The bytes at an address; empty if there are none."""
+
+    @abstractmethod
+    def blob_bytes(self, first: int, last: int) -> int: ...
+
+    # An embedded database has one user and one process, and needs none of the following.
+
+    def table_bytes(self, table: Table) -> int:
+        """The space a table takes, where the database can tell."""
+        return 0
+
+    def missing_grants(self, source: Table | None, schema: str | None, alter: bool) -> list[str]:
+        """The statements that would let this role read (and alter) and create tables."""
+        return []
+
+    def hides_rows(self, table: Table) -> bool:
+        return False
+
+    def is_indexed(self, table: Table, columns: Sequence[Column]) -> bool:
+        """Whether a range of these keys can be read without reading the whole table."""
+        return False
+
+    def add_key(self, table: str, columns: Sequence[str]) -> None:
+        """Give a freshly filled table its primary key, where an index costs no memory."""
+        return
+
+    def analyze(self, table: str) -> None:
+        return
+
+    def take_turn(self, topic: str) -> None:
+        """Wait until no other transaction has taken this topic."""
+        return
+
+    def mark(self, token: int) -> None:
+        """Let `evict` find this transaction."""
+        return
+
+    def evict(self, token: int) -> None:
+        """End the marked transactions of a run that froze while it held locks."""
+        return
+
+
+class Database(ABC):
+    """An open database. Sessions may run on several threads at once."""
+
+    # Whether several processes, on several machines, can use it at the same time.
+    shared: ClassVar[bool]
+    session_class: ClassVar[type[Session]]
+    driver_error: ClassVar[type[Exception]]
+    engine: sa.Engine
+    location: str  # for messages; holds no password
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def transaction(self, schema: str | None = None) -> Iterator[Session]:
+        """Commit on leaving, unless there was an error. `schema` holds streamclust's tables."""
+        with self.translated(), self.engine.begin() as connection:
+            session = self.session_class(connection)
+            if schema is not None:
+                session.use(schema)
+            yield session
+
+    @contextmanager
+    def translated(self) -> Iterator[None]:
+        try:
+            yield
+        except (sa.exc.DBAPIError, self.driver_error) as error:
+            # The driver's own exception stays out of tracebacks: it may quote the DSN.
+            raise self.translate(getattr(error, "orig", error)) from None
+
+    @abstractmethod
+    def translate(self, error: BaseException) -> StreamclustError: ...
+
+    @abstractmethod
+    def stream(self, scan: Scan) -> Generator[pa.Table, None, None]:
+        """The rows of a scan in batches of bounded size, with one column for each read."""
+
+    def limit_memory(self, size: int) -> None:
+        """Hold an embedded database to so many bytes."""
+        return
+
+    def migration_support(self) -> None:
+        """Teach Alembic this database, if it does not know it."""
+        return

@@ -1,0 +1,142 @@
+"""Tables and columns as both databases describe them, and the SQL text that names them.
+
+SQL on users' tables is sent without parameters, so `%` and `:` in a name mean nothing.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from streamclust.errors import UsageError, suggestion
+
+Key = Sequence[int | str]  # one row's key, as `Read.exact` delivers it
+
+
+class Kind(StrEnum):
+    TEXT = "text"  # also enums, and any other type that reads well as text
+    BOOLEAN = "boolean"
+    INTEGER = "integer"
+    NUMBER = "number"
+    UUID = "uuid"
+    TIME = "time"
+    BINARY = "binary"
+    NESTED = "nested"  # JSON, XML, structs and maps
+
+
+class Form(StrEnum):
+    """How a column arrives in Arrow."""
+
+    TEXT = "string"
+    INTEGER = "int64"
+    NUMBER = "float64"
+    LIST = "list"  # of strings
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: str  # in the database's own words
+    kind: Kind  # of the elements, for an array
+    array: bool = False
+    nullable: bool = True
+    comment: str | None = None
+    collation: str | None = None  # quoted; None for the type's own
+
+    @property
+    def sql(self) -> str:
+        return quote(self.name)
+
+    @property
+    def definition(self) -> str:
+        return f"{self.sql} {self.type}" + (f" COLLATE {self.collation}" if self.collation else "")
+
+
+class Read(NamedTuple):
+    """One column of a stream."""
+
+    column: Column
+    form: Form
+
+    @classmethod
+    def exact(cls, column: Column) -> "Read":
+        """The form from which the database gets the very same value back."""
+        whole = column.kind is Kind.INTEGER and not column.array
+        return cls(column, Form.INTEGER if whole else Form.TEXT)
+
+
+@dataclass(frozen=True)
+class Table:
+    schema: str
+    name: str
+    sql: str  # the full, quoted name
+    columns: tuple[Column, ...]
+    primary_key: tuple[str, ...]
+    is_view: bool
+    comment: str | None
+    estimated_rows: int | None
+
+    def __str__(self) -> str:
+        return f"{self.schema}.{self.name}"
+
+    def find(self, name: str) -> Column | None:
+        """The column of that name; letter case and padding count only to tell two apart."""
+        exact = [column for column in self.columns if column.name == name]
+        folded = name.strip().casefold()
+        found = exact or [column for column in self.columns if column.name.casefold() == folded]
+        return found[0] if len(found) == 1 else None
+
+    def column(self, name: str, option: str) -> Column:
+        if column := self.find(name):
+            return column
+        known = (column.name for column in self.columns)
+        raise UsageError(f"{option}: there is no column {name!r}. {suggestion(name, known)}")
+
+    def select(self, names: Sequence[str], option: str) -> list[Column]:
+        """The columns that a list names. A list that spells one column's name means that one."""
+        if names and (whole := self.find(",".join(names))):
+            return [whole]
+        return list(dict.fromkeys(self.column(name, option) for name in names))
+
+
+@dataclass(frozen=True)
+class Scan:
+    """One forward read of a table."""
+
+    table: Table
+    reads: Sequence[Read]
+    order: Sequence[Column] = ()  # without one, rows come as they are stored
+    after: Key | None = None
+    until: Key | None = None  # inclusive
+    limit: int | None = None
+    batch_rows: int = 65_536  # a hint
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(value: int | str) -> str:
+    # Only DuckDB can hold a NUL, and its parser cannot.
+    return "'" + str(value).replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+
+def listed(columns: Iterable[Column], alias: str) -> str:
+    return ", ".join(f"{alias}.{column.sql}" for column in columns)
+
+
+def typed(key: Key, columns: Sequence[Column]) -> str:
+    """A key as SQL values."""
+    pairs = zip(key, columns, strict=True)
+    return ", ".join(f"CAST({literal(value)} AS {column.type})" for value, column in pairs)
+
+
+def between(columns: Sequence[Column], alias: str, after: Key | None, until: Key | None) -> str:
+    """The condition `after < key <= until`. Keys are compared only by the database."""
+    bounds = [(">", after), ("<=", until)]
+    conditions = [
+        f"({listed(columns, alias)}) {operator} ({typed(key, columns)})"
+        for operator, key in bounds
+        if key is not None
+    ]
+    return " AND ".join(conditions) or "true"

@@ -1,0 +1,272 @@
+"""DuckDB: embedded, columnar, one process to a file.
+
+Per-row tables get no key or index, since an index lives in memory. Blobs are stored as rows of
+machine words: reading one large BLOB value loads all its neighbours too.
+"""
+
+import re
+import tempfile
+import time
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import sqlalchemy as sa
+from duckdb_sqlalchemy import ConnectionWrapper
+
+from streamclust.databases.base import BLOBS, Database, Session
+from streamclust.databases.catalog import (
+    Column,
+    Form,
+    Kind,
+    Read,
+    Scan,
+    Table,
+    between,
+    listed,
+    literal,
+    quote,
+)
+from streamclust.errors import (
+    BusyError,
+    DatabaseError,
+    LimitError,
+    StreamclustError,
+    UsageError,
+    redacted,
+)
+
+LOCK_WAIT_SECONDS = 10.0
+
+_KINDS = {
+    r"BOOLEAN": Kind.BOOLEAN,
+    r"U?(TINYINT|SMALLINT|INTEGER)|BIGINT": Kind.INTEGER,
+    r"FLOAT|DOUBLE|DECIMAL.*|UBIGINT|U?HUGEINT|BIGNUM": Kind.NUMBER,
+    r"UUID": Kind.UUID,
+    r"DATE|TIME.*|INTERVAL": Kind.TIME,
+    r"BLOB|GEOMETRY.*": Kind.BINARY,
+    r"JSON|VARIANT|(STRUCT|MAP|UNION|TUPLE)\(.*|.*\]": Kind.NESTED,
+}
+_HERE = "database_name = current_database()"
+
+
+class DuckDBSession(Session):
+    def __init__(self, connection: sa.Connection) -> None:
+        super().__init__(connection)
+        self._catalog: str = connection.get_execution_options()["catalog"]
+        if connection.info.pop("moved", False):
+            self.run(f"USE {self.qualified('main')}")
+
+    def qualified(self, schema: str, name: str | None = None) -> str:
+        # With the catalog, since a file and a schema of the same name are ambiguous.
+        return ".".join(quote(part) for part in (self._catalog, schema, name) if part is not None)
+
+    def use(self, schema: str, alone: bool = False) -> None:
+        if schema != "main":
+            self.connection.info["moved"] = True
+            self.run(f"USE {self.qualified(schema)}")
+
+    def search_path(self) -> list[str]:
+        return ["main"]
+
+    def schemas(self) -> list[str]:
+        return [
+            row[0] for row in self.rows(f"SELECT schema_name FROM duckdb_schemas() WHERE {_HERE}")
+        ]
+
+    def tables(self) -> list[tuple[str, str]]:
+        return self.rows(
+            f"SELECT schema_name, table_name FROM duckdb_tables() WHERE {_HERE} UNION ALL "
+            f"SELECT schema_name, view_name FROM duckdb_views() WHERE {_HERE} AND NOT internal"
+        )
+
+    def describe(self, schema: str, name: str) -> Table | None:
+        def named(column: str) -> str:
+            return (
+                f"{_HERE} AND schema_name = {literal(schema)} "
+                f"AND lower({column}) = lower({literal(name)})"
+            )
+
+        found = self.rows(
+            "SELECT table_name, false, comment, estimated_size FROM duckdb_tables() "
+            f"WHERE {named('table_name')} UNION ALL "
+            f"SELECT view_name, true, comment, NULL FROM duckdb_views() WHERE {named('view_name')}"
+        )
+        if not found:
+            return None
+        [(name, is_view, comment, rows)] = found
+        sql = self.qualified(schema, name)
+        comments = dict(
+            self.rows(
+                f"SELECT column_name, comment FROM duckdb_columns() WHERE {named('table_name')}"
+            )
+        )
+        columns = tuple(
+            _column(column, type_name, null == "YES", comments.get(column))
+            for column, type_name, null, *_ in self.rows(f"DESCRIBE {sql}")
+        )
+        key = self.value(
+            "SELECT constraint_column_names FROM duckdb_constraints() "
+            f"WHERE {named('table_name')} AND constraint_type = 'PRIMARY KEY'"
+        )
+        return Table(schema, name, sql, columns, tuple(key or ()), is_view, comment, rows)
+
+    def insert(self, table: str, batches: Iterable[pa.Table]) -> None:
+        for batch in batches:
+            self._run_on(batch, f"INSERT INTO {table} BY NAME FROM streamclust_arrow")
+
+    def create(self, table: str, schema: pa.Schema) -> None:
+        self._run_on(schema.empty_table(), f"CREATE TABLE {table} AS FROM streamclust_arrow")
+
+    def put_blobs(self, blobs: Mapping[int, pa.Buffer]) -> None:
+        addresses = ", ".join(map(str, blobs))
+        self.run(
+            f"DELETE FROM {BLOBS} WHERE address BETWEEN {min(blobs)} AND {max(blobs)} "
+            f"AND address IN ({addresses})"
+        )
+        parts = []
+        for address, blob in sorted(blobs.items()):
+            words = pa.Array.from_buffers(pa.uint64(), blob.size // 8, [None, blob])
+            parts.append(pa.record_batch([pa.repeat(address, len(words)), words], ["a", "w"]))
+        self._run_on(pa.Table.from_batches(parts), f"INSERT INTO {BLOBS} FROM streamclust_arrow")
+
+    def get_blob(self, address: int) -> pa.Buffer:
+        query = f"SELECT word FROM {BLOBS} WHERE address = {address}"
+        words = self.driver.sql(query).to_arrow_table()["word"].combine_chunks()
+        return words.buffers()[1].slice(0, len(words) * 8) if len(words) else pa.py_buffer(b"")
+
+    def blob_bytes(self, first: int, last: int) -> int:
+        query = f"SELECT 8 * count(*) FROM {BLOBS} WHERE address BETWEEN {first} AND {last}"
+        return int(self.value(query))
+
+    def _run_on(self, data: pa.Table, sql: str) -> None:
+        self.driver.from_arrow(data.__arrow_c_stream__()).query("streamclust_arrow", sql)
+
+
+class DuckDB(Database):
+    shared = False
+    session_class = DuckDBSession
+    driver_error = duckdb.Error
+
+    def __init__(self, dsn: str, read_only: bool, create: bool) -> None:
+        path = Path(re.sub(r"^duckdb:///?", "", dsn, flags=re.IGNORECASE)).expanduser()
+        if not path.is_file() and not (create and path.parent.is_dir()):
+            raise UsageError(
+                f"There is no DuckDB file {redacted(str(path))!r}. "
+                "Give --dsn an existing file, or a URL like postgresql://host/database."
+            )
+        self.location = str(path)
+        with self.translated():
+            self._root = _open(path.absolute(), read_only)
+            [(catalog, self._callers_limit)] = self._root.execute(
+                "SELECT current_database(), current_setting('memory_limit')"
+            ).fetchall()
+        self.engine = sa.create_engine(
+            "duckdb://",
+            creator=lambda: ConnectionWrapper(self._cursor()),
+            poolclass=sa.QueuePool,
+            execution_options={"catalog": catalog},
+        )
+
+    def limit_memory(self, size: int) -> None:
+        with self.translated():
+            self._root.execute(f"SET memory_limit = '{size}B'")
+
+    def close(self) -> None:
+        super().close()
+        # The calling program may have the same file open, and then shares the setting.
+        with closing(self._root), self.translated():
+            self._root.execute(f"SET memory_limit = '{self._callers_limit}'")
+
+    def translate(self, error: BaseException) -> StreamclustError:
+        cause = str(error).strip().partition("\n")[0]
+        if isinstance(error, duckdb.OutOfMemoryException):
+            return LimitError(f"DuckDB ran out of its share of the memory. Raise --memory. {cause}")
+        if isinstance(error, duckdb.TransactionException) and "conflict" in cause.lower():
+            return BusyError(f"Another connection is writing the same rows. Run again. {cause}")
+        return DatabaseError(f"DuckDB failed on {self.location}: {cause}")
+
+    def stream(self, scan: Scan) -> Generator[pa.Table, None, None]:
+        selected = ", ".join(f"{_selected(read)} AS c{at}" for at, read in enumerate(scan.reads))
+        rows = f"{scan.table.sql} s WHERE {between(scan.order, 's', scan.after, scan.until)}"
+        with self.translated(), closing(self._cursor()) as cursor:
+            cursor.begin()
+            query = f"SELECT {selected} FROM {rows}"
+            if scan.order and not _is_stored_in_order(cursor, scan):
+                query += f" ORDER BY {listed(scan.order, 's')}"
+            if scan.limit is not None:
+                query += f" LIMIT {scan.limit}"
+            try:
+                # sql() streams; execute() would load the whole result first.
+                for batch in cursor.sql(query).to_arrow_reader(scan.batch_rows):
+                    yield pa.Table.from_batches([batch])
+            except OSError as error:  # how Arrow passes on an error in mid-stream
+                raise self.translate(error) from None
+
+    def migration_support(self) -> None:
+        import duckdb_sqlalchemy.alembic_impl  # noqa: F401
+
+    def _cursor(self) -> duckdb.DuckDBPyConnection:
+        cursor = self._root.cursor()
+        cursor.execute("SET enable_progress_bar = false; SET SESSION TimeZone = 'UTC'")
+        return cursor
+
+
+@contextmanager
+def scratch(memory: int) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A private DuckDB that spills to a temporary folder, for joins larger than memory."""
+    with tempfile.TemporaryDirectory(prefix="streamclust-") as folder:
+        settings = {"memory_limit": f"{memory}B", "temp_directory": folder}
+        try:
+            with duckdb.connect(config={**settings}) as connection:
+                connection.execute("SET enable_progress_bar = false")
+                yield connection
+        except duckdb.Error as error:
+            raise LimitError(
+                f"Matching rows by content failed: {error} Raise --memory, or give a --key."
+            ) from None
+
+
+def _open(path: Path, read_only: bool) -> duckdb.DuckDBPyConnection:
+    deadline = time.monotonic() + LOCK_WAIT_SECONDS
+    while True:
+        try:
+            return duckdb.connect(path, read_only=read_only)
+        except duckdb.ConnectionException:
+            if not read_only:
+                raise
+            read_only = False  # the calling program has it open for writing already
+        except duckdb.IOException as error:
+            if "lock" not in str(error).replace(str(path), ""):
+                raise
+            if time.monotonic() > deadline:
+                raise BusyError(
+                    f"Another process holds {path}, and DuckDB allows only one. "
+                    "Close it or wait for it, then run again."
+                ) from None
+            time.sleep(0.2)
+
+
+def _column(name: str, type_name: str, nullable: bool, comment: str | None) -> Column:
+    element = re.sub(r"\[\d*\]$", "", type_name)
+    kinds = (kind for pattern, kind in _KINDS.items() if re.fullmatch(pattern, element, re.DOTALL))
+    return Column(name, type_name, next(kinds, Kind.TEXT), element != type_name, nullable, comment)
+
+
+def _selected(read: Read) -> str:
+    value = f"s.{read.column.sql}"
+    if read.form is Form.NUMBER and read.column.type.startswith(("FLOAT", "DECIMAL")):
+        value += "::VARCHAR"  # the double nearest to what the user sees, as from Postgres
+    target = {Form.INTEGER: "BIGINT", Form.NUMBER: "DOUBLE", Form.LIST: "VARCHAR[]"}
+    return f"{value}::{target.get(read.form, 'VARCHAR')}"
+
+
+def _is_stored_in_order(cursor: duckdb.DuckDBPyConnection, scan: Scan) -> bool:
+    """Looking costs one read of the key; a needless sort would spill the whole table."""
+    if scan.table.is_view or any(column.kind is Kind.TEXT for column in scan.order[1:]):
+        return False  # inside a tuple, text may not compare by its collation
+    key = f"({listed(scan.order, 's')})"
+    descents = f"SELECT {key} < lag({key}) OVER () AS falls FROM {scan.table.sql} s"
+    return not cursor.execute(f"SELECT 1 FROM ({descents}) WHERE falls LIMIT 1").fetchall()

@@ -1,0 +1,88 @@
+"""Postgres, as a good neighbour: short transactions, bounded lock waits, no session state.
+
+Everything is set with SET LOCAL and nothing is prepared, so PgBouncer's transaction mode works.
+"""
+
+from collections.abc import Generator
+from dataclasses import replace
+
+import psycopg
+import pyarrow as pa
+import sqlalchemy as sa
+from psycopg import errors
+
+from streamclust.databases.base import Database
+from streamclust.databases.catalog import Scan
+from streamclust.databases.postgres.copy import copy_out
+from streamclust.databases.postgres.dsn import parse_dsn
+from streamclust.databases.postgres.session import PostgresSession
+from streamclust.errors import (
+    BusyError,
+    ConnectionLostError,
+    DatabaseError,
+    LockWaitError,
+    StreamclustError,
+)
+
+PAGE_ROWS = 262_144
+
+_CONNECTION_DEFAULTS = {"application_name": "streamclust", "connect_timeout": "10"}
+_LOST = ("08", "57P", "25P03")  # connection errors, shutdown or termination, idle timeout
+
+
+class Postgres(Database):
+    shared = True
+    session_class = PostgresSession
+    driver_error = psycopg.Error
+
+    def __init__(self, dsn: str, read_only: bool, create: bool) -> None:
+        settings = _CONNECTION_DEFAULTS | parse_dsn(dsn) | {"client_encoding": "UTF8"}
+        conninfo = psycopg.conninfo.make_conninfo(**settings)
+        self.location = "/".join(settings.get(part, "") for part in ("host", "dbname"))
+        self.engine = sa.create_engine(
+            "postgresql+psycopg://",
+            creator=lambda: psycopg.connect(conninfo, prepare_threshold=None),
+            isolation_level="READ COMMITTED",
+            use_native_hstore=False,
+        )
+        try:
+            with self.transaction():
+                pass
+        except (ConnectionLostError, BusyError) as error:
+            raise DatabaseError(
+                f"Cannot connect to Postgres: {error.args[0].partition(': ')[2]} "
+                "Check the host, port, database, user and password in --dsn."
+            ) from None
+
+    def translate(self, error: BaseException) -> StreamclustError:
+        cause = " ".join(str(error).partition("\nLINE ")[0].partition("\nCONTEXT")[0].split())
+        cause = cause.rstrip(".") + ("" if cause.endswith("?") else ".")
+        state = getattr(error, "sqlstate", None)
+        if isinstance(error, errors.LockNotAvailable | errors.DeadlockDetected):
+            return LockWaitError(f"Another session holds a lock that is needed: {cause} Run again.")
+        broken = state is None and isinstance(error, psycopg.OperationalError)
+        if broken or (state or "").startswith(_LOST):
+            self.engine.dispose()  # the idle connections have most likely gone too
+            return ConnectionLostError(f"The connection to Postgres was lost: {cause}")
+        if isinstance(error, errors.DiskFull):
+            cause += " Free some space and run again: the run goes on from its checkpoint."
+        return DatabaseError(f"Postgres refused: {cause}")
+
+    def stream(self, scan: Scan) -> Generator[pa.Table, None, None]:
+        """In pages where an index makes them cheap: a long snapshot would hold up vacuum."""
+        with self.transaction() as session:
+            paged = scan.limit is None and session.is_indexed(scan.table, scan.order)
+            if not paged:
+                yield from copy_out(session.driver, scan)
+                return
+        columns = [read.column for read in scan.reads]
+        while True:
+            rows = 0
+            with self.transaction() as session:
+                for batch in copy_out(session.driver, replace(scan, limit=PAGE_ROWS)):
+                    rows += len(batch)
+                    yield batch
+            if rows < PAGE_ROWS:
+                return
+            last = [batch.column(columns.index(column))[-1].as_py() for column in scan.order]
+            scan = replace(scan, after=last)

@@ -1,0 +1,136 @@
+"""Bulk rows in and out of Postgres: COPY as CSV, parsed and written by Arrow."""
+
+import secrets
+import select
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain, takewhile
+from operator import itemgetter
+from typing import Any
+
+import psycopg
+import pyarrow as pa
+import pyarrow.compute as pc
+from psycopg.errors import error_from_result
+from psycopg.pq import ExecStatus
+from psycopg.pq.abc import PGconn
+from pyarrow import csv
+
+from streamclust.databases.catalog import Form, Read, Scan, between, listed, quote
+
+CHUNK_BYTES = 2**21
+
+# Array elements travel joined by a random mark, which no user's text holds.
+_MARK = "\x1f" + secrets.token_urlsafe(6)
+_SEPARATOR, _NULL = _MARK + ",", _MARK + "0"
+
+
+def copy_out(connection: psycopg.Connection[Any], scan: Scan) -> Iterator[pa.Table]:
+    """The rows of a scan. A limit never parts rows that share a key."""
+    query = (
+        f"SELECT {', '.join(map(_selected, scan.reads))} FROM {scan.table.sql} s "
+        f"WHERE {between(scan.order, 's', scan.after, scan.until)}"
+    )
+    if scan.order:
+        query += f" ORDER BY {listed(scan.order, 's')}"
+    else:  # either would change the order in which stored rows arrive
+        connection.execute(
+            "SET LOCAL synchronize_seqscans = off; SET LOCAL max_parallel_workers_per_gather = 0"
+        )
+    if scan.limit is not None:
+        query += f" FETCH FIRST {scan.limit} ROWS {'WITH TIES' if scan.order else 'ONLY'}"
+    with connection.cursor().copy(f"COPY ({query}) TO STDOUT (FORMAT csv)".encode()):
+        for chunk in _chunks(connection.pgconn):
+            yield _parsed(chunk, scan)
+
+
+def copy_in(connection: psycopg.Connection[Any], table: str, batches: Iterable[pa.Table]) -> None:
+    batches = iter(batches)
+    if (first := next(batches, None)) is None:
+        return
+    columns = ", ".join(map(quote, first.column_names))
+    with connection.cursor().copy(
+        f"COPY {table} ({columns}) FROM STDIN (FORMAT csv)".encode()
+    ) as copy:
+        for batch in chain([first], batches):
+            text = pa.BufferOutputStream()
+            flat = pa.table([_flat(column) for column in batch.columns], batch.column_names)
+            csv.write_csv(flat, text, csv.WriteOptions(include_header=False, batch_size=8192))
+            copy.write(memoryview(text.getvalue()).cast("B"))
+
+
+def _selected(read: Read) -> str:
+    value = f"s.{read.column.sql}"
+    if read.form is Form.LIST:
+        # Each element follows a separator, which tells an empty array from ['']. NULL stays NULL.
+        joined = f"array_to_string({value}::text[], '{_SEPARATOR}', '{_NULL}')"
+        return f"CASE WHEN cardinality({value}) = 0 THEN '' ELSE '{_SEPARATOR}' || {joined} END"
+    return f"{value}::text" if read.form is Form.TEXT else value
+
+
+def _chunks(connection: PGconn) -> Iterator[bytes]:
+    """Whole rows of a running COPY, a few megabytes at a time.
+
+    libpq hands over one row a call. Built-in iterators make those calls, so no Python runs
+    per row. An empty row means that libpq's buffer is drained.
+    """
+    messages = iter(partial(connection.get_copy_data, 1), (-1, b""))
+    row = itemgetter(1)
+    parts: list[Any] = []
+    size = 0
+    while message := next(messages, None):
+        if not row(message):
+            select.select([connection.socket], [], [])
+            connection.consume_input()
+        parts.append(b"".join(chain([row(message)], takewhile(bool, map(row, messages)))))
+        size += len(parts[-1])
+        if size >= CHUNK_BYTES:
+            yield b"".join([b"\n", *parts])
+            parts, size = [], 0
+    for result in list(iter(connection.get_result, None)):
+        if result.status != ExecStatus.COMMAND_OK:
+            raise error_from_result(result)
+    if size:
+        yield b"".join([b"\n", *parts])
+
+
+def _parsed(chunk: bytes, scan: Scan) -> pa.Table:
+    """A chunk starts with a spare line, or Arrow would take a leading U+FEFF for a BOM."""
+    forms = {f"c{place}": read.form for place, read in enumerate(scan.reads)}
+    table = csv.read_csv(
+        pa.py_buffer(chunk),
+        csv.ReadOptions(
+            column_names=list(forms), skip_rows=1, block_size=len(chunk) + 1, use_threads=False
+        ),
+        csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
+        csv.ConvertOptions(
+            column_types={
+                name: "string" if form is Form.LIST else form.value for name, form in forms.items()
+            },
+            null_values=[""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
+            check_utf8=False,
+        ),
+    )
+    for place, (name, form) in enumerate(forms.items()):
+        if form is Form.LIST:
+            table = table.set_column(place, name, _split(table[name].combine_chunks()))
+    return table
+
+
+def _split(joined: pa.Array) -> pa.Array:
+    lists = pc.list_slice(pc.split_pattern(joined, _SEPARATOR), 1)
+    values = pc.if_else(pc.equal(lists.values, _NULL), None, lists.values)
+    return pa.ListArray.from_arrays(lists.offsets, values, mask=lists.is_null())
+
+
+def _flat(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    """A list column as array literals; any other as it is."""
+    if not (pa.types.is_list(column.type) or pa.types.is_large_list(column.type)):
+        return column
+    lists = column.combine_chunks().cast(pa.list_(pa.string()))
+    escaped = pc.replace_substring_regex(lists.values, r'["\\]', r"\\\0")
+    elements = pc.binary_join_element_wise('"', escaped, '"', "").fill_null("NULL")
+    joined = pc.binary_join(pa.ListArray.from_arrays(lists.offsets, elements), ",")
+    return pc.if_else(lists.is_valid(), pc.binary_join_element_wise("{", joined, "}", ""), None)

@@ -1,0 +1,232 @@
+"""One Postgres transaction: its settings, the catalog, privileges, locks and blobs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+from streamclust.databases.base import BLOBS, Session
+from streamclust.databases.catalog import Column, Kind, Table, literal, quote
+from streamclust.databases.postgres.copy import copy_in
+from streamclust.errors import DataError
+
+PIECE_BYTES = 2**23
+
+_SETTINGS = {
+    "lock_timeout": "1s",  # whoever queues behind our wait is held up no longer than this
+    "statement_timeout": "0",  # it would cover a whole COPY
+    "idle_in_transaction_session_timeout": "10min",
+    "jit": "off",
+    # Keys and values travel as text, which must read the same on every night and machine.
+    "standard_conforming_strings": "on",
+    "TimeZone": "UTC",
+    "DateStyle": "ISO",
+    "IntervalStyle": "postgres",
+    "extra_float_digits": "3",
+    "bytea_output": "hex",
+}
+_KINDS = {
+    "bool": Kind.BOOLEAN,
+    "uuid": Kind.UUID,
+    "bytea": Kind.BINARY,
+    **dict.fromkeys(["int2", "int4", "int8"], Kind.INTEGER),
+    **dict.fromkeys(["float4", "float8", "numeric"], Kind.NUMBER),
+    **dict.fromkeys(["json", "jsonb", "xml", "hstore", "tsvector", "vector"], Kind.NESTED),
+}
+# By pg_type.typcategory: dates, intervals, composites and geometry.
+_CATEGORIES = {"D": Kind.TIME, "T": Kind.TIME, "C": Kind.NESTED, "G": Kind.NESTED}
+_LOADED_TYPES = {
+    pa.types.is_boolean: "boolean",
+    pa.types.is_uint64: "numeric",
+    pa.types.is_integer: "bigint",
+    pa.types.is_floating: "double precision",
+    pa.types.is_decimal: "numeric",
+    pa.types.is_date: "date",
+    pa.types.is_time: "time",
+    pa.types.is_timestamp: "timestamptz",
+    pa.types.is_string: "text",
+    pa.types.is_large_string: "text",
+    pa.types.is_null: "text",
+}
+_RELATIONS = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
+_READABLE = "c.relkind IN ('r', 'p', 'v', 'm', 'f')"
+
+
+class PostgresSession(Session):
+    def __init__(self, connection: sa.Connection) -> None:
+        super().__init__(connection)
+        self.run("; ".join(f"SET LOCAL {name} = '{value}'" for name, value in _SETTINGS.items()))
+
+    def qualified(self, schema: str, name: str | None = None) -> str:
+        return quote(schema) if name is None else f"{quote(schema)}.{quote(name)}"
+
+    def use(self, schema: str, alone: bool = False) -> None:
+        path = literal(quote(schema))
+        if not alone:  # the source's types may be named by the rest of the path
+            path += " || coalesce(', ' || nullif(setting, ''), '')"
+        self.run(
+            f"SELECT set_config('search_path', {path}, true) "
+            "FROM current_setting('search_path') setting"
+        )
+
+    def search_path(self) -> list[str]:
+        return list(self.value("SELECT current_schemas(false)::text[]"))
+
+    def schemas(self) -> list[str]:
+        query = "SELECT nspname FROM pg_namespace WHERE has_schema_privilege(oid, 'USAGE')"
+        return [name for (name,) in self.rows(query)]
+
+    def tables(self) -> list[tuple[str, str]]:
+        return self.rows(
+            f"SELECT n.nspname, c.relname FROM {_RELATIONS} WHERE {_READABLE} "
+            "AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema' ORDER BY 1, 2"
+        )
+
+    def describe(self, schema: str, name: str) -> Table | None:
+        found = self.rows(
+            "SELECT c.oid, c.relkind NOT IN ('r', 'p'), obj_description(c.oid, 'pg_class'), "
+            f"c.reltuples::bigint FROM {_RELATIONS} WHERE {_READABLE} "
+            f"AND n.nspname = {literal(schema)} AND c.relname = {literal(name)}"
+        )
+        if not found:
+            return None
+        [(oid, is_view, comment, rows)] = found
+        # A domain is read as the type it is based on, and an array by its elements.
+        attributes = self.rows(
+            "SELECT a.attname, format_type(a.atttypid, a.atttypmod), e.typname, e.typcategory, "
+            "t.typcategory = 'A', NOT a.attnotnull, col_description(a.attrelid, a.attnum), "
+            "nullif(a.attcollation, d.typcollation)::regcollation::text "
+            "FROM pg_attribute a JOIN pg_type d ON d.oid = a.atttypid "
+            "JOIN pg_type t ON t.oid = coalesce(nullif(d.typbasetype, 0), d.oid) "
+            "JOIN pg_type e ON e.oid = CASE t.typcategory WHEN 'A' THEN t.typelem ELSE t.oid END "
+            f"WHERE a.attrelid = {oid} AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum"
+        )
+        columns = tuple(
+            Column(column, type_name, _KINDS.get(base, _CATEGORIES.get(group, Kind.TEXT)), *rest)
+            for column, type_name, base, group, *rest in attributes
+        )
+        key = self.rows(
+            "SELECT a.attname FROM pg_constraint c JOIN pg_attribute a "
+            "ON a.attrelid = c.conrelid AND a.attnum = ANY (c.conkey) "
+            f"WHERE c.conrelid = {oid} AND c.contype = 'p' "
+            "ORDER BY array_position(c.conkey, a.attnum)"
+        )
+        sql, names = self.qualified(schema, name), tuple(name for (name,) in key)
+        return Table(schema, name, sql, columns, names, is_view, comment, max(rows, 0) or None)
+
+    def insert(self, table: str, batches: Iterable[pa.Table]) -> None:
+        copy_in(self.driver, table, batches)
+
+    def create(self, table: str, schema: pa.Schema) -> None:
+        columns = (f"{quote(item.name)} {_loaded(item.name, item.type)}" for item in schema)
+        self.run(f"CREATE TABLE {table} ({', '.join(columns)})")
+
+    def put_blobs(self, blobs: Mapping[int, pa.Buffer]) -> None:
+        self.driver.execute(f"DELETE FROM {BLOBS} WHERE address = ANY (%s)", [list(blobs)])
+        with self.driver.cursor().copy(f"COPY {BLOBS} FROM STDIN (FORMAT binary)") as copy:
+            copy.set_types(["int8", "int4", "bytea"])
+            for address, blob in blobs.items():
+                view = memoryview(blob).cast("B")
+                for piece, start in enumerate(range(0, blob.size, PIECE_BYTES)):
+                    copy.write_row((address, piece, view[start : start + PIECE_BYTES]))
+
+    def get_blob(self, address: int) -> pa.Buffer:
+        query = f"SELECT data FROM {BLOBS} WHERE address = {address} ORDER BY piece"
+        return pa.py_buffer(b"".join(row[0] for row in self.driver.execute(query, binary=True)))
+
+    def blob_bytes(self, first: int, last: int) -> int:
+        query = f"SELECT sum(length(data)) FROM {BLOBS} WHERE address BETWEEN {first} AND {last}"
+        return int(self.value(query) or 0)
+
+    def table_bytes(self, table: Table) -> int:
+        return int(self.value(f"SELECT pg_total_relation_size({literal(table.sql)})"))
+
+    def missing_grants(self, source: Table | None, schema: str | None, alter: bool) -> list[str]:
+        role = self.value("SELECT quote_ident(current_user)")
+        needs = {}
+        if source:
+            facts = (
+                f"FROM {_RELATIONS} WHERE n.nspname = {literal(source.schema)} "
+                f"AND c.relname = {literal(source.name)}"
+            )
+            home = self.value(f"SELECT quote_ident(n.nspname) {facts}")
+            table = f"{home}.{self.value(f'SELECT quote_ident(c.relname) {facts}')}"
+            needs[f"GRANT USAGE ON SCHEMA {home} TO {role};"] = (
+                f"has_schema_privilege(n.oid, 'USAGE') {facts}"
+            )
+            needs[f"GRANT SELECT ON {table} TO {role};"] = (
+                f"has_any_column_privilege(c.oid, 'SELECT') {facts}"
+            )
+            if alter:
+                needs[f"ALTER TABLE {table} OWNER TO {role};"] = (
+                    f"pg_has_role(c.relowner, 'USAGE') {facts}"
+                )
+        if schema is not None:
+            output = self.value(f"SELECT quote_ident({literal(schema)})")
+            if self.value(f"SELECT true FROM pg_namespace WHERE nspname = {literal(schema)}"):
+                needs[f"GRANT USAGE, CREATE ON SCHEMA {output} TO {role};"] = " AND ".join(
+                    f"has_schema_privilege({literal(schema)}, '{right}')"
+                    for right in ("USAGE", "CREATE")
+                )
+            else:
+                needs[
+                    f"CREATE SCHEMA {output}; GRANT USAGE, CREATE ON SCHEMA {output} TO {role};"
+                ] = "has_database_privilege(current_database(), 'CREATE')"
+        return [cure for cure, test in needs.items() if not self.value(f"SELECT {test}")]
+
+    def hides_rows(self, table: Table) -> bool:
+        return bool(self.value(f"SELECT row_security_active({literal(table.sql)})"))
+
+    def is_indexed(self, table: Table, columns: Sequence[Column]) -> bool:
+        if table.is_view and not table.name:  # a subquery
+            return False
+        indexes = self.rows(
+            "SELECT array(SELECT a.attname::text FROM generate_series(0, i.indnkeyatts - 1) place "
+            "LEFT JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[place] "
+            "AND a.attcollation = i.indcollation[place] AND i.indoption[place] = 0 "
+            "AND i.indclass[place] IN (SELECT oid FROM pg_opclass WHERE opcdefault) "
+            "ORDER BY place) FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid "
+            "JOIN pg_am m ON m.oid = c.relam AND m.amname = 'btree' "
+            f"WHERE i.indrelid = {literal(table.sql)}::regclass "
+            "AND i.indisvalid AND i.indpred IS NULL"
+        )
+        names = [column.name for column in columns]
+        return bool(names) and any(index[: len(names)] == names for (index,) in indexes)
+
+    def add_key(self, table: str, columns: Sequence[str]) -> None:
+        self.run(f"ALTER TABLE {table} ADD PRIMARY KEY ({', '.join(map(quote, columns))})")
+
+    def analyze(self, table: str) -> None:
+        self.run(f"ANALYZE {table}")
+
+    def take_turn(self, topic: str) -> None:
+        lock = f"hashtextextended({literal('streamclust ' + topic)}, 0)"
+        self.run(
+            f"SET LOCAL lock_timeout = '10s'; SELECT pg_advisory_xact_lock({lock}); "
+            f"SET LOCAL lock_timeout = '{_SETTINGS['lock_timeout']}'"
+        )
+
+    def mark(self, token: int) -> None:
+        self.run(f"SELECT pg_advisory_xact_lock_shared({token})")
+
+    def evict(self, token: int) -> None:
+        self.run(
+            "SELECT pg_terminate_backend(pid) FROM pg_locks l JOIN pg_stat_activity a USING (pid) "
+            f"WHERE l.locktype = 'advisory' AND l.classid = {token >> 32} "
+            f"AND l.objid = {token & 0xFFFFFFFF} AND a.usename = session_user"
+        )
+
+
+def _loaded(name: str, arrow_type: pa.DataType) -> str:
+    if pa.types.is_dictionary(arrow_type):
+        return _loaded(name, arrow_type.value_type)
+    is_list = pa.types.is_list(arrow_type) or pa.types.is_large_list(arrow_type)
+    if is_list and not pa.types.is_nested(arrow_type.value_type):
+        return _loaded(name, arrow_type.value_type) + "[]"
+    for fits, type_name in _LOADED_TYPES.items():
+        if fits(arrow_type):
+            return type_name
+    raise DataError(
+        f"Column {name!r} is of type {arrow_type}, which cannot be loaded into Postgres. "
+        "Leave out --dsn to use DuckDB."
+    )

@@ -1,0 +1,1 @@
+"""A run: plan, snapshot, match, passes, publish. Nothing here knows one algorithm from another."""

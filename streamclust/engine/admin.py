@@ -1,0 +1,90 @@
+"""Looking after jobs: `status` and `drop`."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from streamclust.databases.base import Database
+from streamclust.engine.locating import all_jobs, find_job
+from streamclust.errors import UsageError
+from streamclust.store import blobs
+from streamclust.store.column import owned_columns
+from streamclust.store.jobs import Job, Run
+from streamclust.store.lease import hold, is_running
+from streamclust.store.ownership import is_marked, results_mark
+from streamclust.store.results import KINDS
+from streamclust.summary import Summary
+
+
+@dataclass(frozen=True)
+class RunStatus:
+    status: str  # a run that says it is running, but is not, counts as interrupted
+    started_at: datetime  # UTC
+    updated_at: datetime
+    progress: dict[str, Any] | None  # phase, done and total, of a run that has not ended
+    summary: Summary | None
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    name: str
+    schema: str
+    source: str
+    published: Summary | None
+    runs: list[RunStatus]  # newest first
+    state_bytes: int
+    table_bytes: int  # 0 where the database cannot tell
+
+
+def statuses(database: Database, name: str | None, output_schema: str | None) -> list[JobStatus]:
+    jobs = [find_job(database, name, output_schema)] if name else all_jobs(database, output_schema)
+    return [_status(job) for job in jobs]
+
+
+def drop(job: Job) -> list[str]:
+    dropped = []
+    latest = job.standing().latest
+    with hold(job) as lease, lease.commit() as session:
+        for kind in KINDS:
+            table = session.describe(job.schema, f"{job.name}_{kind}")
+            if table and is_marked(table, results_mark(job)):
+                session.run(f"DROP TABLE {table.sql}")
+                dropped.append(f"table {table}")
+        if latest and latest.options["table"]:
+            with suppress(UsageError):  # the source may be gone
+                source = job.source(session, latest)
+                for column in owned_columns(source, job):
+                    session.run(f"ALTER TABLE {source.sql} DROP COLUMN {column.sql}")
+                    dropped.append(f"column {source}.{column.name}")
+        job.erase(session)
+    return dropped
+
+
+def _status(job: Job) -> JobStatus:
+    published, history, running = job.standing().published, job.history(), is_running(job)
+    stored = [run for run in history if run.holds_data]
+    names = [f"{job.name}_{kind}" for kind in KINDS] + [run.file_table for run in stored]
+    with job.reading() as session:
+        state_bytes = sum(session.blob_bytes(*blobs.addresses_of(run.id)) for run in stored)
+        tables = filter(None, (session.describe(job.schema, name) for name in names))
+        table_bytes = sum(map(session.table_bytes, tables))
+    options = (published or history[-1]).options
+    runs = [
+        RunStatus(
+            "interrupted" if run.status == "running" and not running else run.status,
+            run.started_at,
+            run.updated_at,
+            run.progress and {name: run.progress[name] for name in ("phase", "done", "total")},
+            _summary(run),
+        )
+        for run in reversed(history)
+    ]
+    source = options["file"] or options["table"]
+    return JobStatus(
+        job.name, job.schema, source, _summary(published), runs, state_bytes, table_bytes
+    )
+
+
+def _summary(run: Run | None) -> Summary | None:
+    return Summary.from_json(run.summary) if run and run.summary else None

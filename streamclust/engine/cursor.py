@@ -1,0 +1,127 @@
+"""The cursor over a run's stored blocks."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.algorithms.cursor import UNASSIGNED, Batch, Census, Labels
+from streamclust.algorithms.memory import relabelled
+from streamclust.engine.background import ahead
+from streamclust.engine.work import Work
+from streamclust.source.encoding import decode
+from streamclust.source.vocabulary import Vocabulary
+from streamclust.store.blobs import Part
+
+Reader = Callable[[Part, int], dict[str, Any]]
+
+
+class Place(NamedTuple):
+    """Where a block lies."""
+
+    number: int
+    start: int
+    rows: int
+
+
+class Visit(NamedTuple):
+    place: Place
+    batch: Batch
+    stored: Labels | None  # the labels as the database has them, if it has any
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """All that it takes, beside a block's blobs, to make a batch of it in this pass."""
+
+    vocabulary: Vocabulary
+    swept: bool  # whether a pass has stored labels
+    relabel: Labels | None
+    carried: Labels | None  # on a later night, the slot of each published id
+    freeze: bool
+
+    def visit(self, read: Reader, place: Place) -> Visit:
+        items = read(Part.ITEMS, place.number)
+        canonical = self.vocabulary.codes(items["dictionary"])
+        offsets, codes = decode(items["lengths"], items["codes"], canonical)
+        labels, stored = self.labels(read, place)
+        pinned = np.zeros(place.rows, np.bool_)
+        if self.carried is not None:
+            # An unchanged row can lose its last item to --min-support.
+            filled = offsets[1:] > offsets[:-1]
+            labels[~filled] = UNASSIGNED
+            if self.freeze:
+                pinned = filled & (self._carried_labels(read, place) != UNASSIGNED)
+        return Visit(place, Batch(place.start, offsets, codes, labels, pinned), stored)
+
+    def labels(self, read: Reader, place: Place) -> tuple[Labels, Labels | None]:
+        """A block's labels now, and as stored."""
+        if not self.swept:
+            return self._carried_labels(read, place), None
+        stored = read(Part.LABELS, place.number)["slots"].astype(np.int32) - 1
+        return stored.copy() if self.relabel is None else relabelled(stored, self.relabel), stored
+
+    def _carried_labels(self, read: Reader, place: Place) -> Labels:
+        if self.carried is None:
+            return np.full(place.rows, UNASSIGNED, np.int32)
+        labels: Labels = self.carried[unchanged_ids(read(Part.BEFORE, place.number))]
+        return labels
+
+
+class BlockCursor:
+    """Reads and decodes the next blocks on another thread while the algorithm works."""
+
+    def __init__(self, work: Work) -> None:
+        self._work = work
+        self.places = places_of(work)
+        warm = work.progress.warm
+        self.decoder = Decoder(
+            work.vocabulary,
+            swept=bool(work.progress.history),
+            relabel=work.relabel,
+            carried=_slots_by_id(carried_ids(work)) if warm else None,
+            freeze=warm and work.options.freeze,
+        )
+
+    @property
+    def census(self) -> Census:
+        return self._work.census
+
+    def __iter__(self) -> Iterator[Batch]:
+        with closing(self.visits()) as visits:
+            for place, batch, _ in visits:
+                yield batch
+                self._work.pace.report("start", place.start + place.rows, self._work.progress.rows)
+
+    def visits(self, first: int = 0) -> Generator[Visit, None, None]:
+        return ahead(self.decoder.visit(self._work.read, place) for place in self.places[first:])
+
+
+def places_of(work: Work) -> list[Place]:
+    places, start = [], 0
+    for number, rows in work.progress.blocks:
+        places.append(Place(number, start, rows))
+        start += rows
+    return places
+
+
+def carried_ids(work: Work) -> NDArray[np.int64]:
+    """The published ids in the order of their slots, which is their age."""
+    assert work.previous
+    features = work.previous.features
+    ids: NDArray[np.int64] = features["ids"][features["sizes"] > 0]
+    return ids
+
+
+def unchanged_ids(before: dict[str, Any]) -> NDArray[np.int64]:
+    """The published id of each unchanged row; 0 for the others."""
+    return np.where(before["unchanged"], before["ids"], 0).astype(np.int64)
+
+
+def _slots_by_id(ids: NDArray[np.int64]) -> Labels:
+    slots = np.full(ids.max(initial=0) + 1, UNASSIGNED, np.int32)
+    slots[ids] = np.arange(len(ids))
+    return slots

@@ -1,0 +1,95 @@
+"""Finding the job that a command means."""
+
+import hashlib
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from streamclust.databases.base import Database
+from streamclust.databases.catalog import quote
+from streamclust.errors import DatabaseError, UsageError, suggestion
+from streamclust.options import MAX_NAME_BYTES
+from streamclust.store.jobs import Job, job_names
+from streamclust.store.tables import jobs
+
+
+def all_jobs(database: Database, output_schema: str | None = None) -> list[Job]:
+    """The jobs in one schema, or in all that this role can see."""
+    with database.transaction() as session:
+        visible = (
+            [_schema(output_schema, session.schemas())] if output_schema else session.schemas()
+        )
+        homes = [s for s, table in session.tables() if table == jobs.name and s in visible]
+    found = []
+    for schema in homes:
+        # Another role's state tables may be closed to this one.
+        with suppress(*() if output_schema else [DatabaseError]), database.transaction() as session:
+            found += [Job(database, schema, name) for name in job_names(session, schema)]
+    return found
+
+
+def find_job(database: Database, name: str | None, output_schema: str | None) -> Job:
+    known = all_jobs(database, output_schema)
+    found = [job for job in known if name in (None, job.name)]
+    names = sorted({job.name for job in known})
+    if len(found) == 1:
+        return found[0]
+    if not known:
+        raise UsageError(
+            f"There is no job{f' {name!r}' if name else ''} in this database yet. "
+            "Start one with: streamclust run --table TABLE"
+        )
+    if not found or (name is None and len(names) > 1):
+        problem = f"There is no job {name!r}." if name else "Give --name: there are several jobs."
+        raise UsageError(f"{problem} {suggestion(name or '', names)}")
+    schemas = ", ".join(repr(job.schema) for job in found)
+    raise UsageError(f"Job {found[0].name!r} exists in {schemas}. Choose with --output-schema.")
+
+
+def place_job(database: Database, given: dict[str, Any]) -> tuple[Job, dict[str, Any]]:
+    """The job that a run means, new or not, and the options with its address spelled in full."""
+    schema, table = given.get("output_schema"), None
+    if "table" not in given and "file" not in given:
+        if "name" not in given:
+            raise UsageError("Say what to cluster: give --table, --file, or a job's --name.")
+        job = find_job(database, given["name"], schema)
+        return job, given | {"output_schema": job.schema}
+
+    with database.transaction() as session:
+        if "table" in given:
+            table = session.find_table(given["table"])
+            given = given | {"table": f"{quote(table.schema)}.{quote(table.name)}"}
+        home = table.schema if table else next(iter(session.search_path()), "public")
+        schema = schema and _schema(schema, session.schemas())
+    name = given.get("name") or _short(table.name if table else _stem(given["file"]))
+    if schema is None:
+        # The job may have been sent to another schema on its first run.
+        source = "table" if table else "file"
+        earlier = [
+            job.schema
+            for job in all_jobs(database)
+            if job.name == name
+            and (run := job.standing().latest)
+            and run.options[source] == given[source]
+        ]
+        if home not in earlier and len(earlier) > 1:
+            find_job(database, name, None)  # raises, naming the schemas
+        schema = earlier[0] if earlier and home not in earlier else home
+    return Job(database, schema, name), given | {"name": name, "output_schema": schema}
+
+
+def _schema(typed: str, existing: list[str]) -> str:
+    alike = [schema for schema in existing if schema.casefold() == typed.casefold()]
+    return alike[0] if len(alike) == 1 else typed
+
+
+def _stem(file: str) -> str:
+    return Path(re.sub(r"(?i)\.gz$", "", file)).stem
+
+
+def _short(name: str) -> str:
+    if len(name.encode()) <= MAX_NAME_BYTES:
+        return name
+    head = name.encode()[: MAX_NAME_BYTES - 9].decode(errors="ignore")
+    return f"{head}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"

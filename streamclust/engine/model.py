@@ -1,0 +1,84 @@
+"""What stays of a published run: enough to start the next night and to predict."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.algorithms.base import Algorithm, Arrays, State
+from streamclust.algorithms.features import Features
+from streamclust.budget import Budget
+from streamclust.engine.settings import make_algorithm, options_of
+from streamclust.errors import UsageError
+from streamclust.source.plan import Plan
+from streamclust.source.vocabulary import Vocabulary
+from streamclust.store import blobs
+from streamclust.store.blobs import Part
+from streamclust.store.jobs import Job, Run
+from streamclust.summary import Summary
+
+
+@dataclass(frozen=True)
+class Model:
+    job: Job
+    run: Run
+    plan: Plan
+    summary: Summary
+    blocks: NDArray[np.int64]  # the number of each block, and its rows
+    vocabulary: Vocabulary
+    features: Arrays  # as `Features.to_arrays` gives them, with the published ids
+    notes: dict[str, Any]
+    labels: dict[str, str]  # as generated, by cluster id
+    refit_fit: float | None  # the fit that drift is measured from
+
+    @classmethod
+    def load(cls, job: Job, run: Run) -> Self:
+        assert run.plan and run.summary
+        with job.reading() as session:
+            stored = blobs.read(session, run.id, Part.MODEL)
+        return cls(
+            job,
+            run,
+            Plan.from_json(run.plan),
+            Summary.from_json(run.summary),
+            stored["blocks"],
+            Vocabulary(stored["words"]),
+            with_prefix_removed("features.", stored),
+            stored["notes"],
+            stored["labels"],
+            stored["refit_fit"],
+        )
+
+    @classmethod
+    def published(cls, job: Job) -> Self:
+        return cls.load(job, published_run(job))
+
+    @property
+    def assigned(self) -> int:
+        return self.summary.rows - self.summary.unassigned
+
+    def read(self, part: Part, number: int) -> dict[str, Any]:
+        with self.job.reading() as session:
+            return blobs.read(session, self.run.id, part, int(number))
+
+    def revive(self) -> tuple[Algorithm, State]:
+        options = options_of(self.run)
+        census = self.vocabulary.census(self.plan, self.summary.rows, self.assigned)
+        features = Features.from_arrays(self.features, census, Budget(options.memory).features)
+        return make_algorithm(options, census), State(features, self.notes)
+
+
+def published_run(job: Job) -> Run:
+    run = job.standing().published
+    if run is None:
+        raise UsageError(f"Job {job.name!r} has no result yet. Finish it with: streamclust run")
+    return run
+
+
+def with_prefix(prefix: str, arrays: Arrays) -> Arrays:
+    return {prefix + name: array for name, array in arrays.items()}
+
+
+def with_prefix_removed(prefix: str, stored: dict[str, Any]) -> Arrays:
+    return {k.removeprefix(prefix): v for k, v in stored.items() if k.startswith(prefix)}

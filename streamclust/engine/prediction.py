@@ -1,0 +1,124 @@
+"""Scoring rows against a stored model, which stays as it is."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from streamclust.algorithms.cursor import UNASSIGNED
+from streamclust.algorithms.memory import unlabelled
+from streamclust.budget import Budget
+from streamclust.databases.base import Session
+from streamclust.databases.catalog import Table
+from streamclust.engine.background import ahead
+from streamclust.engine.model import Model
+from streamclust.engine.preflight import check_grants
+from streamclust.engine.settings import options_of
+from streamclust.errors import UsageError
+from streamclust.source.encoding import decode, encode
+from streamclust.source.plan import ROW_NUMBER, Plan
+from streamclust.source.reading import check_keys, read_transactions
+from streamclust.store.jobs import Job
+from streamclust.store.ownership import create_table, own_table, predictions_mark
+from streamclust.store.results import columns_of
+from streamclust.summary import Observer
+
+SCORES = columns_of(cluster_id="integer", fit="double precision", runner_up="integer")
+_SCORE_NAMES = [column.name for column in SCORES]
+
+
+@dataclass
+class Prediction:
+    table: str
+    rows: int = 0
+    unassigned: int = 0
+
+
+def predict_into(
+    job: Job, table_name: str, into: str, key: Sequence[str], observer: Observer
+) -> Prediction:
+    """Create the table, or refill it if this job's predictions made it, in one transaction."""
+    model = Model.published(job)
+    job.database.limit_memory(Budget(options_of(model.run).memory).database)
+    with job.database.transaction() as session:
+        table = session.find_table(table_name)
+        schema, name = _target(session, job, into)
+        check_grants(session, table, schema, alter=False)
+    plan = plan_for(model, table, key)
+    check_keys(job.database, table, plan)
+    columns = [*plan.identity(_SCORE_NAMES), *SCORES]
+    prediction = Prediction(f"{schema}.{name}")
+
+    def counted() -> Iterator[pa.Table]:
+        for rows in scored_rows(model, table, plan):
+            prediction.rows += len(rows)
+            prediction.unassigned += rows["cluster_id"].null_count
+            observer.progress("predict", prediction.rows, table.estimated_rows)
+            yield rows
+
+    with job.database.transaction() as session:
+        sql, mark = session.qualified(schema, name), predictions_mark(job)
+        session.take_turn(f"predict {sql}")
+        existing = own_table(session, schema, name, mark, "Give --into another name.")
+        if existing is None:
+            create_table(session, sql, columns, mark)
+        elif [column.name for column in existing.columns] == [column.name for column in columns]:
+            session.run(f"DELETE FROM {sql}")
+        else:
+            raise UsageError(f"{existing} has other columns. Drop it, or give --into another name.")
+        session.insert(sql, counted())
+    return prediction
+
+
+def plan_for(model: Model, table: Table, key: Sequence[str]) -> Plan:
+    """The job's plan on another table. Its key: the one given, the job's, or the table's own."""
+    own = [column.name for column in model.plan.key if column.name != ROW_NUMBER.name]
+    names = key or (own if own and all(map(table.find, own)) else table.primary_key)
+    plan = replace(model.plan, key=[]).on(table, "A table to predict needs the job's columns.")
+    return replace(plan, key=table.select(names, "--key"))
+
+
+def scored_rows(model: Model, table: Table, plan: Plan) -> Iterator[pa.Table]:
+    """Each transaction's identity, cluster, fit and runner-up, in key order.
+
+    The fit is the mean, over the row's items, of the share of the cluster that has the item.
+    """
+    algorithm, state = model.revive()
+    ids = np.append(model.features["ids"], 0).astype(np.int32)
+    names = [column.name for column in plan.identity(_SCORE_NAMES)] + _SCORE_NAMES
+    source = read_transactions(model.job.database, table, plan, options_of(model.run).batch_size)
+    start = 1
+    with closing(ahead(source)) as batches:
+        for block in (encode(rows, plan) for rows in batches):
+            canonical = model.vocabulary.codes(block.words["hash"].to_numpy())
+            batch = unlabelled(*decode(block.lengths, block.codes, canonical))
+            second = batch.labels.copy()
+            if state.features.clusters:
+                batch.labels[:], second = algorithm.rank(state, batch)
+            unknown = np.diff(batch.offsets) == 0
+            batch.labels[unknown] = second[unknown] = UNASSIGNED
+            fit = state.features.fit(batch) / np.maximum(block.lengths, 1)
+            numbers = [] if plan.key else [start + np.arange(len(fit))]
+            scores = [
+                pa.array(values, mask=slots == UNASSIGNED)
+                for values, slots in (
+                    (ids[batch.labels], batch.labels),
+                    (fit, batch.labels),
+                    (ids[second], second),
+                )
+            ]
+            yield pa.table([*numbers, *block.keys.columns, *scores], names)
+            start += len(fit)
+
+
+def _target(session: Session, job: Job, into: str) -> tuple[str, str]:
+    """`--into` names a table beside the job's results, unless it begins with a schema."""
+    schema, _, name = into.partition(".")
+    if not name or schema.strip('"') not in session.schemas():
+        schema, name = job.schema, into
+    schema, name = schema.strip('"'), name.strip('"')
+    if not 0 < len(name.encode()) <= 63:
+        raise UsageError("--into must be a table name of at most 63 bytes.")
+    return schema, name

@@ -1,0 +1,162 @@
+"""Looking without writing: `--dry-run` and `tune`."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamclust.algorithms.cursor import Batch, Census
+from streamclust.algorithms.memory import unlabelled
+from streamclust.budget import Budget
+from streamclust.compiled import on_first_compile
+from streamclust.databases import connect
+from streamclust.databases.base import Database
+from streamclust.databases.catalog import Table
+from streamclust.engine import preflight
+from streamclust.engine.background import ahead
+from streamclust.engine.locating import place_job
+from streamclust.engine.pace import Pace
+from streamclust.engine.phases import new_summary
+from streamclust.engine.runner import COMPILING
+from streamclust.engine.settings import parameters_of, resolve
+from streamclust.engine.snapshot import check_baskets, parts_of, support_range
+from streamclust.errors import DataError
+from streamclust.options import Options
+from streamclust.source.encoding import decode, encode
+from streamclust.source.loading import load_file
+from streamclust.source.plan import Plan
+from streamclust.source.planning import make_plan
+from streamclust.source.reading import check_keys, read_transactions
+from streamclust.source.vocabulary import Tally, Vocabulary
+from streamclust.store import blobs
+from streamclust.store.jobs import Job, Standing
+from streamclust.summary import Observer, Summary
+
+if TYPE_CHECKING:
+    from streamclust.tuning.candidates import Candidate
+
+
+@dataclass(frozen=True)
+class Tuning:
+    rows: int
+    candidates: "list[Candidate]"
+    skipped: dict[str, str]
+    job_exists: bool  # so that a run with other options needs --full-refresh
+
+
+@contextmanager
+def scratch_database() -> Iterator[Database]:
+    """Where a file is loaded when it is only to be looked at."""
+    with (
+        tempfile.TemporaryDirectory(prefix="streamclust-") as folder,
+        connect(str(Path(folder, "scratch.duckdb")), create=True) as database,
+    ):
+        yield database
+
+
+def dry_run(database: Database, given: dict[str, Any], observer: Observer) -> Summary:
+    job, given = place_job(database, given)
+    standing = job.standing()
+    options = resolve(given, standing.latest)
+    preflight.check(job, options, standing)
+    summary = new_summary(job, options)
+    table, plan = _plan(job, options, standing, Pace(observer, None), summary.remarks)
+    fields = {field.column.name: field for field in plan.fields}
+    summary.skipped, summary.plan = plan.skipped, []
+    for column in table.columns:
+        bins = None
+        if field := fields.get(column.name):
+            use, reason = field.use.value, field.reason
+            bins = list(field.bins.names[: len(field.bins.edges) + 1]) if field.bins else None
+        elif column in plan.key:
+            use, reason = "key", "identifies a basket" if plan.baskets else "identifies a row"
+        else:
+            unasked = "not chosen" if column.name in plan.known else "new since the job was planned"
+            use, reason = "skipped", plan.skipped.get(column.name, unasked)
+        summary.plan.append(
+            {"column": column.name, "type": column.type, "use": use, "reason": reason, "bins": bins}
+        )
+    return summary
+
+
+def tune(database: Database, given: dict[str, Any], observer: Observer) -> Tuning:
+    from streamclust.tuning.candidates import compare
+
+    job, given = place_job(database, given)
+    latest, pace = job.standing().latest, Pace(observer, None)
+    # The job's columns count, but not its algorithm: that is what is in question.
+    forget = ("algorithm", "repulsion", "clusters", "polish", "width")
+    options = resolve(given | {"full_refresh": True, "forget": forget}, latest)
+    with on_first_compile(lambda: observer.note(COMPILING)), tempfile.TemporaryFile() as spool:
+        table, plan = _plan(job, options, Standing(), pace, [])
+        cursor = _spooled(database, table, plan, options, spool, pace)
+        candidates = compare(cursor, parameters_of(options), options.algorithm)
+    return Tuning(cursor.census.rows, candidates, plan.skipped, latest is not None)
+
+
+def _plan(
+    job: Job, options: Options, standing: Standing, pace: Pace, remarks: list[str]
+) -> tuple[Table, Plan]:
+    database = job.database
+    database.limit_memory(Budget(options.memory).database)
+    with database.transaction() as session:
+        if options.table:
+            table = session.find_table(options.table)
+            preflight.check_grants(session, table, None, alter=False)
+        else:
+            progress = partial(pace.report, "load")
+            table = load_file(session, "main", job.name, options, remarks.append, progress)
+    progress = partial(pace.report, "plan", total=table.estimated_rows)
+    return table, preflight.remembered_plan(standing, options, table) or make_plan(
+        database, table, options, preflight.owned(job, table), exact=True, progress=progress
+    )
+
+
+@dataclass(frozen=True)
+class _SpoolCursor:
+    """A cursor over blocks in a temporary file. It yields what a run's snapshot would."""
+
+    spool: IO[bytes]
+    sizes: list[int]
+    vocabulary: Vocabulary
+    census: Census
+
+    def __iter__(self) -> Iterator[Batch]:
+        self.spool.seek(0)
+        start = 0
+        for size in self.sizes:
+            block = blobs.unpack(0, pa.py_buffer(self.spool.read(size)))
+            canonical = self.vocabulary.codes(block["dictionary"])
+            batch = unlabelled(*decode(block["lengths"], block["codes"], canonical))
+            yield batch._replace(start=start)
+            start += len(batch.labels)
+
+
+def _spooled(
+    database: Database, table: Table, plan: Plan, options: Options, spool: IO[bytes], pace: Pace
+) -> _SpoolCursor:
+    check_keys(database, table, plan)
+    tally, sizes = Tally(plan, Budget(options.memory).vocabulary), []
+    rows = filled = longest = 0
+    with closing(ahead(read_transactions(database, table, plan, options.batch_size))) as batches:
+        for block in (encode(batch, plan) for batch in batches):
+            tally.add(block.words)
+            tally.check_memory()
+            sizes.append(spool.write(blobs.pack(0, parts_of(block)[blobs.Part.ITEMS])))
+            rows, filled = rows + len(block.lengths), filled + int(np.count_nonzero(block.lengths))
+            longest = max(longest, int(block.lengths.max()))
+            pace.report("read", rows, None if plan.baskets else table.estimated_rows)
+    check_baskets(plan, longest)
+    vocabulary = tally.finish(support_range(options, filled))
+    cursor = _SpoolCursor(spool, sizes, vocabulary, vocabulary.census(plan, rows, filled))
+    if len(vocabulary) < len(tally):
+        filled = sum(int(np.count_nonzero(np.diff(batch.offsets))) for batch in cursor)
+    if not filled:
+        raise DataError(f"No row of {options.file or table} has any item. Check the source.")
+    return replace(cursor, census=replace(cursor.census, filled=filled))

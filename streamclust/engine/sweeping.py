@@ -1,0 +1,34 @@
+"""Who reads the source and sweeps the blocks: this process, or the workers of a Dask cluster."""
+
+import importlib.util
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
+
+from streamclust.algorithms.base import State
+from streamclust.databases.base import Database
+from streamclust.engine.passes import first_state, sweep_in_order
+from streamclust.engine.snapshot import take_snapshot
+from streamclust.engine.work import Work
+from streamclust.errors import UsageError
+from streamclust.options import Options
+from streamclust.source.vocabulary import Tally
+
+
+class Sweeper(NamedTuple):
+    snapshot: Callable[[Work], Tally]
+    first_state: Callable[[Work], State]
+    sweep: Callable[[Work], bool]
+
+
+def sweeper_for(database: Database, options: Options) -> AbstractContextManager[Sweeper]:
+    if not options.workers and not options.scheduler:
+        return nullcontext(Sweeper(take_snapshot, first_state, sweep_in_order))
+    if not database.shared:
+        raise UsageError(
+            "--workers and --scheduler need Postgres: DuckDB lets only one process open a file. "
+            "Leave them out."
+        )
+    if not importlib.util.find_spec("distributed"):
+        raise UsageError("--workers and --scheduler need Dask. Install streamclust's [dask] extra.")
+    raise NotImplementedError

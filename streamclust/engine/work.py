@@ -1,0 +1,170 @@
+"""A run in progress, and its checkpoints.
+
+One transaction commits the blobs made since the last checkpoint together with the position and
+the algorithm's state. Whatever stops the process, what is stored is a moment between two batches.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamclust.algorithms.base import State
+from streamclust.algorithms.cursor import Census, Labels
+from streamclust.algorithms.features import Features
+from streamclust.budget import Budget
+from streamclust.databases.catalog import Key, Table
+from streamclust.engine.model import Model, with_prefix, with_prefix_removed
+from streamclust.engine.pace import Pace, Paused
+from streamclust.options import Options
+from streamclust.source.plan import Plan
+from streamclust.source.vocabulary import Vocabulary
+from streamclust.store import blobs
+from streamclust.store.blobs import Part
+from streamclust.store.jobs import Run
+from streamclust.store.lease import Lease
+
+CHECKPOINT_SECONDS = 2.0
+CHECKPOINT_SHARE = 0.02  # of the time, at most, goes into storing the algorithm's state
+
+
+class Phase(StrEnum):
+    SNAPSHOT = "snapshot"
+    MATCH = "match"
+    START = "start"
+    PASSES = "passes"
+    PUBLISH = "publish"
+
+
+@dataclass
+class Progress:
+    """How far a run has come. All of it is JSON."""
+
+    phase: str = Phase.SNAPSHOT
+    remarks: list[str] = field(default_factory=list)
+    # The snapshot
+    blocks: list[tuple[int, int]] = field(default_factory=list)  # number and rows, in key order
+    last_key: Key | None = None
+    rows: int = 0
+    filled: int = 0
+    longest: int = 0
+    # The match with the last published run
+    matched: bool = False
+    new: int = 0
+    changed: int = 0
+    deleted: int = 0
+    deleted_blocks: int = 0
+    warm: bool = False
+    # The passes
+    position: int = 0  # the next block of this pass
+    moved: int = 0
+    history: list[dict[str, Any]] = field(default_factory=list)
+    converged: bool = False
+
+
+@dataclass
+class Work:
+    lease: Lease
+    run: Run
+    options: Options
+    table: Table
+    plan: Plan
+    previous: Model | None
+    pace: Pace
+    progress: Progress = field(default_factory=Progress)
+    state: State | None = None
+    # What the last review did to the slots. Blocks from `position` on have yet to follow it.
+    relabel: Labels | None = None
+    _unsaved: dict[int, pa.Buffer] = field(default_factory=dict)
+    _unsaved_bytes: int = 0
+    _due: float = field(default_factory=lambda: time.monotonic() + CHECKPOINT_SECONDS)
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(self.options.memory)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.read(Part.VOCABULARY)["words"])
+
+    @property
+    def census(self) -> Census:
+        return self.vocabulary.census(self.plan, self.progress.rows, self.progress.filled)
+
+    def read(self, part: Part, number: int = 0) -> dict[str, Any]:
+        """A blob that a checkpoint has committed."""
+        with self.lease.job.reading() as session:
+            return blobs.read(session, self.run.id, part, number)
+
+    def write(self, part: Part, number: int = 0, /, **content: Any) -> None:
+        """A blob for the next checkpoint."""
+        at = blobs.address(self.run.id, part, number)
+        self._unsaved[at] = blobs.pack(at, content)
+        self._unsaved_bytes += self._unsaved[at].size
+
+    def advance(self, label: str, done: int, total: int | None, resumable: bool = True) -> None:
+        """Between two batches: report, checkpoint when one is due, and pause when asked to.
+
+        A step that is not `resumable` would start over, so only a signal stops it.
+        """
+        self.pace.observer.progress(label, done, total)
+        pausing = self.pace.should_pause(resumable)
+        if pausing or time.monotonic() > self._due or self._unsaved_bytes > self.budget.batch:
+            self.checkpoint({"phase": label, "done": done, "total": total})
+        if pausing:
+            raise Paused
+
+    def enter(self, phase: Phase) -> None:
+        self.progress.phase = phase
+        self.checkpoint({"phase": phase, "done": 0, "total": self.progress.rows})
+
+    def checkpoint(self, shown: dict[str, Any]) -> None:
+        """`shown` is what `status` tells of the run."""
+        with self._timed(), self.lease.commit() as session:
+            if self._unsaved:
+                session.put_blobs(self._unsaved)
+            began = time.monotonic()
+            at = blobs.address(self.run.id, Part.CHECKPOINT)
+            session.put_blobs({at: blobs.pack(at, self._content())})
+            cost = time.monotonic() - began
+            self.lease.job.record(session, self.run, progress=shown)
+        self._unsaved, self._unsaved_bytes = {}, 0
+        self._due = time.monotonic() + max(CHECKPOINT_SECONDS, cost / CHECKPOINT_SHARE)
+
+    def restore(self) -> None:
+        stored = self.read(Part.CHECKPOINT)
+        self.progress, self.relabel = Progress(**stored["progress"]), stored["relabel"]
+        if "notes" in stored:
+            features = with_prefix_removed("features.", stored)
+            arrays = with_prefix_removed("arrays.", stored)
+            self.state = State(
+                Features.from_arrays(features, self.census, self.budget.features),
+                stored["notes"],
+                {name: np.array(array) for name, array in arrays.items()},
+                stored["preset_positions"],
+                stored["preset_labels"],
+            )
+
+    def _content(self) -> dict[str, Any]:
+        content: dict[str, Any] = {"progress": vars(self.progress), "relabel": self.relabel}
+        if state := self.state:
+            content |= with_prefix("features.", state.features.to_arrays())
+            content |= with_prefix("arrays.", state.arrays)
+            content |= {
+                "notes": state.notes,
+                "preset_positions": state.preset_positions,
+                "preset_labels": state.preset_labels,
+            }
+        return content
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        """In other phases a commit mostly stores blocks, which is that phase's own work."""
+        with self.pace.timed("checkpoints" if self.progress.phase == Phase.PASSES else None):
+            yield

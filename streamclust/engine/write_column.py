@@ -1,0 +1,51 @@
+"""After publication: copying the ids into the source table, in short, resumable transactions."""
+
+from streamclust.databases.catalog import Key
+from streamclust.engine.model import Model
+from streamclust.engine.pace import Pace, Paused
+from streamclust.store.blobs import Part
+from streamclust.store.column import add_column, check_column, write_range
+from streamclust.store.jobs import Run
+from streamclust.store.lease import Lease
+
+RANGE_ROWS = 50_000
+UNINDEXED_RANGES = 20  # without an index each range reads the whole table
+
+
+def write_column(lease: Lease, run: Run, name: str, pace: Pace) -> None:
+    job = lease.job
+    model = Model.load(job, run)
+    with job.database.transaction() as session:
+        session.mark(lease.token)
+        table = job.source(session, run)
+        plan = model.plan.on(table, "Run with --full-refresh.")
+        column = check_column(table, plan.key, name, job)
+        if column is None:
+            add_column(session, table, name, job)
+        indexed = session.is_indexed(table, plan.key)
+        session.use(job.schema)
+        lease.confirm(session)
+
+    total = model.summary.rows
+    step = RANGE_ROWS if indexed else max(RANGE_ROWS, total // UNINDEXED_RANGES)
+    keys = list(zip(plan.key, plan.identity(), strict=True))
+    reached = (column and run.progress) or {}
+    after: Key | None = reached.get("key")
+    written, done = reached.get("done", 0), 0
+    for number, rows in model.blocks.tolist():
+        done += rows
+        if done <= written or (done < total and done - written < step):
+            continue
+        until = [values[-1].as_py() for values in model.read(Part.KEYS, number)["keys"].columns]
+        # Not through `commit`: the table's triggers must find the usual search path.
+        with job.database.transaction() as session:
+            session.mark(lease.token)
+            write_range(session, table, column.name if column else name, job, keys, (after, until))
+            session.use(job.schema)
+            shown = {"phase": "write column", "done": done, "total": total, "key": until}
+            job.record(session, run, progress=shown)
+            lease.confirm(session)
+        after, written = until, done
+        pace.observer.progress("write column", done, total)
+        if done < total and pace.should_pause():
+            raise Paused

@@ -1,0 +1,110 @@
+"""Cutting numbers into bins with round edges and readable names."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import ROUND_FLOOR, Decimal
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.source.sketches import Histogram
+
+_SPECIAL = ("-inf", "inf", "NaN")
+_SPIKE_SHARE = 0.3  # a value this common would swallow several quantiles
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Bin i holds `edges[i - 1] <= x < edges[i]`; the first and the last are open-ended."""
+
+    edges: Sequence[float]
+    names: Sequence[str]  # one for each bin, then for -inf, inf and NaN
+
+    def locate(self, numbers: NDArray[np.float64]) -> NDArray[np.int32]:
+        """Each number's place in `names`."""
+        places = np.searchsorted(self.edges, numbers, side="right").astype(np.int32)
+        for extra, found in enumerate(
+            (numbers == -np.inf, numbers == np.inf, np.isnan(numbers)), 1
+        ):
+            places[found] = len(self.edges) + extra
+        return places
+
+
+def bins_at(edges: Sequence[float], whole: bool) -> Bins:
+    """Name the bins between given edges."""
+    if not edges:
+        return Bins([], ["any number", *_SPECIAL])
+    whole &= all(float(edge).is_integer() for edge in edges)
+    first, last = edges[0], edges[-1]
+    names = [
+        f"≤ {_text(_before(first))}" if _is_nudged(first) else f"< {_text(first)}",
+        *(_range(low, high, whole) for low, high in pairwise(edges)),
+        f"> {_text(_before(last))}" if _is_nudged(last) else f"≥ {_text(last)}",
+    ]
+    return Bins(list(edges), [*names, *_SPECIAL])
+
+
+def quantile_bins(histogram: Histogram, count: int) -> Bins:
+    """About `count` bins of equal share. A value that fills much of the column stands alone."""
+    lows, highs, counts = histogram.lows, histogram.highs, histogram.counts.copy()
+    whole = histogram.whole and bool((np.abs(highs) < 2**53).all())
+    edges: set[float] = set()
+    spikes = np.flatnonzero(counts >= max(_SPIKE_SHARE * counts.sum(), 2))
+    for spike in spikes:
+        high = float(highs[spike])
+        edges |= {float(lows[spike]), high + 1 if whole else math.nextafter(high, math.inf)}
+    counts[spikes] = 0
+    # Between spikes, each stretch gets bins by its share of the other values.
+    spare = max(count - len(spikes), 1) / max(counts.sum(), 1)
+    for start, stop in pairwise([-1, *spikes, len(counts)]):
+        part = slice(start + 1, stop)
+        bins = round(float(counts[part].sum() * spare))
+        edges |= _cuts(lows[part], highs[part], counts[part], bins)
+    return bins_at(sorted(filter(math.isfinite, edges)), whole)
+
+
+def _cuts(
+    lows: NDArray[np.float64], highs: NDArray[np.float64], counts: NDArray[np.int64], bins: int
+) -> set[float]:
+    """The roundest edge near each quantile."""
+    below = np.cumsum(counts)[:-1] / max(counts.sum(), 1)  # the share left of each gap
+    cuts = set()
+    for quantile in range(1, bins if len(below) else 0):
+        distances = np.abs(below - quantile / bins)
+        near = np.flatnonzero(distances <= max(distances.min(), 0.05 / bins))
+        cuts.add(_roundest(float(highs[near[0]]), float(lows[near[-1] + 1])))
+    return cuts
+
+
+def _roundest(above: float, at_most: float) -> float:
+    """The number in (above, at_most] with the fewest digits."""
+    top = Decimal(repr(at_most))
+    exponent = Decimal(repr(max(abs(above), abs(at_most)))).adjusted() + 1
+    while True:
+        candidate = float(top.scaleb(-exponent).to_integral_value(ROUND_FLOOR).scaleb(exponent))
+        if candidate > above:
+            return candidate + 0.0
+        exponent -= 1
+
+
+def _range(low: float, high: float, whole: bool) -> str:
+    top = high - 1 if whole and abs(high) < 2**53 else _before(high) if _is_nudged(high) else high
+    if top == low:
+        return _text(low)
+    bottom = f"> {_text(_before(low))}" if _is_nudged(low) else _text(low)
+    return f"{bottom}{' to ' if low < 0 or _is_nudged(low) else '–'}{_text(top)}"
+
+
+def _before(edge: float) -> float:
+    return math.nextafter(edge, -math.inf)
+
+
+def _is_nudged(edge: float) -> bool:
+    """Whether an edge is the float just after a rounder one, and so means "above it"."""
+    return len(repr(_before(edge))) < len(repr(edge)) - 2
+
+
+def _text(number: float) -> str:
+    return repr(float(number) + 0.0).removesuffix(".0")

@@ -1,0 +1,213 @@
+"""Turning source rows into a block: transactions as small integer codes.
+
+A block carries its own dictionary, so it can be made anywhere and in any order. An item is known
+across blocks by the hash of its column and value. A transaction's hash is the sum of its values'.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from streamclust.compiled import kernel
+from streamclust.databases.catalog import Read
+from streamclust.errors import DataError, LimitError
+from streamclust.source.hashing import Hashes, hash_numbers, hash_text, salt_of
+from streamclust.source.plan import Field, Plan, Use
+from streamclust.source.reading import Rows
+
+MAX_ITEMS = 100_000  # in one transaction
+
+Places = NDArray[np.int32]
+
+
+class Block(NamedTuple):
+    keys: pa.Table  # what the assignments copy from the source
+    hashes: Hashes  # of each transaction's content
+    lengths: NDArray[Any]
+    codes: NDArray[Any]  # rows of `words`, transaction after transaction
+    words: pa.Table  # hash, attribute, value, count
+
+
+class _Items(NamedTuple):
+    """One field's items: item i is `values[places[i]]`, in transaction `owners[i]`."""
+
+    owners: Places
+    places: Places
+    values: pa.StringArray
+    hashes: Hashes  # of the values
+
+
+def encode(rows: Rows, plan: Plan) -> Block:
+    columns = {
+        read: values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+        for read, values in zip(plan.reads, rows.table.columns, strict=True)
+    }
+    size = len(rows.starts)
+    owners = np.repeat(
+        np.arange(size, dtype=np.int32), np.diff(rows.starts, append=len(rows.table))
+    )
+    hashes, lengths = np.zeros(size, np.uint64), np.zeros(size, np.int64)
+    fields, words = [], []
+    for attribute, field in enumerate(plan.fields):
+        values = columns[field.read]
+        if field.use is Use.BINS:
+            values = _numbers(values, field)
+            # The number, not its bin: a row has changed even if it stays in its bins.
+            hashes += hash_numbers(
+                values.to_numpy(zero_copy_only=False), salt_of(field.column.name)
+            )
+        if not plan.key and field.use is not Use.CATEGORY:
+            hashes += hash_text(
+                _text(columns[Read.exact(field.column)]), salt_of(field.column.name)
+            )
+        items = _items(values, owners, field, plan)
+        if plan.multivalued[attribute]:
+            items = _as_sets(items)
+        kept = plan.keep_missing | items.values.is_valid().to_numpy(zero_copy_only=False)
+        counts = np.zeros(len(kept), np.int64)
+        _tally(items.owners, items.places, kept, items.hashes, counts, lengths, hashes)
+        fields.append((items, counts > 0))
+        words.append([items.hashes, np.full(len(kept), attribute, np.int32), items.values, counts])
+    if lengths.max() > MAX_ITEMS:
+        raise LimitError(
+            f"A transaction has {lengths.max():,} items, above the limit of {MAX_ITEMS:,}. "
+            "Check --key and --separator."
+        )
+
+    ends, first = np.cumsum(lengths) - lengths, 0
+    codes = np.empty(lengths.sum(), np.uint32)
+    for items, used in fields:
+        _scatter(
+            items.owners, items.places, np.where(used, first + used.cumsum() - 1, -1), ends, codes
+        )
+        first += int(used.sum())
+    keys = pa.table([columns[Read.exact(c)] for c in plan.copied], [c.name for c in plan.copied])
+    if size < len(keys):
+        keys = keys.take(rows.starts)
+    return Block(
+        keys, hashes, narrow(lengths), codes.astype(np.min_scalar_type(first)), _words(words)
+    )
+
+
+def decode(
+    lengths: NDArray[Any], codes: NDArray[Any], canonical: Places
+) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
+    """A block's offsets and items under canonical codes. Items whose code is -1 are left out."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
+    items = np.empty(len(codes), np.int32)
+    _translate(codes, canonical, items)
+    if (canonical < 0).any():
+        known = items >= 0
+        offsets, items = np.concatenate([[0], known.cumsum()])[offsets], items[known]
+    return offsets, items.view(np.uint32)
+
+
+def narrow(values: NDArray[Any]) -> NDArray[Any]:
+    """Integers that are not negative, in the smallest type that holds them."""
+    return values.astype(np.min_scalar_type(values.max(initial=0)))
+
+
+def _numbers(values: pa.Array, field: Field) -> pa.Array:
+    try:
+        return values.cast(pa.float64())
+    except pa.ArrowInvalid as error:
+        raise DataError(
+            f"Column {field.column.name!r} was binned as numbers and now holds text. {error}. "
+            "Mend the value, or refit with --full-refresh."
+        ) from None
+
+
+def _text(values: pa.Array) -> pa.StringArray:
+    return values if values.type == pa.string() else values.cast(pa.string())
+
+
+def _items(values: pa.Array, owners: Places, field: Field, plan: Plan) -> _Items:
+    if field.bins:
+        places = field.bins.locate(values.to_numpy(zero_copy_only=False))
+        places[values.is_null().to_numpy(zero_copy_only=False)] = len(field.bins.names)
+        words = pa.array([*field.bins.names, None], pa.string())
+    else:
+        if field.use is not Use.CATEGORY:
+            values, rows = _unnested(values, plan.separator if field.use is Use.SPLIT else None)
+            owners = owners[rows]
+        encoded = values.dictionary_encode(null_encoding="encode")
+        places, words = encoded.indices.to_numpy().copy(), _text(encoded.dictionary)
+    return _Items(owners, places, words, hash_text(words, salt_of(field.column.name)))
+
+
+def _unnested(values: pa.Array, separator: str | None) -> tuple[pa.Array, NDArray[np.int64]]:
+    """The elements of lists or the parts of texts, with their rows. A NULL gives one NULL."""
+    lists = pc.split_pattern(values, separator) if separator else values
+    lists = lists.fill_null(pa.scalar([None], lists.type))
+    elements, rows = lists.flatten(), pc.list_parent_indices(lists)
+    if separator:
+        elements = pc.utf8_trim_whitespace(elements)
+        present = pc.not_equal(elements, "").fill_null(True)
+        elements, rows = elements.filter(present), rows.filter(present)
+    return elements, rows.to_numpy()
+
+
+def _as_sets(items: _Items) -> _Items:
+    """Each transaction's items once, and by hash, so that their order in the source is lost."""
+    order = np.argsort(items.hashes)
+    pairs = items.owners.astype(np.int64) << 32 | np.argsort(order)[items.places]
+    pairs.sort()
+    pairs = pairs[np.diff(pairs, prepend=-1) != 0]
+    owners, places = (pairs >> 32).astype(np.int32), pairs.astype(np.int32)
+    return _Items(owners, places, items.values.take(order), items.hashes[order])
+
+
+def _words(fields: list[list[Any]]) -> pa.Table:
+    hashes, attributes, values, counts = zip(*fields, strict=True)
+    columns = {
+        "hash": np.concatenate(hashes),
+        "attribute": np.concatenate(attributes),
+        "value": pa.concat_arrays(values),
+        "count": np.concatenate(counts),
+    }
+    return pa.table(columns).filter(columns["count"] > 0)
+
+
+@kernel
+def _tally(
+    owners: Places,
+    places: Places,
+    kept: NDArray[np.bool_],
+    value_hashes: Hashes,
+    counts: NDArray[np.int64],
+    lengths: NDArray[np.int64],
+    hashes: Hashes,
+) -> None:
+    """Count the kept items by value and by transaction, and add them to the content hashes."""
+    for item in range(len(places)):
+        owner, place = np.uint32(owners[item]), np.uint32(places[item])
+        if kept[place]:
+            counts[place] += 1
+            lengths[owner] += 1
+            hashes[owner] += value_hashes[place]
+
+
+@kernel
+def _scatter(
+    owners: Places,
+    places: Places,
+    code_of: NDArray[np.int64],
+    ends: NDArray[np.int64],
+    codes: NDArray[np.uint32],
+) -> None:
+    """Append each item that has a code to its transaction."""
+    for item in range(len(places)):
+        owner, code = np.uint32(owners[item]), code_of[np.uint32(places[item])]
+        if code >= 0:
+            codes[np.uint64(ends[owner])] = code
+            ends[owner] += 1
+
+
+@kernel
+def _translate(codes: NDArray[Any], canonical: Places, items: Places) -> None:
+    for at in range(len(codes)):
+        items[at] = canonical[codes[at]]

@@ -1,0 +1,128 @@
+"""The column plan: which columns identify a transaction, and how the others become items."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Self
+
+from streamclust.databases.catalog import Column, Form, Kind, Read, Table
+from streamclust.errors import UsageError
+from streamclust.source.bins import Bins
+
+ROW_NUMBER = Column("row_number", "bigint", Kind.INTEGER)
+RESULT_COLUMNS = ("cluster_id",)
+
+
+class Use(StrEnum):
+    CATEGORY = "category"  # the value is the item
+    BINS = "bins"  # the number's bin is the item
+    ELEMENTS = "elements"  # each element of the array is an item
+    SPLIT = "split"  # each part of the text is an item
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column that gives items."""
+
+    column: Column
+    use: Use
+    reason: str
+    bins: Bins | None = None
+    # Planned from the first rows alone: right only if there are no more distinct values than this.
+    at_most: int | None = None
+
+    @property
+    def read(self) -> Read:
+        if self.use is Use.ELEMENTS:
+            return Read(self.column, Form.LIST)
+        if self.use is Use.BINS and self.column.kind is not Kind.TEXT:
+            return Read(self.column, Form.NUMBER)
+        return Read.exact(self.column) if self.use is Use.CATEGORY else Read(self.column, Form.TEXT)
+
+
+@dataclass(frozen=True)
+class Plan:
+    key: Sequence[Column]  # empty for a source without one
+    fields: Sequence[Field]
+    skipped: dict[str, str]  # column: reason
+    known: Sequence[str]  # all columns that the source had
+    baskets: bool
+    separator: str | None
+    keep_missing: bool
+
+    @property
+    def copied(self) -> Sequence[Column]:
+        """The source's columns that stand in the assignments."""
+        return self.key or [field.column for field in self.fields]
+
+    @cached_property
+    def reads(self) -> list[Read]:
+        reads = [*map(Read.exact, self.copied), *(field.read for field in self.fields)]
+        return list(dict.fromkeys(reads))
+
+    @property
+    def multivalued(self) -> list[bool]:
+        return [self.baskets or field.use is Use.ELEMENTS for field in self.fields]
+
+    def identity(self, beside: Sequence[str] = RESULT_COLUMNS) -> list[Column]:
+        """The leading columns of a result table, renamed where they clash with those beside."""
+        own = [] if self.key else [ROW_NUMBER]
+        reserved = [*beside, *(column.name for column in own)]
+        names = unclashed([column.name for column in self.copied], reserved)
+        pairs = zip(self.copied, names, strict=True)
+        return own + [
+            Column(name, c.type, c.kind, c.array, collation=c.collation) for c, name in pairs
+        ]
+
+    @property
+    def key_width(self) -> int:
+        """How many of the identity's columns tell rows apart."""
+        return len(self.key) or 1
+
+    def on(self, table: Table, cure: str) -> Self:
+        """The same plan for a table as it is now. A column that is gone or retyped is an error."""
+
+        def current(planned: Column, exactly: bool) -> Column:
+            column = table.find(planned.name)
+            if column is None:
+                raise UsageError(f"Column {planned.name!r} is missing from {table}. {cure}")
+            same_kind = (column.kind, column.array) == (planned.kind, planned.array)
+            if not same_kind or (exactly and column.type != planned.type):
+                raise UsageError(
+                    f"Column {planned.name!r} of {table} has changed its type from "
+                    f"{planned.type} to {column.type}. {cure}"
+                )
+            return column
+
+        fields = [replace(f, column=current(f.column, exactly=False)) for f in self.fields]
+        return replace(self, key=[current(c, exactly=True) for c in self.key], fields=fields)
+
+    def confirmed(self) -> Self:
+        """The plan once a snapshot has borne out what it assumed."""
+        return replace(self, fields=[replace(field, at_most=None) for field in self.fields])
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        def column(stored: dict[str, Any]) -> Column:
+            return replace(Column(**stored), kind=Kind(stored["kind"]))
+
+        def field(stored: dict[str, Any]) -> Field:
+            bins = stored["bins"] and Bins(**stored["bins"])
+            use = Use(stored["use"])
+            return replace(Field(**stored), column=column(stored["column"]), use=use, bins=bins)
+
+        key, fields = list(map(column, stored["key"])), list(map(field, stored["fields"]))
+        return replace(cls(**stored), key=key, fields=fields)
+
+
+def unclashed(names: Sequence[str], reserved: Sequence[str]) -> list[str]:
+    """The names, with `_source` after each that is reserved."""
+    taken = {name.casefold() for name in (*names, *reserved)}
+
+    def free(name: str) -> str:
+        while name.casefold() in taken:
+            name += "_source"
+        return name
+
+    return [free(name) if name.casefold() in reserved else name for name in names]

@@ -1,0 +1,176 @@
+"""Deciding each column's treatment, from its type, the options and its statistics.
+
+Most columns plainly hold a few categories, and reading the whole table to learn that would
+double the cost of a run. Such a column is planned from the first rows, with the most distinct
+values for which that plan is right. The snapshot checks the bound, so the plan that stands is
+always the one that a full scan gives.
+"""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+from streamclust.databases.base import Database
+from streamclust.databases.catalog import Column, Kind, Table
+from streamclust.errors import LimitError, UsageError
+from streamclust.options import Options
+from streamclust.source.bins import bins_at, quantile_bins
+from streamclust.source.plan import ROW_NUMBER, Field, Plan, Use
+from streamclust.source.statistics import Statistics, gather
+
+MAX_COLUMNS = 1600
+FEW_NUMBERS = 20
+FEW_IDS = 100
+HEAD_ROWS = 8192
+
+_UNFIT = {Kind.TIME: "dates or times", Kind.BINARY: "binary", Kind.NESTED: "JSON or nested"}
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|sk)s?)$|[a-z](Id|ID)$")
+
+
+def outline(table: Table, options: Options, owned: Collection[str]) -> Plan:
+    """The plan as far as it follows from the catalog. `owned` columns hold cluster ids."""
+    items = "items" if options.baskets else options.items
+    default_key = [ROW_NUMBER.name] if options.file else list(table.primary_key)
+    key = table.select(options.key or default_key, "--key")
+    named = (
+        [table.column(items, "--items")] if items else table.select(options.columns, "--columns")
+    )
+    excluded = table.select(options.exclude, "--exclude")
+    categorical = table.select(options.categorical, "--categorical")
+    binned = [table.column(name, "--bins") for name in options.edges]
+    for column in (*key, *named, *categorical, *binned):
+        if column.name in owned:
+            raise UsageError(f"Column {column.name!r} holds streamclust's own ids. Leave it out.")
+    if items and named[0] in key:
+        raise UsageError(
+            f"--items {named[0].name!r} is part of the key, so no basket has two items. "
+            "Give --key with the column(s) that rows of one basket share."
+        )
+
+    fields, skipped = [], {}
+    for column in table.columns:
+        wanted = column in (*named, *categorical, *binned)
+        if column in excluded or (named and column not in named):
+            continue
+        if not wanted and (column in key or (options.file and column.name in default_key)):
+            continue
+        if column.name in owned:
+            skipped[column.name] = "cluster ids"
+        elif not wanted and [column.name] == default_key:
+            skipped[column.name] = "primary key"
+        elif not wanted and column.kind in _UNFIT:
+            skipped[column.name] = _UNFIT[column.kind]
+        elif column.array:
+            fields.append(Field(column, Use.ELEMENTS, "array"))
+        else:
+            use = Use.SPLIT if options.separator and not options.baskets else Use.CATEGORY
+            fields.append(Field(column, use, "basket items" if items else "as asked"))
+    if len(fields) > MAX_COLUMNS:
+        raise LimitError(
+            f"{len(fields):,} columns are above the limit of {MAX_COLUMNS:,}. "
+            "Choose some with --columns, or store the values as an array and use --items."
+        )
+    known = [column.name for column in table.columns]
+    keep_missing = options.missing == "value"
+    return _usable(Plan(key, fields, skipped, known, bool(items), options.separator, keep_missing))
+
+
+def make_plan(
+    database: Database,
+    table: Table,
+    options: Options,
+    owned: Collection[str],
+    *,
+    exact: bool,
+    progress: Callable[[int], None],
+) -> Plan:
+    """The whole plan. Unless `exact`, its fields may carry bounds for the snapshot to check."""
+    plan = outline(table, options, owned)
+    as_they_are = table.select(options.categorical, "--categorical")
+    columns = [field.column for field in plan.fields if field.column not in as_they_are]
+    if plan.baskets or not columns:
+        return plan
+
+    def statistics_of(columns: list[Column], limit: int | None) -> tuple[list[Statistics], int]:
+        statistics = [Statistics(column, bool(options.file)) for column in columns]
+        return statistics, gather(database, table, statistics, progress, limit) if columns else 0
+
+    edges = {table.column(name, "--bins"): at for name, at in options.edges.items()}
+    statistics, rows = statistics_of(columns, None if exact else HEAD_ROWS)
+    bounds = {}
+    if not exact and rows == HEAD_ROWS:
+        bounds = {s.column: b for s in statistics if s.column not in edges and (b := _bound(s))}
+        doubtful, _ = statistics_of([column for column in columns if column not in bounds], None)
+        statistics = [each for each in statistics if each.column in bounds] + doubtful
+
+    fields, skipped = {field.column: field for field in plan.fields}, dict(plan.skipped)
+    for each in statistics:
+        column = each.column
+        if column in edges:
+            if not each.numeric:
+                raise UsageError(f"--bins: column {column.name!r} does not hold only numbers.")
+            bins = bins_at(edges[column], each.histogram.whole)
+            fields[column] = Field(column, Use.BINS, "numbers, at the given edges", bins)
+        elif not options.columns and (reason := _spoils(each)):
+            skipped[column.name] = reason
+            del fields[column]
+        elif _is_measure(each, options.bins):
+            bins = quantile_bins(each.histogram, options.bins)
+            fields[column] = Field(column, Use.BINS, "numbers with many values", bins)
+        else:
+            reason = (
+                "array" if column.array else "few numbers" if each.numeric else "repeated values"
+            )
+            fields[column] = replace(fields[column], reason=reason, at_most=bounds.get(column))
+    return _usable(replace(plan, fields=list(fields.values()), skipped=skipped))
+
+
+def _usable(plan: Plan) -> Plan:
+    if not plan.fields:
+        reasons = "".join(f" {name!r} is skipped: {why}." for name, why in plan.skipped.items())
+        raise UsageError(f"No column is left to cluster.{reasons} Name some with --columns.")
+    return plan
+
+
+def _bound(head: Statistics) -> int | None:
+    """How many distinct values keep a column a plain category, if its head suggests that it is."""
+    if head.times or head.json:
+        return None
+    bound = FEW_NUMBERS if head.numeric else FEW_IDS if _is_named_id(head.column) else 1000
+    return bound if head.distinct.count <= bound and head.filled >= 2 * bound else None
+
+
+def _spoils(seen: Statistics) -> str | None:
+    """Why a column would only add noise, if it would."""
+    count, filled = seen.distinct.count, seen.filled
+    unique = filled > 2 and not len(seen.distinct.repeated)
+    if filled and (seen.times or seen.json):
+        return _UNFIT[Kind.TIME if seen.times else Kind.NESTED]
+    if _is_named_id(seen.column) and (unique or count > FEW_IDS):
+        return "ids"
+    if count <= FEW_NUMBERS:
+        return None
+    if seen.numeric:
+        return "ids" if unique and _is_serial(seen) else None
+    if seen.distinct.many:
+        return "over 100,000 values"
+    return "nearly unique" if count > filled / 2 else None
+
+
+def _is_serial(seen: Statistics) -> bool:
+    """Whole numbers so dense that chance alone would have repeated ten of those looked at."""
+    histogram = seen.histogram
+    span = histogram.highs[-1] - histogram.lows[0] + 1
+    return histogram.whole and bool(seen.filled * len(seen.distinct.hashes) / (2 * span) >= 10)
+
+
+def _is_measure(seen: Statistics, bins: int) -> bool:
+    count = seen.distinct.count
+    if not seen.numeric or _is_named_id(seen.column):
+        return False
+    # In a small table even a few fractions are measurements, if they hardly repeat.
+    return count > FEW_NUMBERS or (not seen.histogram.whole and count > max(bins, seen.filled / 2))
+
+
+def _is_named_id(column: Column) -> bool:
+    return column.kind is Kind.UUID or bool(_ID_NAME.search(column.name))

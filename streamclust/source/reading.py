@@ -1,0 +1,108 @@
+"""Reading a source forward, in key order, as batches of whole transactions."""
+
+from collections.abc import Generator
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from streamclust.databases.base import Database
+from streamclust.databases.catalog import Key, Scan, Table
+from streamclust.errors import DataError, LimitError
+from streamclust.source.plan import Plan
+
+MAX_LINES = 1_000_000  # rows that share one key
+BATCH_BYTES = 16 * 10**6
+_BATCH_CELLS = 1_600_000
+
+
+class Rows(NamedTuple):
+    """Source rows, one column for each of the plan's reads. The key's columns come first."""
+
+    table: pa.Table
+    starts: NDArray[np.intp]  # the first row of each transaction
+
+
+def rows_per_batch(columns: int) -> int:
+    return max(min(_BATCH_CELLS // columns, 65_536), 1)
+
+
+def check_keys(database: Database, table: Table, plan: Plan) -> None:
+    """A NULL key is in no range of keys, so it has to be looked for."""
+    with database.transaction() as session:
+        for column in (column for column in plan.key if column.nullable):
+            if session.rows(f"SELECT 1 FROM {table.sql} s WHERE s.{column.sql} IS NULL LIMIT 1"):
+                raise _null_key(column.name)
+
+
+def read_transactions(
+    database: Database,
+    table: Table,
+    plan: Plan,
+    batch_size: int,
+    after: Key | None = None,
+    until: Key | None = None,
+) -> Generator[Rows, None, None]:
+    """Batches of about `batch_size` rows; fewer where the rows are wide.
+
+    A transaction is held back until the next has begun, so a batch ends with a whole one, and a
+    key that was handed out is known not to repeat.
+    """
+    chunk_rows = rows_per_batch(len(plan.reads))
+    scan = Scan(table, plan.reads, plan.key, after, until, batch_rows=chunk_rows)
+    held, starts = None, np.zeros(0, np.intp)
+    with closing(database.stream(scan)) as chunks:
+        for chunk in chunks:
+            seen = 0 if held is None else len(held)
+            held = chunk if held is None else pa.concat_tables([held, chunk])
+            starts = np.concatenate([starts, _starts(held, seen, plan)])
+            row_bytes = chunk.get_total_buffer_size() // max(len(chunk), 1) + 1
+            size = max(min(batch_size, BATCH_BYTES // row_bytes), 1)
+            first = 0
+            while (end := int(np.searchsorted(starts, starts[first] + size))) < len(starts):
+                rows = held.slice(starts[first], starts[end] - starts[first])
+                yield Rows(rows, starts[first:end] - starts[first])
+                first = end
+            held, starts = held.slice(starts[first]), starts[first:] - starts[first]
+            if len(held) - starts[-1] > MAX_LINES:
+                raise LimitError(
+                    f"More than {MAX_LINES:,} rows share the key {_key_text(held, -1, plan)}, "
+                    "too many for one basket. Check --key."
+                )
+    if held is not None:
+        yield Rows(held, starts)
+
+
+def _starts(held: pa.Table, seen: int, plan: Plan) -> NDArray[np.intp]:
+    """The rows from `seen` on that begin a transaction."""
+    if not plan.key:
+        return np.arange(seen, len(held))
+    begins = np.zeros(len(held), np.bool_)
+    begins[0] = True
+    first = max(seen, 1)
+    for column, values in zip(plan.key, held.columns, strict=False):
+        if values.null_count:
+            raise _null_key(column.name)
+        begins[first:] |= pc.not_equal(values[first:], values[first - 1 : -1]).to_numpy()
+    if not plan.baskets and not begins[seen:].all():
+        repeated = _key_text(held, seen + int(begins[seen:].argmin()), plan)
+        raise DataError(
+            f"The key {repeated} is repeated. Give a --key that is unique, "
+            "or add --items COLUMN if rows that share a key are one basket."
+        )
+    return seen + np.flatnonzero(begins[seen:])
+
+
+def _key_text(rows: pa.Table, row: int, plan: Plan) -> str:
+    pairs = zip(plan.key, rows.columns, strict=False)
+    return ", ".join(f"{column.name} = {values[row].as_py()!r}" for column, values in pairs)
+
+
+def _null_key(name: str) -> DataError:
+    return DataError(
+        f"The key column {name!r} is NULL in some rows. "
+        "Fill them, leave them out with a view, or give another --key."
+    )

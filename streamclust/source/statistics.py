@@ -1,0 +1,96 @@
+"""Column statistics for the plan. They depend neither on row order nor on the database."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamclust.databases.base import Database
+from streamclust.databases.catalog import Column, Form, Kind, Read, Scan, Table
+from streamclust.source.hashing import hash_numbers, hash_text
+from streamclust.source.reading import rows_per_batch
+from streamclust.source.sketches import Distinct, Histogram
+
+NUMBER = r"^[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?$|^(?i:nan|[-+]?inf(inity)?)$"
+_DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\.?"
+_WRITTEN_DAY = rf"\d\d?[-. ]+{_MONTH}[-, ]+\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}}"
+_CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?(?i:[ap]m|z|utc|[-+]\d\d(:?\d\d)?)?"
+_TIME = rf"^({_DAY}|{_WRITTEN_DAY})(,?[ T]{_CLOCK})?$"
+_JSON = r'(?s)^\s*(\[\s*)?\{\s*(".*:.*)?\}\s*\]?\s*$'
+_SALT = np.uint64(0)
+
+
+@dataclass
+class Statistics:
+    """What has been seen of one column."""
+
+    column: Column
+    numbers_in_text: bool  # a file has no types, so its text may be numbers
+    filled: int = 0
+    distinct: Distinct = field(default_factory=Distinct)
+    histogram: Histogram = field(default_factory=Histogram)
+
+    def __post_init__(self) -> None:
+        text = self.column.kind is Kind.TEXT and not self.column.array
+        typed = self.column.kind in (Kind.INTEGER, Kind.NUMBER) and not self.column.array
+        self.form = Form.LIST if self.column.array else Form.NUMBER if typed else Form.TEXT
+        # Each holds until a value contradicts it.
+        self.numeric = typed or (text and self.numbers_in_text)
+        self.times = self.json = text
+
+    @property
+    def settled(self) -> bool:
+        """Whether further rows can change nothing."""
+        return self.distinct.many and not self.numeric
+
+    def add(self, values: pa.Array) -> None:
+        values = (values.flatten() if self.form is Form.LIST else values).drop_null()
+        self.filled += len(values)
+        if self.form is Form.NUMBER:
+            self.distinct.add(hash_numbers(values.to_numpy(), _SALT))
+            self.histogram.add(values.to_numpy())
+            return
+        encoded = values.dictionary_encode()
+        words, places = encoded.dictionary, encoded.indices.to_numpy()
+        hashes = hash_text(words, _SALT)
+        self.distinct.add(np.concatenate([hashes, hashes[np.bincount(places) > 1]]))
+        self.times = self.times and _all_match(words, _TIME)
+        self.json = self.json and _all_match(words, _JSON)
+        self.numeric = self.numeric and _all_match(words, NUMBER)
+        if self.numeric:
+            self.histogram.add(words.cast(pa.float64()).to_numpy()[places])
+
+
+def gather(
+    database: Database,
+    table: Table,
+    statistics: Sequence[Statistics],
+    progress: Callable[[int], None],
+    limit: int | None = None,
+) -> int:
+    """Feed the statistics from the first `limit` rows or from all. Return the rows read."""
+    reads = [Read(each.column, each.form) for each in statistics]
+    scan = Scan(table, reads, limit=limit, batch_rows=rows_per_batch(len(reads)))
+    rows = 0
+    with closing(database.stream(scan)) as batches:
+        for batch in batches:
+            for each, values in zip(statistics, batch.columns, strict=True):
+                if not each.settled:
+                    each.add(values.combine_chunks())
+            rows += len(batch)
+            progress(rows)
+            if all(each.settled for each in statistics):
+                break
+    return rows
+
+
+def _all_match(words: pa.StringArray, pattern: str) -> bool:
+    # The first word nearly always settles it.
+    return all(
+        pc.all(pc.match_substring_regex(part, pattern), min_count=0).as_py()
+        for part in (words[:1], words)
+    )

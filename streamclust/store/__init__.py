@@ -1,0 +1,1 @@
+"""streamclust's own tables: jobs, runs, leases, blobs and results."""

@@ -1,0 +1,113 @@
+"""Blocks, checkpoints and models as stored bytes: plain arrays with a checksum, never pickle.
+
+A blob is a 16-byte header (format, CRC-32, length) and an Arrow IPC stream, padded to a multiple
+of 16 bytes. The stream has one row, with a list column for each array and JSON in its metadata.
+The checksum covers the blob's address too, so a blob in the wrong place counts as damaged.
+"""
+
+import json
+import struct
+import zlib
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamclust.databases.base import BLOBS, Session
+from streamclust.errors import DamagedStateError
+
+FORMAT = 1
+
+_HEADER = struct.Struct("<IIQ")
+_PART_BITS, _NUMBER_BITS = 4, 36
+
+
+class Part(IntEnum):
+    """What a blob holds. The first three stay with a published run."""
+
+    MODEL = 0  # the list of blocks, the vocabulary, the features and the algorithm's notes
+    KEYS = 1  # per block: keys and content hashes
+    IDS = 2  # per block: the published cluster ids
+    CHECKPOINT = 3
+    VOCABULARY = 4
+    WORDS = 5  # per block: its dictionary with the text
+    ITEMS = 6  # per block: its transactions
+    LABELS = 7  # per block: cluster slots
+    BEFORE = 8  # per block: each row's last published id, and whether it is unchanged
+    DELETED = 9  # keys that have left the source
+
+
+def address(run: int, part: Part, number: int = 0) -> int:
+    """Ascending by run and block, which is what lets DuckDB skip to a blob without an index."""
+    return (run << _NUMBER_BITS | number) << _PART_BITS | part
+
+
+def addresses_of(run: int) -> tuple[int, int]:
+    return address(run, Part.MODEL), address(run + 1, Part.MODEL) - 1
+
+
+def pack(at: int, content: Mapping[str, Any]) -> pa.Buffer:
+    """Values are NumPy arrays, Arrow tables, or JSON."""
+    columns, shapes, plain = {}, {}, {}
+    for name, value in content.items():
+        if isinstance(value, np.ndarray):
+            columns[name], shapes[name] = pa.array(value.ravel()), value.shape
+        elif isinstance(value, pa.Table):
+            columns[name] = value.to_struct_array().combine_chunks()
+        else:
+            plain[name] = value
+    lists = {name: pa.LargeListArray.from_arrays([0, len(v)], v) for name, v in columns.items()}
+    metadata = {"shapes": json.dumps(shapes), "json": json.dumps(plain, default=np.generic.item)}
+    batch = pa.record_batch(lists, metadata=metadata)
+    sink = pa.BufferOutputStream()
+    sink.write(bytes(_HEADER.size))
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    size = sink.tell() - _HEADER.size
+    sink.write(bytes(-size % 16))
+    blob: pa.Buffer = sink.getvalue()
+    _HEADER.pack_into(blob, 0, FORMAT, _checksum(at, blob), size)
+    return blob
+
+
+def unpack(at: int, blob: pa.Buffer) -> dict[str, Any]:
+    """What `pack` was given. The arrays are read-only views of the blob."""
+    header = _HEADER.unpack_from(blob) if blob.size >= _HEADER.size else (0, 0, 0)
+    version, checksum, size = header
+    whole = version == FORMAT and 0 <= blob.size - _HEADER.size - size < 16
+    if not whole or checksum != _checksum(at, blob):
+        raise DamagedStateError(
+            "The job's stored state is damaged and was not used. The result tables are untouched. "
+            "Run it with --full-refresh.",
+            run=at >> _NUMBER_BITS + _PART_BITS,
+        )
+    batch = pa.ipc.open_stream(blob.slice(_HEADER.size, size)).read_next_batch()
+    content: dict[str, Any] = json.loads(batch.schema.metadata[b"json"])
+    shapes = json.loads(batch.schema.metadata[b"shapes"])
+    for name, column in zip(batch.column_names, batch.columns, strict=True):
+        if name in shapes:
+            content[name] = column.values.to_numpy(zero_copy_only=False).reshape(shapes[name])
+            content[name].flags.writeable = False
+        else:
+            content[name] = pa.Table.from_struct_array(column.values)
+    return content
+
+
+def read(session: Session, run: int, part: Part, number: int = 0) -> dict[str, Any]:
+    at = address(run, part, number)
+    return unpack(at, session.get_blob(at))
+
+
+def delete(session: Session, run: int, first_part: Part = Part.MODEL) -> None:
+    """Delete a run's blobs of this part and all later ones."""
+    first, last = addresses_of(run)
+    session.run(
+        f"DELETE FROM {BLOBS} WHERE address BETWEEN {first} AND {last} "
+        f"AND address & {2**_PART_BITS - 1} >= {int(first_part)}"
+    )
+
+
+def _checksum(at: int, blob: pa.Buffer) -> int:
+    return zlib.crc32(blob.slice(_HEADER.size), zlib.crc32(at.to_bytes(8)))

@@ -1,0 +1,174 @@
+"""Jobs and their runs.
+
+A job has at most one published run, whose result dashboards see, and one pending run, which the
+next command resumes. A run that has published stays pending until its last chores are done.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from streamclust.databases.base import Database, Session
+from streamclust.databases.catalog import Table
+from streamclust.store import blobs
+from streamclust.store.migrate import stored_revision
+from streamclust.store.tables import jobs, runs
+
+KEPT_RUNS = 60
+
+_JSON = ("options", "plan", "progress", "summary")
+
+
+@dataclass
+class Run:
+    id: int
+    job: str
+    status: str  # running, paused, complete, refused, failed or abandoned
+    full_refresh: bool
+    holds_data: bool
+    started_at: datetime
+    updated_at: datetime
+    options: dict[str, Any]
+    plan: dict[str, Any] | None = None
+    progress: dict[str, Any] | None = None
+    summary: dict[str, Any] | None = None
+
+    @property
+    def file_table(self) -> str:
+        """Where the rows of a `--file` are loaded."""
+        return f"streamclust_file_{self.id}"
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where a job stands."""
+
+    published: Run | None = None
+    pending: Run | None = None
+    next_cluster_id: int = 1
+
+    @property
+    def latest(self) -> Run | None:
+        """The run whose options the job remembers."""
+        return self.pending or self.published
+
+
+@dataclass(frozen=True)
+class Job:
+    """A job's place. Methods that write take the session of a `Lease.commit`."""
+
+    database: Database
+    schema: str
+    name: str
+
+    @contextmanager
+    def reading(self) -> Iterator[Session]:
+        with self.database.transaction(self.schema) as session:
+            yield session
+
+    def standing(self) -> Standing:
+        with self.reading() as session:
+            if not stored_revision(session, self.schema):
+                return Standing()
+            row = session.connection.execute(jobs.select().where(self._own)).first()
+            if row is None:
+                return Standing()
+            found = self._runs(session, runs.c.id.in_([row.published_run, row.pending_run]))
+            by_id = {run.id: run for run in found}
+            return Standing(
+                by_id.get(row.published_run), by_id.get(row.pending_run), row.next_cluster_id
+            )
+
+    def history(self) -> list[Run]:
+        """The recent runs, oldest first."""
+        with self.reading() as session:
+            return self._runs(session, sa.true())
+
+    def source(self, session: Session, run: Run) -> Table:
+        """The table that a run reads, as it is now."""
+        loaded = run.options["file"] and session.describe(self.schema, run.file_table)
+        return loaded or session.find_table(run.options["table"] or run.file_table)
+
+    def begin(self, session: Session, options: dict[str, Any], full_refresh: bool) -> Run:
+        """Start a run, in place of any that is pending."""
+        execute = session.connection.execute
+        session.take_turn(f"runs {self.schema}")
+        number = (execute(sa.select(sa.func.max(runs.c.id))).scalar() or 0) + 1
+        run = Run(number, self.name, "running", full_refresh, True, now(), now(), options)
+        unfinished = (runs.c.job == self.name) & runs.c.status.in_(["running", "paused"])
+        execute(runs.update().where(unfinished).values(status="abandoned"))
+        execute(runs.insert().values(_stored(vars(run))))
+        if execute(jobs.select().where(self._own)).first() is None:
+            execute(jobs.insert().values(name=self.name, next_cluster_id=1))
+        self.set(session, pending_run=run.id)
+        return run
+
+    def set(self, session: Session, **values: int | None) -> None:
+        session.connection.execute(jobs.update().where(self._own).values(values))
+
+    def record(self, session: Session, run: Run, **values: Any) -> None:
+        """Change a run, here and in the database."""
+        values["updated_at"] = now()
+        session.connection.execute(runs.update().where(runs.c.id == run.id).values(_stored(values)))
+        vars(run).update(values)
+
+    def close(self, session: Session, run: Run, status: str, summary: dict[str, Any]) -> None:
+        """End the pending run."""
+        self.record(session, run, status=status, summary=summary, progress=None)
+        self.set(session, pending_run=None)
+        self.tidy(session)
+
+    def tidy(self, session: Session) -> None:
+        """Free what no run needs any more, and keep the history short."""
+        execute = session.connection.execute
+        row = execute(jobs.select().where(self._own)).one()
+        done = [row.published_run or 0, row.pending_run or 0]
+        for run in self._runs(session, runs.c.holds_data & runs.c.id.not_in(done)):
+            blobs.delete(session, run.id)
+            if run.options["file"]:
+                session.run(
+                    f"DROP TABLE IF EXISTS {session.qualified(self.schema, run.file_table)}"
+                )
+            execute(runs.update().where(runs.c.id == run.id).values(holds_data=False, plan=None))
+        if row.published_run and row.pending_run != row.published_run:
+            blobs.delete(session, row.published_run, blobs.Part.CHECKPOINT)
+        own = runs.c.job == self.name
+        recent = sa.select(runs.c.id).where(own).order_by(runs.c.id.desc()).limit(KEPT_RUNS)
+        execute(runs.delete().where(own, ~runs.c.holds_data, runs.c.id.not_in(recent)))
+
+    def erase(self, session: Session) -> None:
+        self.set(session, published_run=None, pending_run=None)
+        self.tidy(session)
+        session.connection.execute(runs.delete().where(runs.c.job == self.name))
+        session.connection.execute(jobs.delete().where(self._own))
+
+    @property
+    def _own(self) -> sa.ColumnElement[bool]:
+        return jobs.c.name == self.name
+
+    def _runs(self, session: Session, which: sa.ColumnElement[bool]) -> list[Run]:
+        query = runs.select().where(runs.c.job == self.name, which).order_by(runs.c.id)
+        return [
+            Run(**{**row, **{name: json.loads(row[name] or "null") for name in _JSON}})
+            for row in session.connection.execute(query).mappings()
+        ]
+
+
+def job_names(session: Session, schema: str) -> list[str]:
+    """The jobs of a schema that has state tables."""
+    table = session.qualified(schema, jobs.name)
+    return [name for (name,) in session.rows(f"SELECT name FROM {table} ORDER BY name")]
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+def _stored(values: dict[str, Any]) -> dict[str, Any]:
+    encoded = {name: json.dumps(values[name]) for name in _JSON if values.get(name) is not None}
+    return values | encoded

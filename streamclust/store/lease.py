@@ -1,0 +1,146 @@
+"""One run of a job at a time.
+
+A run holds the job's lease row and renews it every second. Every write checks the token just
+before it commits, so a run that lost its lease can commit nothing, whatever it believes. That
+makes a takeover always safe; watching first only keeps it from being wasteful.
+"""
+
+import os
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+import sqlalchemy as sa
+
+from streamclust.databases.base import Session
+from streamclust.errors import BusyError, StreamclustError
+from streamclust.store.jobs import Job, now
+from streamclust.store.tables import leases
+
+RENEW_SECONDS = 1.0
+SILENT_SECONDS = 8.0  # without a renewal, after which the holder counts as gone
+
+_held_here: set[int] = set()  # the tokens of this process
+
+
+@dataclass(frozen=True)
+class Lease:
+    job: Job
+    token: int
+
+    @contextmanager
+    def commit(self) -> Iterator[Session]:
+        """A transaction that commits only if the lease is still ours."""
+        with self.job.database.transaction() as session:
+            session.mark(self.token)
+            session.use(self.job.schema)
+            self._require(session, sa.select(leases.c.token).where(self._own))
+            yield session
+            self.confirm(session)
+
+    def confirm(self, session: Session) -> None:
+        """Renew the lease. The row stays locked until the commit, so no takeover slips between."""
+        renewal = leases.update().where(self._own).values(renewed_at=now())
+        self._require(session, renewal.returning(leases.c.token))
+
+    @property
+    def _own(self) -> sa.ColumnElement[bool]:
+        return (leases.c.job == self.job.name) & (leases.c.token == self.token)
+
+    def _require(self, session: Session, statement: sa.Executable) -> None:
+        if session.connection.execute(statement).first() is None:
+            raise BusyError(
+                f"Another run took over job {self.job.name!r} while this one was stalled. "
+                "Nothing more was written."
+            )
+
+
+@contextmanager
+def hold(job: Job) -> Iterator[Lease]:
+    """Take the job's lease and keep it alive, or raise BusyError."""
+    lease = Lease(job, secrets.randbits(62) + 1)
+    finished = threading.Event()
+    _held_here.add(lease.token)
+    try:
+        _acquire(lease)
+        if job.database.shared:  # otherwise the file's lock says that we are alive
+            threading.Thread(target=_renew, args=(lease, finished), daemon=True).start()
+        try:
+            yield lease
+        finally:
+            with suppress(StreamclustError), job.reading() as session:
+                session.connection.execute(leases.delete().where(lease._own))
+    finally:
+        finished.set()
+        _held_here.discard(lease.token)
+
+
+def is_running(job: Job) -> bool:
+    """Whether a live run holds the job, as far as one look can tell."""
+    with job.reading() as session:
+        holder = _holder(session, job)
+    if holder is None or _is_dead(holder, job):
+        return False
+    return not job.database.shared or (now() - holder.renewed_at).total_seconds() < SILENT_SECONDS
+
+
+def _acquire(lease: Lease) -> None:
+    job = lease.job
+    deadline = time.monotonic() + SILENT_SECONDS
+    with job.reading() as session:
+        first = _holder(session, job)
+    while True:
+        with job.reading() as session:
+            holder = _holder(session, job)
+            gone = holder is None or _is_dead(holder, job)
+            if not gone and (holder != first or not job.database.shared):
+                raise _busy(job, holder)
+            if gone or time.monotonic() > deadline:
+                _take(session, lease, holder)
+                return
+        time.sleep(0.2)
+
+
+def _take(session: Session, lease: Lease, seen: Any) -> None:
+    job = lease.job
+    if seen is not None:
+        session.evict(seen.token)
+    session.take_turn(f"lease {job.schema}.{job.name}")
+    holder = _holder(session, job)
+    if holder is not None and (seen is None or holder.token != seen.token):
+        raise _busy(job, holder)  # another contender was quicker
+    row = {"token": lease.token, "host": socket.gethostname(), "pid": os.getpid()}
+    session.connection.execute(leases.delete().where(leases.c.job == job.name))
+    session.connection.execute(leases.insert().values(job=job.name, renewed_at=now(), **row))
+
+
+def _renew(lease: Lease, finished: threading.Event) -> None:
+    while not finished.wait(RENEW_SECONDS):
+        # The run itself meets any lasting trouble at its next commit.
+        with suppress(StreamclustError), lease.job.reading() as session:
+            session.mark(lease.token)
+            lease.confirm(session)
+
+
+def _holder(session: Session, job: Job) -> Any:
+    return session.connection.execute(leases.select().where(leases.c.job == job.name)).first()
+
+
+def _is_dead(holder: Any, job: Job) -> bool:
+    """Whether the holder is known to have ended, so that there is no need to watch."""
+    if not job.database.shared:
+        return holder.token not in _held_here
+    return holder.host == socket.gethostname() and not psutil.pid_exists(holder.pid)
+
+
+def _busy(job: Job, holder: Any) -> BusyError:
+    return BusyError(
+        f"Job {job.name!r} is being run by process {holder.pid} on {holder.host}. "
+        "Run again when it has finished."
+    )

@@ -1,0 +1,66 @@
+"""What a run reports: while it works, to an observer, and at the end, as a summary."""
+
+import threading
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+
+class Observer:
+    """Hears how a run is getting on, and may ask it to pause. This one keeps silent."""
+
+    def __init__(self) -> None:
+        self.stop = threading.Event()  # once set, the run checkpoints and pauses
+
+    def progress(self, phase: str, done: int, total: int | None) -> None:
+        """So many rows of a phase are done. The total may be an estimate."""
+
+    def note(self, sentence: str) -> None:
+        """Something that explains a wait."""
+
+
+@dataclass
+class Summary:
+    """The outcome of a run. `to_json` gives the object that `--json` prints."""
+
+    status: str  # complete or paused; in the history also refused, failed or busy
+    name: str | None = None
+    schema: str | None = None
+    source: str | None = None
+    algorithm: str | None = None
+    rows: int = 0  # transactions, with or without items
+    clusters: int = 0
+    passes: int = 0
+    converged: bool = False
+    resumed: bool = False
+    refit: bool = False  # fitted from nothing, not from the last result
+    score_name: str | None = None
+    score: float | None = None
+    new: int = 0
+    changed: int = 0
+    deleted: int = 0
+    moved: int = 0  # rows that were there before and have another id now
+    written: int = 0  # assignments inserted or updated
+    unassigned: int = 0
+    fit: float | None = None  # the mean share of its cluster that an item of a row is found in
+    drift: float | None = None  # the relative change in fit since the last refit
+    sizes: dict[int, int] = field(default_factory=dict)  # by cluster id, largest first
+    history: list[dict[str, Any]] = field(default_factory=list)  # per pass: moved, clusters, score
+    choice: dict[str, Any] | None = None  # what `auto` chose
+    skipped: dict[str, str] = field(default_factory=dict)  # column: reason
+    new_columns: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)  # by phase, for this command alone
+    tables: list[str] = field(default_factory=list)
+    plan: list[dict[str, Any]] | None = None  # a dry run's treatment of each column
+    error: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        """The score also stands under its own name, such as `profit`."""
+        plain = asdict(self) | {"sizes": {str(id): size for id, size in self.sizes.items()}}
+        return plain | ({self.score_name: self.score} if self.score_name else {})
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        own = {name: stored[name] for name in stored.keys() & cls.__dataclass_fields__}
+        own["sizes"] = {int(id): size for id, size in stored["sizes"].items()}
+        return cls(**own)

@@ -1,0 +1,46 @@
+import os
+import secrets
+from urllib.parse import urlsplit
+
+import duckdb
+import pytest
+
+from tests.servers import private_postgres
+from tests.support import Db
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """No test may find the developer's database, or leave a file in the checkout."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("STREAMCLUST_DSN", raising=False)
+
+
+@pytest.fixture(scope="session")
+def postgres_dsn():
+    """A superuser's URL: STREAMCLUST_TEST_DSN, or else that of a private server."""
+    if dsn := os.environ.get("STREAMCLUST_TEST_DSN"):
+        yield dsn
+    else:
+        with private_postgres() as server:
+            yield server.dsn
+
+
+@pytest.fixture
+def postgres(postgres_dsn):
+    name = f"streamclust_test_{secrets.token_hex(4)}"
+    Db(postgres_dsn).sql(f"CREATE DATABASE {name}")
+    yield Db(urlsplit(postgres_dsn)._replace(path=f"/{name}").geturl())
+    Db(postgres_dsn).sql(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def duck(tmp_path):
+    path = tmp_path / "test.duckdb"
+    duckdb.connect(path).close()
+    return Db(str(path))
+
+
+@pytest.fixture(params=["duck", "postgres"])
+def db(request):
+    return request.getfixturevalue(request.param)
