@@ -1,0 +1,1 @@
+"""Choosing the clusters, and how many, on a sample."""

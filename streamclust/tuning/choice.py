@@ -1,0 +1,171 @@
+"""From a sample to the clusters that a run starts with: hard labels, and as many as were asked."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from streamclust.algorithms.base import Parameters
+from streamclust.algorithms.cursor import UNASSIGNED, Census, Cursor, Labels
+from streamclust.algorithms.memory import join, take
+from streamclust.algorithms.sample import Hashes, Sample, by_content, draw, draw_distinct
+from streamclust.tuning.founding import MOST_FOUNDED, nearest
+from streamclust.tuning.mixture import Mixture, Rows
+from streamclust.tuning.placement import Model
+from streamclust.tuning.search import DECISIVE, Bounds, search
+
+READABLE = 50  # the most clusters, unless more are asked for
+MOST_ITEMS = 3_000_000  # occurrences in a sample
+
+# A group of 0.2% has about 50 rows in the largest sample. Long rows say more, so fewer will do.
+_MOST_ROWS, _FEWEST_ROWS, _USUAL_ITEMS = 24_000, 3_000, 600_000
+_MEMBERSHIPS = 5_000_000  # rows × clusters
+_CLEAR = 0.85  # below this mean of the rows' strongest memberships, clusters shade into each other
+_FAINT, _HANDY = 0.1, 8  # bits of evidence per row, and the count of clusters below that
+_EVENING_PASSES = 15
+
+
+class Choice(NamedTuple):
+    """What the search settled on. It is stored with the job."""
+
+    clusters: int
+    sample_rows: int
+    candidates: int
+    evidence: float  # bits per row that the clusters save over a single one
+    supported: bool  # is there evidence for that many clusters?
+    exhaustive: bool
+    equal_priors: bool
+
+
+def generator(parameters: Parameters) -> Generator:
+    return np.random.default_rng(parameters.seed % 2**64)
+
+
+def most_clusters(parameters: Parameters) -> int:
+    return parameters.clusters or min(READABLE, parameters.max_clusters)
+
+
+def min_size(parameters: Parameters, census: Census) -> int:
+    """In rows. Without -k it defaults to 0.1% of them, and at least 2."""
+    size = parameters.min_size
+    if size is None:
+        return 1 if parameters.clusters else max(2, math.ceil(census.filled / 1000))
+    return max(1, math.ceil(round(size * census.filled if size < 1 else size, 6)))
+
+
+def sample_rows(parameters: Parameters, census: Census) -> int:
+    rows = _USUAL_ITEMS * census.filled // max(int(census.counts.sum()), 1)
+    clusters = most_clusters(parameters)
+    rows = min(max(rows, _FEWEST_ROWS), _MOST_ROWS, _MEMBERSHIPS // (clusters + MOST_FOUNDED))
+    return max(rows, clusters)
+
+
+def draw_sample(cursor: Cursor, parameters: Parameters) -> Sample:
+    sample = draw(cursor, parameters.seed, sample_rows(parameters, cursor.census), MOST_ITEMS)
+    return with_enough_kinds(sample, cursor, parameters)
+
+
+def with_enough_kinds(sample: Sample, cursor: Cursor, parameters: Parameters) -> Sample:
+    """Add rare rows to a sample that has fewer distinct ones than the clusters asked for."""
+    asked, known = parameters.clusters or 1, contents_of(sample, cursor.census)
+    if len(np.unique(known)) >= asked or len(known) == cursor.census.filled:
+        return sample
+    rare = draw_distinct(cursor, parameters.seed, asked, int(cursor.census.counts.sum()))
+    return joined(
+        sample, rare.take(np.flatnonzero(~np.isin(contents_of(rare, cursor.census), known)))
+    )
+
+
+def joined(*samples: Sample) -> Sample:
+    batches, *columns = zip(*samples, strict=True)
+    return Sample(join(batches), *map(np.concatenate, columns))
+
+
+def contents_of(sample: Sample, census: Census) -> Hashes:
+    return by_content(0, len(census.counts))(sample.rows)
+
+
+def choose(sample: Sample, census: Census, parameters: Parameters) -> tuple[Choice, Labels]:
+    """Cluster the sample. Labels count from 0 without gaps, and equal rows share one."""
+    asked, most, random = parameters.clusters or 1, most_clusters(parameters), generator(parameters)
+    rows = Rows.of(sample.rows, census, most + MOST_FOUNDED, random)
+    smallest = min_size(parameters, census) * rows.number / census.filled
+    if rows.number < census.filled:
+        smallest *= 0.6  # a group can be short by chance; the passes apply the true limit
+    bounds = Bounds(asked, most, max(smallest, 1 if parameters.clusters else 2))
+    mixture, candidates, exhaustive = search(rows, bounds, random)
+    if asked == 1 and _is_continuum(mixture) and _bits_per_row(mixture) < _FAINT:
+        # There is structure, but every count explains it about equally well: take a handy one.
+        asked = min(max(_HANDY, mixture.clusters), most, int(rows.number / bounds.smallest))
+        mixture, more, _ = search(rows, Bounds(asked, asked, bounds.smallest), random)
+        candidates, exhaustive = candidates + more, False
+
+    contents = contents_of(sample, census)
+    labels = _united(mixture.labels(), contents)
+    sizes = np.bincount(labels)
+    short = bool(np.count_nonzero(sizes >= smallest) < asked > 1)
+    equal_priors = short or _is_continuum(mixture)
+    if equal_priors:
+        labels[sizes[labels] < min(smallest, sizes.max())] = UNASSIGNED
+        for _ in range(2):  # new halves need evening out, which can empty a cluster
+            labels = _united(_even_out(rows, labels), contents)
+            labels = split(rows, labels, contents, range(labels.max() + 1, asked), random)
+    choice = Choice(
+        clusters=int(labels.max()) + 1,
+        sample_rows=rows.number,
+        candidates=candidates,
+        evidence=_bits_per_row(mixture),
+        supported=len(sizes) >= asked and mixture.score > DECISIVE,
+        exhaustive=exhaustive,
+        equal_priors=equal_priors,
+    )
+    return choice, labels
+
+
+def split(rows: Rows, labels: Labels, contents: Hashes, new: range, random: Generator) -> Labels:
+    """Halve the largest cluster once for each new label, while one has rows that differ.
+
+    `contents` is equal for equal rows, which stay together. UNASSIGNED rows take no part.
+    """
+    labels, free = labels.copy(), np.flatnonzero(labels != UNASSIGNED)
+    distinct = free[np.unique(contents[free], return_index=True)[1]]
+    for label in new:
+        divisible = np.bincount(labels[distinct], minlength=new.stop) > 1
+        if not divisible.any():
+            break
+        largest = np.argmax(np.bincount(labels[free], minlength=new.stop) * divisible)
+        members = np.flatnonzero(labels == largest)
+        kinds, first = contents[members], random.integers(len(members))
+        second = random.choice(np.flatnonzero(kinds != kinds[first]))
+        leaving = nearest(take(rows.batch, members), np.array([first, second]), random) == 1
+        leaving[second] = True
+        labels[members[np.isin(kinds, kinds[leaving]) & (kinds != kinds[first])]] = label
+    return labels
+
+
+def _is_continuum(mixture: Mixture) -> bool:
+    """Are these baskets without clear groups? Then the largest cluster would swallow the rest."""
+    strongest = mixture.memberships.max(axis=1).mean(dtype=np.float64)
+    return mixture.rows.baskets and bool(strongest < _CLEAR)
+
+
+def _bits_per_row(mixture: Mixture) -> float:
+    return mixture.score / mixture.rows.number / math.log(2)
+
+
+def _even_out(rows: Rows, labels: Labels) -> Labels:
+    """Place the rows again and again under equal priors, which lets small clusters grow."""
+    for _ in range(_EVENING_PASSES):
+        counts = rows.counts(labels, int(labels.max()) + 1)
+        before, labels = labels, Model.of(counts, equal_priors=True).choose(rows.batch)
+        labels[labels == UNASSIGNED] = counts.sizes.argmax()  # none of their items is modelled
+        if np.mean(labels != before) < 0.01:
+            break
+    return labels
+
+
+def _united(labels: Labels, contents: Hashes) -> Labels:
+    """Labels without gaps, under which equal rows share a cluster."""
+    _, first, same = np.unique(contents, return_index=True, return_inverse=True)
+    return np.unique(labels[first[same]], return_inverse=True)[1].astype(np.int32)
