@@ -36,7 +36,7 @@ class Clope(Algorithm):
                 f"A repulsion of {self._repulsion:g} is too high to compute with {items:,} items. "
                 f"Give -r at most {int(_LARGEST_POWER / np.log10(items))}; 1 to 4 is usual."
             )
-        self._powers = np.append(0.0, np.arange(1.0, items + 1) ** -self._repulsion)
+        self.powers = np.append(0.0, np.arange(1.0, items + 1) ** -self._repulsion)
 
     def start(self, cursor: Cursor) -> State:
         return self.resume(cursor, Features(self.census, self.parameters.memory), {})
@@ -51,7 +51,7 @@ class Clope(Algorithm):
             work = workspace(table, batch)
             if self._effective:
                 return effective.sweep(table, batch, row, self._repulsion, tally, work)
-            terms = profit.terms_of(table, self._powers)
+            terms = profit.terms_of(table, self.powers)
             if pruning.pays(table, batch):
                 bounds = pruning.no_bounds(table, work)
                 return pruning.sweep(table, batch, row, terms, tally, work, bounds)
@@ -92,7 +92,7 @@ class Clope(Algorithm):
         if self._effective:
             effective.rank(table, batch, self._repulsion, *ranks, workspace(table, batch))
         else:
-            terms = profit.terms_of(table, self._powers)
+            terms = profit.terms_of(table, self.powers)
             profit.rank(table, batch, terms, *ranks, workspace(table, batch))
         return ranks
 
@@ -106,10 +106,10 @@ class Clope(Algorithm):
 
     def _goal(self, components: bool) -> Goal:
         most = self.parameters.max_clusters
-        return Goal(self._powers, self._repulsion, self._effective, most, components)
+        return Goal(self.powers, self._repulsion, self._effective, most, components)
 
     def _frozen(self, features: Features) -> NDArray[np.bool_]:
-        return (features.ids != 0) & self.parameters.freeze
+        return np.logical_and(features.ids, self.parameters.freeze)
 
     def _merge(
         self, state: State, anchored: NDArray[np.bool_], components: bool = False

@@ -15,13 +15,15 @@ from streamclust.algorithms import memory
 from streamclust.algorithms.base import Algorithm, Parameters, State, Verdict
 from streamclust.algorithms.cursor import UNASSIGNED, Batch, Census, Cursor, Labels
 from streamclust.algorithms.features import Features
-from streamclust.algorithms.sample import Sample, by_content, draw, draw_distinct
+from streamclust.algorithms.sample import Hashes, Sample, by_content, draw, draw_distinct
 from streamclust.algorithms.seeds import Pool, Rows, could_found, reseed
+from streamclust.algorithms.utility import category_utility
 from streamclust.errors import UsageError
 
 _SAMPLE_ROWS, _ROWS_PER_CLUSTER, _SAMPLE_ITEMS = 10_000, 20, 2_000_000
 _POOL_ROWS = 1000  # seeds are drawn from so many distinct rows, or from 2k
 _STARTS, _TRIALS, _SAMPLE_PASSES = 10, 3, 20
+_NEARLY = 0.995  # of the best category utility: starts that reach it compete by their score
 _SEEDS = 1000  # with a large k, starts and trials are cut back to draw about so many in all
 
 
@@ -106,7 +108,7 @@ class FixedCount(Algorithm):
             return [f"There {rows}, so there are fewer clusters than the {self.k:,} of -k."]
         return [f"Only {found:,} of the {self.k:,} clusters of -k could be given a row."]
 
-    def _hashes(self, rows: Batch) -> Any:
+    def _hashes(self, rows: Batch) -> Hashes:
         return by_content(self.parameters.seed, len(self.census.counts))(rows)
 
     def _best_start(self, rows: Batch, distinct: Rows) -> Labels:
@@ -124,8 +126,11 @@ class FixedCount(Algorithm):
             seeds = max(draws, key=lambda seeds: self.spread(memory.take(rows, seeds)))
             cursor.rows.labels[:] = UNASSIGNED
             state = memory.run(learner, cursor, learner._from_seeds(rows, seeds)).state
-            outcomes.append((learner.score(state), cursor.rows.labels.copy()))
-        return max(outcomes, key=lambda outcome: outcome[0])[1]
+            fit = category_utility(state.features)
+            outcomes.append((fit, learner.score(state), cursor.rows.labels.copy()))
+        # Confidence alone would reward a start that has lumped two groups together.
+        enough = max(fit for fit, _, _ in outcomes) * _NEARLY
+        return max(outcomes, key=lambda outcome: (outcome[0] >= enough, outcome[1]))[2]
 
     def _replenished(
         self, cursor: Cursor, features: Features, presets: list[Sample], fresh: bool

@@ -51,7 +51,8 @@ class Hclope(Clope):
 
         hashes = self._hashes(sample.rows)
         order = np.argsort(hashes)
-        arrays = frozen.to_arrays() | {"hashes": hashes[order], "labels": sample.rows.labels[order]}
+        arrays = frozen.to_arrays()
+        arrays.update(hashes=hashes[order], labels=sample.rows.labels[order])
         return State(features, {"tally": {}, "capped": capped, "sampled": not complete}, arrays)
 
     def sweep(self, state: State, batch: Batch) -> int:

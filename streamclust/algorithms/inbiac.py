@@ -69,4 +69,4 @@ class Inbiac(FixedCount):
         if not self.census.baskets:
             return np.ones(len(self.census.counts))
         counts = np.maximum(self.census.counts, 1)
-        return counts / counts.mean()
+        return counts / float(counts.mean())

@@ -1,6 +1,6 @@
 """Transactions held in memory, such as a sample: a cursor over them, and a run to the end."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -77,17 +77,9 @@ def take(batch: Batch, rows: NDArray[np.intp]) -> Batch:
 
 def join(batches: Sequence[Batch]) -> Batch:
     """A copy of the transactions of one or more batches."""
-
-    def chain(arrays: Iterable[NDArray[np.generic]]) -> NDArray:  # type: ignore[type-arg]
-        return np.concatenate(list(arrays))
-
-    return Batch(
-        0,
-        _offsets(chain(np.diff(batch.offsets) for batch in batches)),
-        chain(batch.items for batch in batches),
-        chain(batch.labels for batch in batches),
-        chain(batch.pinned for batch in batches),
-    )
+    _, offsets, *columns = zip(*batches, strict=True)
+    lengths = np.concatenate([np.diff(part) for part in offsets])
+    return Batch(0, _offsets(lengths), *map(np.concatenate, columns))
 
 
 def _offsets(lengths: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -92,6 +92,8 @@ class Sampler:
         wanted = (hashes <= self._highest) & (np.diff(batch.offsets) > 0)
         rows = np.flatnonzero(wanted & self._where(batch) if self._where else wanted)
         hashes, first, weights = np.unique(hashes[rows], return_index=True, return_counts=True)
+        lowest = slice(self._rows + 1)
+        hashes, first, weights = hashes[lowest], first[lowest], weights[lowest]
         known = np.isin(hashes, self._kept.hashes, assume_unique=True)
         self._kept.weights[np.searchsorted(self._kept.hashes, hashes[known])] += weights[known]
         if not known.all():

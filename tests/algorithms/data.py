@@ -6,8 +6,10 @@ from functools import cache
 
 import numpy as np
 
+from streamclust.algorithms.base import Parameters
 from streamclust.algorithms.cursor import Census
-from streamclust.algorithms.memory import MemoryCursor, unlabelled
+from streamclust.algorithms.features import Features
+from streamclust.algorithms.memory import MemoryCursor, run, unlabelled
 from tests.datasets import public
 
 
@@ -74,3 +76,33 @@ def partition(labels):
 def public_baskets(name, separator):
     lines = public(name).read_text().splitlines()
     return [sorted(set(filter(None, line.split(separator)))) for line in lines]
+
+
+def coded(cursor):
+    """The transactions as lists of item codes."""
+    return [part.tolist() for part in np.split(cursor.rows.items, cursor.rows.offsets[1:-1])]
+
+
+def fit(kind, transactions, **parameters):
+    """Cluster to the end. Returns the algorithm, its state and the labels."""
+    cursor = cursor_of(transactions)
+    algorithm = kind(Parameters(**parameters), cursor.census)
+    return algorithm, run(algorithm, cursor).state, cursor.rows.labels.tolist()
+
+
+def recount(cursor, slots=0, memory=2**28):
+    features = Features(cursor.census, memory, slots)
+    for batch in cursor:
+        features.add(batch)
+    return features
+
+
+def summary(features):
+    """All that the features say, as plain lists."""
+    by_slot = features.sizes, features.areas, features.widths, features.squares
+    return [array.tolist() for array in (*by_slot, *features.pairs())]
+
+
+def purity(labels, classes):
+    counts = Counter(zip(labels, classes, strict=True))
+    return sum(max(counts[label, name] for name in set(classes)) for label in set(labels))
