@@ -24,19 +24,28 @@ from streamclust.summary import Observer, Summary
 
 if TYPE_CHECKING:
     from streamclust.api import drop, predict, run, status, tune
+    from streamclust.description import describe, write_report
+    from streamclust.exporting import export
+    from streamclust.frames import Clustering, cluster
 
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Clustering": "frames",
+    "cluster": "frames",
+    "describe": "description",
     "drop": "api",
+    "export": "exporting",
     "predict": "api",
     "run": "api",
     "status": "api",
     "tune": "api",
+    "write_report": "description",
 }
 
 __all__ = [
     "BusyError",
+    "Clustering",
     "DamagedStateError",
     "DataError",
     "DatabaseError",
@@ -47,11 +56,15 @@ __all__ = [
     "StreamclustError",
     "Summary",
     "UsageError",
+    "cluster",
+    "describe",
     "drop",
+    "export",
     "predict",
     "run",
     "status",
     "tune",
+    "write_report",
 ]
 
 

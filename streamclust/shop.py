@@ -1,9 +1,18 @@
 """The demo's table: an imaginary grocer's customers, drawn from six kinds of shopper."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+
+from streamclust.api import Dsn, open_database
+from streamclust.databases.catalog import literal
+from streamclust.errors import UsageError
+from streamclust.store.ownership import has_mark
+
+TABLE = "demo_customers"
+MARK = "Written by streamclust: imaginary customers for the demo."
 
 CHOICES = {
     "lives_in": ("city centre", "suburb", "small town", "countryside", "campus"),
@@ -113,3 +122,25 @@ def customers(rows: int = 20_000, seed: int = 0) -> tuple[pa.Table, list[str]]:
         np.append(0, bought.sum(axis=1).cumsum()), pa.array(shelf).take(bought.nonzero()[1])
     )
     return pa.table(columns), np.array(list(SEGMENTS))[kind].tolist()
+
+
+def create_shop(dsn: Dsn, rows: int) -> tuple[dict[str, Any], str]:
+    """Fill the demo's table. Return the options that cluster it, and where it is."""
+    table, _ = customers(rows)
+    with (
+        open_database(dsn, read_only=False, create=True) as database,
+        database.transaction() as session,
+    ):
+        schema = next(iter(session.search_path()), "public")
+        sql, existing = session.qualified(schema, TABLE), session.describe(schema, TABLE)
+        if existing and not has_mark(existing.comment, MARK):
+            raise UsageError(f"{existing} exists and is not the demo's. Give another --dsn.")
+        if existing:
+            session.run(f"DELETE FROM {sql}")
+        else:
+            session.create(sql, table.schema)
+            session.run(f"ALTER TABLE {sql} ADD PRIMARY KEY (customer_id)")
+            session.run(f"COMMENT ON TABLE {sql} IS {literal(MARK)}")
+        session.insert(sql, [table])
+        # The table may have shrunk since the last demo, which is no reason to refuse.
+        return {"table": TABLE, "full_refresh": True, "force": True}, database.location

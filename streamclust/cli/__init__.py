@@ -10,6 +10,7 @@ import click
 
 from streamclust import __version__
 from streamclust.cli.jobs import drop, predict, status
+from streamclust.cli.reading import demo, describe, export, report
 from streamclust.cli.run import run
 from streamclust.cli.text import printable
 from streamclust.cli.tune import tune
@@ -17,7 +18,7 @@ from streamclust.errors import StreamclustError, redacted
 
 
 @click.group(
-    commands=[run, status, tune, predict, drop],
+    commands=[run, demo, status, describe, report, tune, predict, export, drop],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="streamclust")

@@ -62,6 +62,7 @@ class Overview:
     cluster_count: int
     clusters: list[Cluster]
     profiles: pa.Table = field(repr=False)
+    unassigned: int = 0
     algorithm: str = ""
     score_name: str = "score"
     passes: Sequence[Pass] = ()

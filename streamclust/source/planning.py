@@ -24,6 +24,7 @@ FEW_IDS = 100
 HEAD_ROWS = 8192
 
 _UNFIT = {Kind.TIME: "dates or times", Kind.BINARY: "binary", Kind.NESTED: "JSON or nested"}
+_PARQUET = re.compile(r"(?i)\.(parquet|parq|pq)(\.gz)?$")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|sk)s?)$|[a-z](Id|ID)$")
 
 
@@ -91,8 +92,10 @@ def make_plan(
     if plan.baskets or not columns:
         return plan
 
+    untyped = bool(options.file) and not _PARQUET.search(options.file or "")
+
     def statistics_of(columns: list[Column], limit: int | None) -> tuple[list[Statistics], int]:
-        statistics = [Statistics(column, bool(options.file)) for column in columns]
+        statistics = [Statistics(column, untyped) for column in columns]
         return statistics, gather(database, table, statistics, progress, limit) if columns else 0
 
     edges = {table.column(name, "--bins"): at for name, at in options.edges.items()}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from streamclust.source.files.records import Records, TextFile
 
-NUMBER = re.compile(r"[-+]?\d+([.,]\d+)*([eE][-+]?\d+)?", re.ASCII)
+NUMBER = re.compile(r"[-+]?\d+([.,]\d+)*([eE][-+]?\d+)?|(?i:nan|[-+]?inf(inity)?)", re.ASCII)
 
 
 def note_strays(file: TextFile, name: str, column: Sequence[str], opening: Records) -> None:

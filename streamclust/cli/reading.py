@@ -1,0 +1,104 @@
+"""`streamclust describe`, `report`, `export` and `demo`."""
+
+import json
+import os
+import shlex
+from typing import Any
+
+import click
+
+import streamclust
+from streamclust.cli import flags
+from streamclust.cli.run import run_and_report
+from streamclust.cli.text import counted, printable
+from streamclust.options import DEFAULT_FILE
+
+
+@click.command()
+@flags.job
+@flags.option("--cluster", type=int, metavar="N", help="Go deeper into one, with typical rows.")
+@flags.option("--against", metavar="COL", help="Compare the clusters with a label in the source.")
+@flags.option("--limit", type=int, default=50, help="How many clusters to show. Default: 50.")
+@flags.as_json
+def describe(dsn: str | None, as_json: bool, **options: Any) -> None:
+    """Show each cluster's size and the values that set it apart.
+
+    \b
+    Examples:
+      streamclust describe --dsn shop.duckdb --name customers
+      streamclust describe --cluster 3
+      streamclust describe --name mushroom --against class
+    """
+    from streamclust.cli.clusters import show
+
+    description = streamclust.describe(dsn, **options)
+    if as_json:
+        click.echo(json.dumps(description.to_json()))
+    else:
+        show(description)
+
+
+@click.command()
+@flags.job
+@flags.option("--output", metavar="PATH", default="report.html", help="Default: report.html.")
+def report(dsn: str | None, **options: Any) -> None:
+    """Write one HTML page about the clusters, which works offline.
+
+    \b
+    Examples:
+      streamclust report --dsn shop.duckdb --name customers --output segments.html
+    """
+    click.echo(printable(f"Wrote {streamclust.write_report(dsn, **options)}."))
+
+
+@click.command()
+@flags.job
+@flags.option("--output", metavar="PATH", required=True, help="A .csv or .parquet file.")
+@flags.option("--columns", metavar="COLS", default="", help="Add these columns of the source.")
+@flags.switch("--all-columns", help="Add every column of the source.")
+def export(dsn: str | None, **options: Any) -> None:
+    """Write each row's cluster id and label to a file.
+
+    \b
+    Examples:
+      streamclust export --name customers --output labels.csv
+      streamclust export --name customers --output labels.parquet --columns email,city
+    """
+    rows = streamclust.export(dsn, **options)
+    click.echo(printable(f"Wrote {counted(rows, 'row')} to {options['output']}."))
+
+
+@click.command()
+@flags.option("--dsn", metavar="DSN", help=f"Where the table goes. Default: {DEFAULT_FILE}.")
+@flags.option(
+    "--rows", type=click.IntRange(100, 1_000_000), default=20_000, help="Default: 20000 customers."
+)
+@flags.as_json
+def demo(dsn: str | None, rows: int, as_json: bool) -> None:
+    """Make a table of a shop's customers, cluster it and show the result.
+
+    STREAMCLUST_DSN is ignored: only --dsn sends the demo to a real database.
+
+    \b
+    Examples:
+      streamclust demo
+      streamclust demo --dsn postgresql://localhost/playground
+    """
+    from streamclust.cli.clusters import show
+    from streamclust.shop import TABLE, create_shop
+
+    address = dsn or DEFAULT_FILE
+    options, place = create_shop(address, rows)
+    click.echo(printable(f"Made {rows:,} imaginary customers: {TABLE} in {place}."), err=True)
+    summary = run_and_report(address, options, as_json)
+    if as_json:
+        return
+    click.echo()
+    show(streamclust.describe(address, name=TABLE, output_schema=summary.schema), heading=False)
+    where = ""
+    if dsn or "STREAMCLUST_DSN" in os.environ:
+        # A server's address may hold a password, so it is never repeated.
+        where = f" --dsn {shlex.quote(place) if address == place else 'DSN'}"
+    click.echo("\nNext:")
+    for command in ("describe --cluster 1", "report", "export --output labels.csv"):
+        click.echo(printable(f"  streamclust {command}{where} --name {TABLE}"))

@@ -1,0 +1,183 @@
+"""Clustering what is already in memory. It goes through the same engine, in a private DuckDB."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamclust import api
+from streamclust.databases.catalog import quote
+from streamclust.description import write_report
+from streamclust.engine.model import published_run
+from streamclust.errors import DataError, UsageError
+from streamclust.options import ADDRESS, FILE_ONLY, FOR_ONE_RUN, normalise
+from streamclust.report.published import Published
+from streamclust.summary import Observer, Summary
+
+NO_CLUSTER = -1
+
+_JOB, _POSITION = "frame", "streamclust_position"
+_NOT_FOR_FRAMES = ADDRESS | FILE_ONLY | FOR_ONE_RUN | {"write_column", "freeze"}
+
+
+class Clustering:
+    """What `cluster` found."""
+
+    labels: NDArray[np.int32]  # a cluster id for each input row; -1 for a row without items
+    clusters: pa.Table  # cluster_id, size, share, width, area, label
+    profiles: pa.Table  # cluster_id, attribute, value, count, share, overall_share, lift
+    summary: Summary
+
+    def __init__(self, table: pa.Table, options: dict[str, Any], observer: Observer | None) -> None:
+        folder = tempfile.mkdtemp(prefix="streamclust-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self._dsn = Path(folder, "frames.duckdb")
+        self._load(_JOB, table)
+        if "key" not in options:
+            options = options | {"key": (_POSITION,)}
+        elif "items" not in options:
+            options = options | {"exclude": (*options.get("exclude", ()), _POSITION)}
+        self.summary = api.run(self._dsn, table=_JOB, observer=observer, **options)
+        with api.open_job(self._dsn, _JOB, None) as job:
+            published = Published(job, published_run(job))
+            self.clusters = published.table("clusters", "ORDER BY cluster_id")
+            self.profiles = published.table("profiles", "ORDER BY 1, count DESC, attribute, value")
+            self._plan = published.plan
+        used = {read.column.name for read in self._plan.reads}
+        self._schema = pa.schema(field for field in table.schema if field.name in used)
+        self.labels = self._labels(_JOB, f"{_JOB}_assignments")
+
+    def __repr__(self) -> str:
+        return f"<Clustering of {self.summary.rows:,} rows into {self.summary.clusters:,} clusters>"
+
+    def predict(self, frame: Any) -> NDArray[np.int32]:
+        """The best cluster for each new row; -1 for one made only of unseen items."""
+        table, _ = _as_table(frame)
+        if not len(table):
+            return np.empty(0, np.int32)
+        self._load(
+            "new",
+            pa.table([_conformed(table, field) for field in self._schema], self._schema.names),
+        )
+        key = [column.name for column in self._plan.key]
+        api.predict(self._dsn, name=_JOB, table="new", into="predicted", key=key)
+        return self._labels("new", "predicted")
+
+    def write_report(self, output: str | os.PathLike[str] = "report.html") -> Path:
+        return write_report(self._dsn, output=output)
+
+    def _load(self, name: str, table: pa.Table) -> None:
+        table = table.append_column(_POSITION, [np.arange(len(table))])
+        with (
+            api.open_database(self._dsn, read_only=False, create=True) as database,
+            database.transaction() as session,
+        ):
+            session.run(f"DROP TABLE IF EXISTS {quote(name)}")
+            session.create(quote(name), table.schema)
+            session.insert(quote(name), [table])
+
+    def _labels(self, rows: str, ids: str) -> NDArray[np.int32]:
+        # The key comes first in either result, though perhaps under another name.
+        places = [f"k{place}" for place in range(len(self._plan.key))]
+        same = " AND ".join(
+            f"a.{k} = s.{c.sql}" for k, c in zip(places, self._plan.key, strict=True)
+        )
+        query = (
+            f"SELECT coalesce(a.cluster_id, {NO_CLUSTER}) AS id FROM {quote(rows)} s "
+            f"LEFT JOIN {quote(ids)} a({', '.join(places)}) ON {same} ORDER BY s.{_POSITION}"
+        )
+        with (
+            api.open_database(self._dsn, read_only=True) as database,
+            database.transaction() as session,
+        ):
+            return np.asarray(session.driver.execute(query).fetchnumpy()["id"], np.int32)
+
+
+def cluster(frame: Any, *, observer: Observer | None = None, **options: Any) -> Clustering:
+    """Cluster a pandas, Polars or Arrow table, or a list of baskets. Options are those of `run`.
+
+    >>> streamclust.cluster([["milk", "bread"], ["beer", "crisps"], ["milk"]], clusters=2).labels
+    array([1, 2, 1], dtype=int32)
+    """
+    given = normalise(options)
+    if unfit := sorted(given.keys() & _NOT_FOR_FRAMES):
+        raise UsageError(f"{unfit[0]}= is for streamclust.run, not for a frame. Leave it out.")
+    table, baskets = _as_table(frame)
+    if not len(table):
+        raise DataError("There are no rows to cluster.")
+    return Clustering(table, {"items": "items"} | given if baskets else given, observer)
+
+
+def _as_table(frame: Any) -> tuple[pa.Table, bool]:
+    """The input as Arrow data, and whether it was a list of baskets."""
+    is_table = isinstance(frame, Mapping | pa.RecordBatchReader) or hasattr(frame, "columns")
+    try:
+        if not is_table:
+            return pa.table({"items": _baskets(frame)}), True
+        if hasattr(frame, "iloc"):  # pandas: the index is no column
+            table = pa.Table.from_pandas(frame, preserve_index=False)
+        else:
+            table = pa.table(frame)
+        table = pa.table([_plain(column) for column in table.columns], table.column_names)
+    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+        raise DataError(
+            f"The frame cannot be read: {error}. Give each column one type and its own name."
+        ) from error
+    if len({name.casefold() for name in table.column_names}) < table.num_columns:
+        raise DataError("Two columns have the same name, letter case aside. Rename one.")
+    return table, False
+
+
+def _baskets(baskets: Any) -> pa.Array:
+    wrong = UsageError(
+        "Give a pandas, Polars or Arrow table, or a list of baskets like [['a', 'b'], ['c']]. "
+        "For a file, use streamclust.run(file=...); wrap a matrix in a DataFrame."
+    )
+
+    def listed(values: Any) -> Iterable[Any]:
+        is_matrix = getattr(values, "ndim", 1) > 1
+        if (
+            is_matrix
+            or isinstance(values, str | bytes | Mapping)
+            or not isinstance(values, Iterable)
+        ):
+            raise wrong
+        return values.to_pylist() if hasattr(values, "to_pylist") else values
+
+    def items(basket: Any) -> list[str]:
+        # None and NaN, which is unequal to itself, both stand for nothing.
+        present = () if basket is None or basket is np.nan else listed(basket)
+        return [str(item) for item in present if item is not None and item == item]
+
+    return pa.array(map(items, listed(baskets)), pa.list_(pa.string()))
+
+
+def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A column declared categorical is text, so that its numbers are not binned."""
+    if pa.types.is_dictionary(column.type):
+        chunks = [chunk.dictionary.cast(pa.string()).take(chunk.indices) for chunk in column.chunks]
+        return pa.chunked_array(chunks, pa.string())
+    return column.cast(pa.string()) if pa.types.is_null(column.type) else column
+
+
+def _conformed(table: pa.Table, field: pa.Field) -> pa.ChunkedArray:
+    """A column in the type that was clustered. pandas makes integers floats for one gap."""
+    if field.name not in table.column_names:
+        raise UsageError(f"The new rows lack the column {field.name!r}, which was clustered.")
+    column = table[field.name]
+    try:
+        if column.null_count == len(column):
+            return pa.nulls(len(column), field.type)
+        return column.cast(field.type)
+    except pa.ArrowException as error:
+        raise DataError(
+            f"Column {field.name!r} was clustered as {field.type}, and the new rows do not fit "
+            f"that: {error}."
+        ) from error

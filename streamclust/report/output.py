@@ -1,0 +1,35 @@
+"""Writing a file that the user asked for: whole or not at all, and never over the job's input."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from streamclust.errors import StreamclustError, UsageError
+from streamclust.report.published import Published
+
+
+@contextmanager
+def replacing(output: Path, published: Published) -> Iterator[Path]:
+    """A scratch path beside `output`, which takes its place if all goes well."""
+    inputs = {
+        "source file": published.run.options["file"],
+        "database": published.job.database.location,
+    }
+    for what, path in inputs.items():
+        if path and output.exists() and os.path.isfile(path) and output.samefile(path):  # noqa: PTH113
+            raise UsageError(f"{output} is the job's {what}. Give --output another name.")
+    if not output.parent.is_dir() or (output.exists() and not output.is_file()):
+        raise UsageError(f"Cannot write {output}. Give --output a file in an existing folder.")
+    target = output.resolve()  # a link stays a link
+    scratch = target.with_name(f".streamclust-{secrets.token_hex(4)}")
+    try:
+        # The rows may be private, so a file that is replaced keeps its permissions.
+        scratch.touch(target.stat().st_mode if target.exists() else 0o666)
+        yield scratch
+        scratch.replace(target)
+    except OSError as error:
+        raise StreamclustError(f"Cannot write {output}: {error.strerror or error}.") from error
+    finally:
+        scratch.unlink(missing_ok=True)
