@@ -20,7 +20,7 @@ LABEL_COLUMNS = 8  # more labels than these are listed, not tabulated
 def show(description: Description, heading: bool = True) -> None:
     overview = description.overview
     if heading:
-        without = f"; {overview.unassigned:,} more have no items" if overview.unassigned else ""
+        without = f"; {overview.unassigned:,} more without items" if overview.unassigned else ""
         rows, clusters = counted(overview.rows, "row"), counted(overview.cluster_count, "cluster")
         click.echo(printable(f"{overview.name}: {rows} in {clusters}{without}.") + "\n")
     deep = description.typical_rows is not None

@@ -1,0 +1,103 @@
+import gc
+import signal
+import tempfile
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import streamclust
+from tests.support import planted
+
+PETS = {"sound": ["bark", "purr", None, "purr", "purr"], "legs": [2, 4, None, 4, 4]}
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame(PETS, index=list("edcba")),
+        pd.DataFrame(PETS).astype("category"),
+        pl.DataFrame(PETS, schema_overrides={"sound": pl.Categorical}),
+        pa.table(PETS),
+    ],
+    ids=["pandas", "categories", "polars", "arrow"],
+)
+def test_labels_come_in_input_order(frame):
+    found = streamclust.cluster(frame, repulsion=2)
+    assert found.labels.tolist() == [2, 1, -1, 1, 1]
+    assert found.clusters["size"].to_pylist() == [3, 1]
+    assert set(found.profiles["attribute"].to_pylist()) == {"sound", "legs"}
+    assert found.predict(frame).tolist() == [2, 1, -1, 1, 1]
+
+
+def test_a_frame_gives_what_the_same_table_gives(duck):
+    table, _ = planted(2000)
+    duck.load("t", table)
+    duck.run(table="t")
+    ids = duck.ids("t")
+    found = streamclust.cluster(table.drop_columns("id"))
+    assert found.labels.tolist() == [ids[key] for key in sorted(ids)]
+
+
+def test_baskets_and_new_baskets():
+    found = streamclust.cluster(
+        [["milk", 7], {"beer", "crisps"}, (7, "milk"), [], None], repulsion=2
+    )
+    assert found.labels.tolist() == [1, 2, 1, -1, -1]
+    assert found.clusters["label"].to_pylist() == ["7, milk", "beer, crisps"]
+    assert found.predict([["beer"], ["caviar"], [7, "caviar"]]).tolist() == [2, -1, 1]
+    assert found.predict([]).tolist() == []
+
+
+def test_each_order_line_gets_its_orders_label():
+    lines = pd.DataFrame({"order": list("cabacb"), "sku": ["x", "p", "y", "q", "y", "x"]})
+    found = streamclust.cluster(lines, key="order", items="sku", repulsion=2)
+    assert found.labels.tolist() == found.predict(lines).tolist() == [1, 2, 1, 2, 1, 1]
+
+
+def test_a_key_is_not_clustered_and_does_not_reorder_the_labels():
+    frame = {"cluster_id": [9, 1, 5], "a": ["y", "x", "x"]}
+    found = streamclust.cluster(frame, key="cluster_id", repulsion=2)
+    assert found.labels.tolist() == [2, 1, 1]
+    assert found.profiles["value"].to_pylist() == ["x", "y"]
+
+
+def test_new_rows_may_differ_in_type_order_and_gaps():
+    found = streamclust.cluster(PETS, repulsion=2)
+    new = pd.DataFrame({"other": "z", "legs": [4.0, np.nan, 2.0], "sound": None})
+    assert found.predict(new).tolist() == [1, -1, 2]
+    with pytest.raises(streamclust.UsageError, match="lack the column 'legs'"):
+        found.predict({"sound": ["purr"]})
+    with pytest.raises(streamclust.DataError, match="'legs' was clustered as int64"):
+        found.predict({"sound": ["purr"], "legs": ["four"]})
+
+
+@pytest.mark.parametrize(
+    ("frame", "options", "message"),
+    [
+        ("customers.csv", {}, r"run\(file="),
+        (["milk,bread"], {}, "list of baskets"),
+        (np.zeros((3, 2)), {}, "wrap a matrix"),
+        ([], {}, "no rows"),
+        (pd.DataFrame({"a": [1, "x"]}), {}, "one type"),
+        ({"a": [1], "A": [2]}, {}, "same name"),
+        (PETS, {"write_column": "c"}, "not for a frame"),
+        (PETS, {"clustres": 2}, "Did you mean 'clusters'"),
+    ],
+)
+def test_bad_input_raises_from_the_one_tree(frame, options, message):
+    with pytest.raises(streamclust.StreamclustError, match=message):
+        streamclust.cluster(frame, **options)
+
+
+def test_the_library_prints_nothing_and_leaves_nothing(capfd, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(signal, "signal", lambda *_: pytest.fail("a signal handler was installed"))
+    found = streamclust.cluster(PETS, repulsion=2)
+    found.write_report("pets.html")
+    del found
+    gc.collect()
+    assert [path.name for path in tmp_path.iterdir()] == ["pets.html"]
+    assert capfd.readouterr() == ("", "")
