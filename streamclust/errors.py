@@ -34,6 +34,10 @@ class ConnectionLostError(DatabaseError):
     """A connection broke. A run retries this from its checkpoint."""
 
 
+class ClusterError(StreamclustError):
+    """The Dask cluster could not be reached, does not fit this release, or broke down."""
+
+
 class DamagedStateError(StreamclustError):
     """Stored state does not match its checksum, or a part of it is gone."""
 

@@ -6,6 +6,7 @@ killed, so that is always safe.
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -26,6 +27,8 @@ def pausing_on_signals(
     interruption = Interruption()
 
     def give_up() -> None:
+        if sys.stderr.isatty():
+            print("\x1b[?25h", file=sys.stderr, flush=True)  # the progress bar hid the cursor
         last_words()
         os._exit(interruption.exit_code or 1)
 

@@ -116,6 +116,12 @@ def quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def unquote(text: str) -> str:
+    """The name that `quote` made this of. Any other text stands for itself."""
+    name = text[1:-1].replace('""', '"')
+    return name if quote(name) == text else text
+
+
 def literal(value: int | str) -> str:
     # Only DuckDB can hold a NUL, and its parser cannot.
     return "'" + str(value).replace("'", "''").replace("\0", "' || chr(0) || '") + "'"

@@ -44,20 +44,20 @@ def statuses(database: Database, name: str | None, output_schema: str | None) ->
 
 def drop(job: Job) -> list[str]:
     dropped = []
-    latest = job.standing().latest
+    runs = job.history()
     with hold(job) as lease, lease.commit() as session:
+        job.erase(session)  # first, since what follows makes readers wait
         for kind in KINDS:
             table = session.describe(job.schema, f"{job.name}_{kind}")
             if table and is_marked(table, results_mark(job)):
                 session.run(f"DROP TABLE {table.sql}")
                 dropped.append(f"table {table}")
-        if latest and latest.options["table"]:
+        if runs and runs[-1].options["table"]:
             with suppress(UsageError):  # the source may be gone
-                source = job.source(session, latest)
+                source = job.source(session, runs[-1])
                 for column in owned_columns(source, job):
                     session.run(f"ALTER TABLE {source.sql} DROP COLUMN {column.sql}")
                     dropped.append(f"column {source}.{column.name}")
-        job.erase(session)
     return dropped
 
 

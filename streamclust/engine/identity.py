@@ -15,6 +15,8 @@ from streamclust.algorithms.features import Features
 from streamclust.engine.cursor import BlockCursor, unchanged_ids
 from streamclust.engine.model import Model
 from streamclust.engine.work import Work
+from streamclust.source.plan import Plan
+from streamclust.source.vocabulary import Vocabulary
 from streamclust.store.blobs import Part
 
 MIN_OVERLAP = 0.1  # of the smaller cluster: a few strays pass on no id
@@ -50,10 +52,8 @@ def _claim(ids: NDArray[np.int64], candidates: Iterable[tuple[float, int, int]])
 
 
 def _by_overlap(work: Work, features: Features, previous: Model) -> list[tuple[float, int, int]]:
-    # A changed row says nothing of its old cluster, unless it is the columns that changed.
-    same_columns = [(f.column.name, f.use) for f in work.plan.fields] == [
-        (f.column.name, f.use) for f in previous.plan.fields
-    ]
+    # A changed row says nothing of its old cluster, unless it is the plan that changed.
+    same_columns = _treatments(work.plan) == _treatments(previous.plan)
     cursor = BlockCursor(work)
     shared: Counter[int] = Counter()
     for place in cursor.places:
@@ -80,18 +80,35 @@ def _by_profile(
     if not unclaimed.any() or not len(unnamed):
         return []
     old_slots = np.repeat(np.arange(len(unclaimed)), old["widths"])
-    wanted = unclaimed[old_slots]
+    wanted = (
+        unclaimed[old_slots] & _shared(previous.vocabulary, previous.plan, work.plan)[old["items"]]
+    )
     old_slots, old_counts = old_slots[wanted], old["counts"][wanted].astype(np.float64)
     old_items = work.vocabulary.codes(previous.vocabulary.hashes)[old["items"][wanted]]
     old_norms = np.sqrt(np.bincount(old_slots, old_counts**2, len(unclaimed))).clip(min=1)
     pairs, claims = features.pairs(), []
+    shared = _shared(work.vocabulary, work.plan, previous.plan)
     for slot in unnamed.tolist():
         own = slice(*np.searchsorted(pairs.slots, [slot, slot + 1]))
         profile = np.zeros(len(work.vocabulary) + 1)  # the last is for items that are gone
-        profile[pairs.items[own]] = pairs.counts[own] / np.sqrt(features.squares[slot])
+        counts = pairs.counts[own].astype(np.float64) * shared[pairs.items[own]]
+        profile[pairs.items[own]] = counts / max(np.sqrt((counts**2).sum()), 1)
         cosines = (
             np.bincount(old_slots, old_counts * profile[old_items], len(unclaimed)) / old_norms
         )
         alike = np.flatnonzero(cosines >= MIN_LIKENESS)
         claims += [(float(cosines[other]), slot, int(old["ids"][other])) for other in alike]
     return claims
+
+
+def _treatments(plan: Plan) -> list[object]:
+    """For each column, all that decides which items a value gives."""
+    return [(f.column.name, f.use, f.bins, plan.separator, plan.keep_missing) for f in plan.fields]
+
+
+def _shared(vocabulary: Vocabulary, plan: Plan, other: Plan) -> NDArray[np.bool_]:
+    """Which items come from a column that the other plan treats alike."""
+    theirs = _treatments(other)
+    alike = np.array([treatment in theirs for treatment in _treatments(plan)])
+    shared: NDArray[np.bool_] = alike[vocabulary.words["attribute"].to_numpy()]
+    return shared

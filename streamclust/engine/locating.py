@@ -2,16 +2,15 @@
 
 import hashlib
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from streamclust.databases.base import Database
 from streamclust.databases.catalog import quote
-from streamclust.errors import DatabaseError, UsageError, suggestion
+from streamclust.errors import UsageError, suggestion
 from streamclust.options import MAX_NAME_BYTES
 from streamclust.store.jobs import Job, job_names
-from streamclust.store.tables import jobs
+from streamclust.store.tables import VERSION_TABLE, jobs
 
 
 def all_jobs(database: Database, output_schema: str | None = None) -> list[Job]:
@@ -20,12 +19,14 @@ def all_jobs(database: Database, output_schema: str | None = None) -> list[Job]:
         visible = (
             [_schema(output_schema, session.schemas())] if output_schema else session.schemas()
         )
-        homes = [s for s, table in session.tables() if table == jobs.name and s in visible]
+        homes = [s for s, table in session.tables() if table == VERSION_TABLE and s in visible]
     found = []
     for schema in homes:
-        # Another role's state tables may be closed to this one.
-        with suppress(*() if output_schema else [DatabaseError]), database.transaction() as session:
-            found += [Job(database, schema, name) for name in job_names(session, schema)]
+        with database.transaction() as session:
+            table = session.describe(schema, jobs.name)
+            # Another role's state tables may be closed to this one.
+            if table and (output_schema or not session.missing_grants(table, None, alter=False)):
+                found += [Job(database, schema, name) for name in job_names(session, schema)]
     return found
 
 

@@ -1,11 +1,17 @@
-"""A command's clock: when to pause, and where the time went."""
+"""A command's clock: when to pause, when to try again, and where the time went."""
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
+from streamclust.errors import ConnectionLostError, LockWaitError
 from streamclust.summary import Observer
+
+RETRY_SECONDS = (0.5, 1, 2, 4, 8, 15, 15, 15)
+
+Result = TypeVar("Result")
 
 
 class Paused(Exception):
@@ -17,6 +23,26 @@ class Pace:
         self.observer = observer
         self.seconds: dict[str, float] = defaultdict(float)
         self._deadline = None if max_time is None else time.monotonic() + max_time
+        self._waits = iter(RETRY_SECONDS)
+        self._furthest: dict[str, int] = {}
+
+    def retrying(self, step: Callable[[], Result]) -> Result:
+        """Take a step again, ever more slowly, while connections break or locks are held."""
+        while True:
+            try:
+                return step()
+            except (ConnectionLostError, LockWaitError) as error:
+                wait = next(self._waits, None)
+                if wait is None or self.should_pause(resumable=isinstance(error, LockWaitError)):
+                    raise
+                cause = str(error).removesuffix(" Run again.")
+                self.observer.note(f"{cause} Retrying in {wait:g} s.")
+                self.observer.stop.wait(wait)
+
+    def reached(self, phase: str, done: int) -> None:
+        """A run that gets further between its faults has all its retries again."""
+        if done > self._furthest.get(phase, -1):
+            self._furthest[phase], self._waits = done, iter(RETRY_SECONDS)
 
     def should_pause(self, resumable: bool = True) -> bool:
         late = self._deadline is not None and time.monotonic() >= self._deadline

@@ -11,18 +11,18 @@ from streamclust.algorithms.cursor import UNASSIGNED
 from streamclust.algorithms.memory import unlabelled
 from streamclust.budget import Budget
 from streamclust.databases.base import Session
-from streamclust.databases.catalog import Table
+from streamclust.databases.catalog import Kind, Table, unquote
 from streamclust.engine.background import ahead
 from streamclust.engine.model import Model
 from streamclust.engine.preflight import check_grants
 from streamclust.engine.settings import options_of
 from streamclust.errors import UsageError
 from streamclust.source.encoding import decode, encode
-from streamclust.source.plan import ROW_NUMBER, Plan
+from streamclust.source.plan import ROW_NUMBER, Field, Plan, Use
 from streamclust.source.reading import check_keys, read_transactions
 from streamclust.store.jobs import Job
 from streamclust.store.ownership import create_table, own_table, predictions_mark
-from streamclust.store.results import columns_of
+from streamclust.store.results import columns_of, shape_of
 from streamclust.summary import Observer
 
 SCORES = columns_of(cluster_id="integer", fit="double precision", runner_up="integer")
@@ -45,8 +45,8 @@ def predict_into(
     with job.database.transaction() as session:
         table = session.find_table(table_name)
         schema, name = _target(session, job, into)
-        check_grants(session, table, schema, alter=False)
-    plan = plan_for(model, table, key)
+        plan = plan_for(model, table, key)
+        check_grants(session, table, schema, False, [read.column for read in plan.reads])
     check_keys(job.database, table, plan)
     columns = [*plan.identity(_SCORE_NAMES), *SCORES]
     prediction = Prediction(f"{schema}.{name}")
@@ -64,7 +64,7 @@ def predict_into(
         existing = own_table(session, schema, name, mark, "Give --into another name.")
         if existing is None:
             create_table(session, sql, columns, mark)
-        elif [column.name for column in existing.columns] == [column.name for column in columns]:
+        elif shape_of(existing.columns) == shape_of(columns):
             session.run(f"DELETE FROM {sql}")
         else:
             raise UsageError(f"{existing} has other columns. Drop it, or give --into another name.")
@@ -76,8 +76,28 @@ def plan_for(model: Model, table: Table, key: Sequence[str]) -> Plan:
     """The job's plan on another table. Its key: the one given, the job's, or the table's own."""
     own = [column.name for column in model.plan.key if column.name != ROW_NUMBER.name]
     names = key or (own if own and all(map(table.find, own)) else table.primary_key)
-    plan = replace(model.plan, key=[]).on(table, "A table to predict needs the job's columns.")
+    fields = [_adapted(field, table) for field in model.plan.fields]
+    plan = replace(model.plan, key=[], fields=fields)
+    plan = plan.on(table, "A table to predict needs the job's columns.")
+    in_lines = plan.baskets and plan.fields[0].use is Use.CATEGORY
+    if in_lines and not key and list(names) != own:
+        raise UsageError(
+            f"{table} lacks the job's key, by which its rows are gathered into baskets. "
+            "Give --key with the column(s) that rows of one basket share."
+        )
     return replace(plan, key=table.select(names, "--key"))
+
+
+def _adapted(field: Field, table: Table) -> Field:
+    """Another type will do if it gives the same items. A file's columns are all text."""
+    column = table.find(field.column.name)
+    if column is None or column.array or field.column.array:
+        return field
+    if field.use is Use.BINS:
+        fits = column.kind in (Kind.INTEGER, Kind.NUMBER)
+    else:
+        fits = {column.kind, field.column.kind} <= {Kind.TEXT, Kind.INTEGER, Kind.UUID}
+    return replace(field, column=column) if fits else field
 
 
 def scored_rows(model: Model, table: Table, plan: Plan) -> Iterator[pa.Table]:
@@ -116,9 +136,9 @@ def scored_rows(model: Model, table: Table, plan: Plan) -> Iterator[pa.Table]:
 def _target(session: Session, job: Job, into: str) -> tuple[str, str]:
     """`--into` names a table beside the job's results, unless it begins with a schema."""
     schema, _, name = into.partition(".")
-    if not name or schema.strip('"') not in session.schemas():
+    if not name or unquote(schema) not in session.schemas():
         schema, name = job.schema, into
-    schema, name = schema.strip('"'), name.strip('"')
+    schema, name = unquote(schema), unquote(name)
     if not 0 < len(name.encode()) <= 63:
         raise UsageError("--into must be a table name of at most 63 bytes.")
     return schema, name

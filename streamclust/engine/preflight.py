@@ -1,9 +1,10 @@
 """What can be checked before a row is read or anything is written."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from streamclust.databases.base import Session
-from streamclust.databases.catalog import Table
+from streamclust.databases.catalog import Column, Table
 from streamclust.engine.locating import all_jobs
 from streamclust.errors import DatabaseError
 from streamclust.options import Options
@@ -19,18 +20,29 @@ REFIT = "Restore it, or plan the job anew with --full-refresh."
 def check(job: Job, options: Options, standing: Standing) -> None:
     with job.database.transaction() as session:
         table = session.find_table(options.table) if options.table else None
-        check_grants(session, table, job.schema, alter=bool(options.write_column))
         for kind in KINDS:
             Results(session, job).find(kind)
-    if table is None:
-        return
-    plan = remembered_plan(standing, options, table) or outline(table, options, owned(job, table))
-    if options.write_column:
-        check_column(table, plan.key, options.write_column, job)
+    columns = []
+    if table:
+        plan = remembered_plan(standing, options, table)
+        plan = plan or outline(table, options, owned(job, table))
+        columns = [read.column for read in plan.reads]
+        if options.write_column:
+            check_column(table, plan.key, options.write_column, job)
+    with job.database.transaction() as session:
+        check_grants(session, table, job.schema, bool(options.write_column), columns)
 
 
-def check_grants(session: Session, table: Table | None, schema: str | None, alter: bool) -> None:
-    if missing := session.missing_grants(table, schema, alter):
+def check_grants(
+    session: Session,
+    table: Table | None,
+    schema: str | None,
+    alter: bool,
+    columns: Collection[Column] = (),
+) -> None:
+    """A role may be allowed only some of a table's columns. It needs those that are read."""
+    source = table and replace(table, columns=tuple(columns))
+    if missing := session.missing_grants(source, schema, alter):
         statements = "".join(f"\n    {statement}" for statement in missing)
         other = "\nOr choose another --output-schema." if "CREATE" in statements else ""
         raise DatabaseError(f"This role lacks a permission. Have its owner run:{statements}{other}")

@@ -1,8 +1,8 @@
 """One `run` command: take the lease, resume or begin a run, and see it through any faults."""
 
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import timedelta
 from typing import Any
 
 from streamclust.budget import Budget
@@ -17,52 +17,49 @@ from streamclust.engine.sweeping import Sweeper, sweeper_for
 from streamclust.engine.write_column import write_column
 from streamclust.errors import (
     BusyError,
+    ClusterError,
     ConnectionLostError,
     DatabaseError,
     LimitError,
-    LockWaitError,
     StreamclustError,
 )
 from streamclust.options import Options
-from streamclust.store.jobs import Run, Standing
+from streamclust.store.jobs import Job, Run, Standing, now
 from streamclust.store.lease import Lease, hold
 from streamclust.store.migrate import migrate
 from streamclust.summary import Observer, Summary
 
-RETRY_SECONDS = (0.5, 1, 2, 4, 8, 15, 15, 15)
+STALE = timedelta(hours=1)  # a snapshot this old is worth a remark
 COMPILING = "Compiling the inner loops for this machine. This happens once."
 
 
 def run(database: Database, given: dict[str, Any], observer: Observer) -> Summary:
     pace = Pace(observer, given.get("max_time"))
+    job, given, options = pace.retrying(lambda: _check(database, given))
+    with sweeper_for(database, options) as sweeper, ExitStack() as stack:
+        pace.retrying(lambda: migrate(database, job.schema))
+        lease = pace.retrying(lambda: stack.enter_context(hold(job)))
+        with on_first_compile(lambda: observer.note(COMPILING)):
+            return pace.retrying(lambda: _attempt(lease, given, sweeper, pace))
+
+
+def _check(database: Database, given: dict[str, Any]) -> tuple[Job, dict[str, Any], Options]:
+    """Find the job, and all that is wrong with the command, without writing anything."""
     job, given = place_job(database, given)
-    standing = job.standing()
+    try:
+        standing = job.standing()
+    except DatabaseError:
+        with database.transaction() as session:  # the state tables may be another role's
+            preflight.check_grants(session, None, job.schema, alter=False)
+        raise
     options = resolve(given, standing.latest)
     database.limit_memory(Budget(options.memory).database)
     preflight.check(job, options, standing)
-    with sweeper_for(database, options) as sweeper:
-        migrate(database, job.schema)
-        with hold(job) as lease, on_first_compile(lambda: observer.note(COMPILING)):
-            return _with_retries(lease, given, sweeper, pace)
-
-
-def _with_retries(lease: Lease, given: dict[str, Any], sweeper: Sweeper, pace: Pace) -> Summary:
-    """Each attempt starts from what the database holds, just as a new command would."""
-    waits, last_failure = iter(RETRY_SECONDS), time.monotonic()
-    while True:
-        try:
-            return _attempt(lease, given, sweeper, pace)
-        except (ConnectionLostError, LockWaitError) as error:
-            if time.monotonic() - last_failure > 4 * max(RETRY_SECONDS):
-                waits = iter(RETRY_SECONDS)  # it worked for a good while: this is a new fault
-            last_failure, wait = time.monotonic(), next(waits, None)
-            if wait is None or pace.should_pause(resumable=isinstance(error, LockWaitError)):
-                raise
-            pace.observer.note(f"{str(error).removesuffix(' Run again.')} Retrying in {wait:g} s.")
-            pace.observer.stop.wait(wait)
+    return job, given, options
 
 
 def _attempt(lease: Lease, given: dict[str, Any], sweeper: Sweeper, pace: Pace) -> Summary:
+    """Each attempt starts from what the database holds, just as a new command would."""
     job = lease.job
     standing = job.standing()
     options = resolve(given, standing.latest)
@@ -74,6 +71,8 @@ def _attempt(lease: Lease, given: dict[str, Any], sweeper: Sweeper, pace: Pace) 
             resumed = False
             run = job.begin(session, options.remembered(), options.full_refresh)
             job.tidy(session)
+    if run.progress:
+        pace.reached(run.progress["phase"], run.progress["done"])
     summary = new_summary(job, options)
     with _recording_failure(lease, run, summary):
         try:
@@ -81,6 +80,11 @@ def _attempt(lease: Lease, given: dict[str, Any], sweeper: Sweeper, pace: Pace) 
                 cluster(lease, run, options, standing, sweeper, pace, summary)
             assert run.summary
             summary = Summary.from_json(run.summary)
+            if resumed and now() - run.started_at > STALE:
+                summary.remarks.append(
+                    f"This finished the run begun on {run.started_at:%Y-%m-%d at %H:%M} UTC. "
+                    "Run again to take in what has changed in the source since."
+                )
             if options.write_column:
                 with pace.timed("write column"):
                     write_column(lease, run, options.write_column, pace)
@@ -113,27 +117,25 @@ def _recording_failure(lease: Lease, run: Run, summary: Summary) -> Iterator[Non
     except (BusyError, ConnectionLostError):
         raise
     except StreamclustError as error:
-        job = lease.job
-        with suppress(StreamclustError):
-            standing = job.standing()
+        # A run that was taken over meets all sorts of trouble. The BusyError from here says why.
+        with suppress(DatabaseError, LimitError):
+            standing = lease.job.standing()
             run = standing.pending or run
             published = _has_published(run, standing)
-            phase = (run.progress or {}).get("phase")
-            worth_keeping = (
-                not published
-                and phase
-                and (
-                    isinstance(error, DatabaseError)
-                    or (isinstance(error, LimitError) and phase != "snapshot")
-                )
-            )
-            outcome = (run.summary if published and run.summary else summary.to_json()) | {
-                "status": error.status,
-                "error": str(error),
-            }
+            outcome = run.summary if published and run.summary else summary.to_json()
+            outcome |= {"status": error.status, "error": str(error)}
             with lease.commit() as session:
-                if worth_keeping:
-                    job.record(session, run, status="failed", summary=outcome)
+                if not published and _may_yet_succeed(run, error):
+                    lease.job.record(session, run, status="failed", summary=outcome)
                 else:
-                    job.close(session, run, error.status, outcome)
+                    lease.job.close(session, run, error.status, outcome)
         raise
+
+
+def _may_yet_succeed(run: Run, error: StreamclustError) -> bool:
+    """After space was freed, say, or with more --memory. A source past a limit must change."""
+    if run.progress is None:
+        return False
+    is_read = run.progress["phase"] != "snapshot"
+    passing = isinstance(error, DatabaseError | ClusterError)
+    return passing or (isinstance(error, LimitError) and is_read)

@@ -54,7 +54,12 @@ def resolve(given: dict[str, Any], latest: Run | None) -> Options:
     options = options.without(unused)
     if missing := algorithm.needs - options.chosen(algorithm.needs):
         raise UsageError(f"--algorithm {options.algorithm} needs {flags(missing)}. Give it.")
-    options.check_together()
+    try:
+        options.check_together()
+    except UsageError as error:
+        kept = options.chosen(options.remembered().keys() - given.keys() - ADDRESS - ADJUSTABLE)
+        cure = f" The job remembers {flags(kept)}; --full-refresh with --forget resets an option."
+        raise UsageError(f"{error}{cure if kept else ''}") from None
     if latest and not options.full_refresh and (names := differences(options, latest)):
         changes = "; ".join(
             f"{flag(name)} was {_shown(getattr(remembered, name))}, "

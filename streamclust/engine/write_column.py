@@ -3,6 +3,7 @@
 from streamclust.databases.catalog import Key
 from streamclust.engine.model import Model
 from streamclust.engine.pace import Pace, Paused
+from streamclust.errors import DatabaseError, UsageError
 from streamclust.store.blobs import Part
 from streamclust.store.column import add_column, check_column, write_range
 from streamclust.store.jobs import Run
@@ -13,6 +14,13 @@ UNINDEXED_RANGES = 20  # without an index each range reads the whole table
 
 
 def write_column(lease: Lease, run: Run, name: str, pace: Pace) -> None:
+    try:
+        _write(lease, run, name, pace)
+    except (DatabaseError, UsageError) as error:
+        raise type(error)(f"The result is published, but --write-column stopped. {error}") from None
+
+
+def _write(lease: Lease, run: Run, name: str, pace: Pace) -> None:
     job = lease.job
     model = Model.load(job, run)
     with job.database.transaction() as session:
@@ -24,12 +32,14 @@ def write_column(lease: Lease, run: Run, name: str, pace: Pace) -> None:
             add_column(session, table, name, job)
         indexed = session.is_indexed(table, plan.key)
         session.use(job.schema)
+        if column is None:  # what was written before went with the table
+            job.record(session, run, progress=None)
         lease.confirm(session)
 
     total = model.summary.rows
     step = RANGE_ROWS if indexed else max(RANGE_ROWS, total // UNINDEXED_RANGES)
     keys = list(zip(plan.key, plan.identity(), strict=True))
-    reached = (column and run.progress) or {}
+    reached = run.progress or {}
     after: Key | None = reached.get("key")
     written, done = reached.get("done", 0), 0
     for number, rows in model.blocks.tolist():

@@ -40,18 +40,35 @@ class Lease:
         with self.job.database.transaction() as session:
             session.mark(self.token)
             session.use(self.job.schema)
-            self._require(session, sa.select(leases.c.token).where(self._own))
+            self._check(session)
             yield session
             self.confirm(session)
+
+    @contextmanager
+    def reading(self) -> Iterator[Session]:
+        """A transaction whose reads are known not to be a successor's work."""
+        with self.job.reading() as session:
+            yield session
+            if self.job.database.shared:
+                self._check(session)
 
     def confirm(self, session: Session) -> None:
         """Renew the lease. The row stays locked until the commit, so no takeover slips between."""
         renewal = leases.update().where(self._own).values(renewed_at=now())
         self._require(session, renewal.returning(leases.c.token))
 
+    def witness(self, session: Session) -> None:
+        """The same check for a worker's write. It is no sign of life from the run itself."""
+        self._require(
+            session, sa.select(leases.c.token).where(self._own).with_for_update(read=True)
+        )
+
     @property
     def _own(self) -> sa.ColumnElement[bool]:
         return (leases.c.job == self.job.name) & (leases.c.token == self.token)
+
+    def _check(self, session: Session) -> None:
+        self._require(session, sa.select(leases.c.token).where(self._own))
 
     def _require(self, session: Session, statement: sa.Executable) -> None:
         if session.connection.execute(statement).first() is None:
@@ -75,6 +92,7 @@ def hold(job: Job) -> Iterator[Lease]:
             yield lease
         finally:
             with suppress(StreamclustError), job.reading() as session:
+                session.mark(lease.token)
                 session.connection.execute(leases.delete().where(lease._own))
     finally:
         finished.set()

@@ -1,5 +1,6 @@
 """Creating and upgrading the state tables of a schema."""
 
+import threading
 from pathlib import Path
 
 from streamclust.databases.base import Database, Session
@@ -7,6 +8,7 @@ from streamclust.errors import DatabaseError, UsageError
 from streamclust.store.tables import REVISION, VERSION_TABLE, jobs
 
 _PACKAGE = Path(__file__).parents[1]
+_ALEMBIC = threading.Lock()  # its context is global to the process
 
 
 def stored_revision(session: Session, schema: str) -> str | None:
@@ -31,7 +33,7 @@ def migrate(database: Database, schema: str) -> None:
     from alembic.config import Config
 
     database.migration_support()
-    with database.transaction() as session:
+    with _ALEMBIC, database.transaction() as session:
         session.take_turn(f"migrate {schema}")  # two jobs may both be the first
         if schema not in session.schemas():
             session.run(f"CREATE SCHEMA {session.qualified(schema)}")

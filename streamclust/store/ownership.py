@@ -16,15 +16,15 @@ _PREFIX = "Written by streamclust: "
 
 
 def results_mark(job: Job) -> str:
-    return f"{_PREFIX}results of job {job.name}."
+    return f"{_PREFIX}results of job {quote(job.name)}."
 
 
 def predictions_mark(job: Job) -> str:
-    return f"{_PREFIX}predictions of job {job.name}."
+    return f"{_PREFIX}predictions of job {_address(job)}."
 
 
 def column_mark(job: Job) -> str:
-    return f"{_PREFIX}cluster ids of job {job.schema}.{job.name}."
+    return f"{_PREFIX}cluster ids of job {_address(job)}."
 
 
 def has_mark(comment: str | None, mark: str = _PREFIX) -> bool:
@@ -53,3 +53,8 @@ def create_table(session: Session, table: str, columns: Sequence[Column], mark: 
 
 def mark_column(session: Session, table: str, column: str, mark: str) -> None:
     session.run(f"COMMENT ON COLUMN {table}.{quote(column)} IS {literal(mark)}")
+
+
+def _address(job: Job) -> str:
+    """Quoted, so that the mark of job `a` is no part of the mark of job `a.b`."""
+    return f"{quote(job.schema)}.{quote(job.name)}"

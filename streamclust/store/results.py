@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from streamclust.databases.base import Session
-from streamclust.databases.catalog import Column, Kind, Table, listed
-from streamclust.errors import UsageError
+from streamclust.databases.catalog import Column, Kind, Table, listed, quote
 from streamclust.store.jobs import Job
 from streamclust.store.ownership import create_table, own_table, results_mark
 
@@ -43,20 +42,25 @@ class Results:
         return own_table(self.session, self.job.schema, name, results_mark(self.job), cure)
 
     def has_assignments(self, identity: Sequence[Column], before: Sequence[Column]) -> bool:
-        """Whether the table is there in this shape. One of an earlier shape is dropped."""
+        """Whether the table is there in this shape. One of an earlier shape is emptied.
+
+        It is given the new columns in place, which keeps its grants and every view that can be.
+        """
         table = self.find("assignments")
         if table is None:
             return False
-        existing = _shape(table.columns)
-        wanted, earlier = _shape([*identity, CLUSTER_ID]), _shape([*before, CLUSTER_ID])
+        existing = shape_of(table.columns)
+        wanted, earlier = shape_of([*identity, CLUSTER_ID]), shape_of([*before, CLUSTER_ID])
         if wanted <= existing and not (earlier - wanted) & existing:
             return True
-        for name, _ in existing - wanted - earlier:
-            raise UsageError(
-                f"{table} must be rebuilt with other columns, but its column {name!r} is not "
-                "streamclust's. Drop that column, or give another --name."
-            )
-        self.session.run(f"DROP TABLE {table.sql}")
+        # The old key's index goes with its columns. Row numbers stay the key that they were.
+        same_key = table.primary_key == ("row_number",) == (identity[0].name,)
+        kept = existing & (wanted if same_key else shape_of([CLUSTER_ID]))
+        for name, _ in sorted(existing & earlier - kept):
+            self.session.run(f"ALTER TABLE {table.sql} DROP COLUMN {quote(name)}")
+        for column in (column for column in [*identity, CLUSTER_ID] if shape_of([column]) - kept):
+            self.session.run(f"ALTER TABLE {table.sql} ADD COLUMN {column.definition}")
+        self.session.run(f"DELETE FROM {table.sql}")
         return False
 
     def create_assignments(
@@ -80,6 +84,7 @@ class Results:
         with self._staged(columns, rows) as stage:
             if deleted is None:
                 self._prune(table, stage, _equal(keys))
+                self._prune_repeats("assignments", keys)
             self._merge(table, stage, _equal(keys), columns[key_width:], columns)
 
     def assigned_sizes(self) -> Mapping[int | None, int]:
@@ -97,6 +102,7 @@ class Results:
         match = _equal([CLUSTER_ID])
         with self._staged([CLUSTER_ID, *_MEASURES, *_LABELS], [clusters]) as stage:
             self._prune(table, stage, match)
+            self._prune_repeats("clusters", [CLUSTER_ID])
             self._merge(table, stage, match, _MEASURES, columns)
             self.session.run(
                 f"UPDATE {table} t SET label = s.label FROM {stage} s WHERE {match} "
@@ -120,9 +126,12 @@ class Results:
     def _create(
         self, kind: str, columns: Sequence[Column], key: Sequence[Column], rows: Iterable[pa.Table]
     ) -> None:
-        create_table(self.session, self.sql(kind), columns, results_mark(self.job))
+        emptied = self.find(kind)
+        if not emptied:
+            create_table(self.session, self.sql(kind), columns, results_mark(self.job))
         self.session.insert(self.sql(kind), rows)
-        if key:  # after the rows: one sort is cheaper than an index insert for each
+        # After the rows: one sort is cheaper than an index insert for each.
+        if key and not (emptied and emptied.primary_key):
             self.session.add_key(self.sql(kind), [column.name for column in key])
 
     @contextmanager
@@ -139,6 +148,13 @@ class Results:
         self.session.run(
             f"DELETE FROM {table} t WHERE NOT EXISTS (SELECT 1 FROM {stage} s WHERE {match})"
         )
+
+    def _prune_repeats(self, kind: str, key: Sequence[Column]) -> None:
+        """Where no index forbids it, someone may have inserted a row twice."""
+        if (table := self.find(kind)) and not table.primary_key:
+            keys = listed(key, "r")
+            repeats = f"SELECT {keys} FROM {table.sql} r GROUP BY {keys} HAVING count(*) > 1"
+            self.session.run(f"DELETE FROM {table.sql} t USING ({repeats}) s WHERE {_equal(key)}")
 
     def _merge(
         self,
@@ -165,5 +181,5 @@ def _equal(columns: Sequence[Column]) -> str:
     return " AND ".join(f"t.{column.sql} = s.{column.sql}" for column in columns)
 
 
-def _shape(columns: Iterable[Column]) -> set[tuple[str, str]]:
+def shape_of(columns: Iterable[Column]) -> set[tuple[str, str]]:
     return {(column.name, column.type.lower()) for column in columns}

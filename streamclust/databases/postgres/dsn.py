@@ -1,6 +1,7 @@
 """Reading a Postgres DSN without ever repeating it: it may hold a password."""
 
 import re
+from contextlib import suppress
 from urllib.parse import quote, unquote
 
 from psycopg import ProgrammingError
@@ -10,7 +11,7 @@ from streamclust.errors import UsageError
 
 # The password runs to the last @ before the host, so one that was pasted unescaped still works.
 _URL = re.compile(
-    r"(?P<scheme>[\w+]+)://(?:(?P<user>[^:/?]*):(?!\d+/[^@]*\?)(?P<password>.*)@)?(?P<rest>.*)",
+    r"(?P<scheme>[\w+]+)://(?:(?P<user>[^:/?]*):(?!\d+(?:/[^@?]*)?\?\w+=)(?P<password>.*)@)?(?P<rest>.*)",
     re.DOTALL,
 )
 
@@ -21,14 +22,17 @@ def parse_dsn(dsn: str) -> dict[str, str]:
         login = ""
         if url["password"] is not None:
             login = f"{_escaped(url['user'])}:{_escaped(url['password'])}@"
-        dsn = f"postgresql://{login}{url['rest']}"
-    try:
-        return {name: str(value) for name, value in conninfo_to_dict(dsn).items()}
-    except ProgrammingError:
-        raise UsageError(
-            "--dsn is not a valid Postgres address. Write postgresql://user:password@host:5432/"
-            "database, with special characters percent-encoded."
-        ) from None
+        rest = re.sub(r"(?s)(?<=[?&]password=)[^&]*", lambda raw: _escaped(raw[0]), url["rest"])
+        dsn = f"postgresql://{login}{rest}"
+    with suppress(ProgrammingError):
+        settings = {name: str(value) for name, value in conninfo_to_dict(dsn).items()}
+        # A failed connection would repeat the port, which in `user:password/db` is the password.
+        if re.fullmatch(r"[\d, ]*", settings.get("port", "")):
+            return settings
+    raise UsageError(
+        "--dsn is not a valid Postgres address. Write postgresql://user:password@host:5432/"
+        "database, with special characters percent-encoded."
+    )
 
 
 def _escaped(text: str) -> str:

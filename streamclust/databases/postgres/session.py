@@ -49,6 +49,8 @@ _LOADED_TYPES = {
     pa.types.is_null: "text",
 }
 _RELATIONS = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
+_STATE_TABLES = "^streamclust_(version|jobs|runs|leases|blobs)$"
+_WRITING = ("SELECT", "INSERT", "UPDATE", "DELETE")
 _READABLE = "c.relkind IN ('r', 'p', 'v', 'm', 'f')"
 
 
@@ -154,9 +156,11 @@ class PostgresSession(Session):
             needs[f"GRANT USAGE ON SCHEMA {home} TO {role};"] = (
                 f"has_schema_privilege(n.oid, 'USAGE') {facts}"
             )
-            needs[f"GRANT SELECT ON {table} TO {role};"] = (
-                f"has_any_column_privilege(c.oid, 'SELECT') {facts}"
-            )
+            readable = ["has_any_column_privilege(c.oid, 'SELECT')"] + [
+                f"has_column_privilege(c.oid, {literal(column.name)}, 'SELECT')"
+                for column in source.columns
+            ]
+            needs[f"GRANT SELECT ON {table} TO {role};"] = f"{' AND '.join(readable)} {facts}"
             if alter:
                 needs[f"ALTER TABLE {table} OWNER TO {role};"] = (
                     f"pg_has_role(c.relowner, 'USAGE') {facts}"
@@ -168,6 +172,13 @@ class PostgresSession(Session):
                     f"has_schema_privilege({literal(schema)}, '{right}')"
                     for right in ("USAGE", "CREATE")
                 )
+                for oid, name in self.rows(
+                    f"SELECT c.oid, c.relname FROM {_RELATIONS} WHERE n.nspname = "
+                    f"{literal(schema)} AND c.relname ~ '{_STATE_TABLES}' ORDER BY 2"
+                ):
+                    needs[f"GRANT {', '.join(_WRITING)} ON {output}.{name} TO {role};"] = (
+                        " AND ".join(f"has_table_privilege({oid}, '{r}')" for r in _WRITING)
+                    )
             else:
                 needs[
                     f"CREATE SCHEMA {output}; GRANT USAGE, CREATE ON SCHEMA {output} TO {role};"
