@@ -15,7 +15,16 @@ from streamclust.algorithms.cursor import UNASSIGNED, Batch, Labels
 from streamclust.algorithms.features import Features, uniform
 from streamclust.algorithms.lanes import LANES
 from streamclust.algorithms.scan import best_slot, best_two, unranked
-from streamclust.algorithms.table import DENSE, LISTS, SLOTS, Items, Table, entry, move, occurrences
+from streamclust.algorithms.table import (
+    DENSE,
+    SLOTS,
+    STRIDE,
+    Items,
+    Table,
+    entry,
+    move,
+    occurrences,
+)
 from streamclust.compiled import inlined, lean_kernel
 
 CERTAIN = 2**32  # probabilities are summed as whole numbers of 1/CERTAIN, so in any order
@@ -67,7 +76,8 @@ class _Work(NamedTuple):
     scores: NDArray[np.float64]
     levels: NDArray[np.int64]
     unlisted: NDArray[np.uint32]  # a rare item's list as a dense row; zeros between uses
-    stride: int  # so many factors cannot lose more than a level
+    chunk: int  # so many factors cannot lose more than a level
+    small: bool  # no count reaches 2³¹
 
 
 def _uniform(model: Model) -> Model:
@@ -79,10 +89,11 @@ def _workspace(features: Features, batch: Batch, model: Model) -> _Work:
     slots = len(features.table.sizes)
     totals = features.areas if model.by_area else features.sizes
     rarest = model.alphas.min(initial=1) / (totals.max(initial=1) + len(batch.items) + model.mass)
-    stride = max(1, int(_BITS / -np.log2(rarest)))
+    chunk = max(1, int(_BITS / -np.log2(rarest)))
     priors, inverses, scores = np.zeros((3, slots))
     levels, unlisted = np.zeros(slots, np.int64), np.zeros(slots, np.uint32)
-    return _Work(priors, inverses, scores, levels, unlisted, stride)
+    small = bool(features.sizes.max(initial=0) + len(batch.labels) < 2**31)
+    return _Work(priors, inverses, scores, levels, unlisted, chunk, small)
 
 
 @inlined
@@ -98,7 +109,8 @@ def _multiply_dense(table: Table, items: Items, model: Model, work: _Work) -> No
         product, inverse = lanes.load(work.scores, slot), lanes.load(work.inverses, slot)
         for at in range(len(items)):
             item = items[at]
-            counts = lanes.floats(lanes.load(table.pool, np.int64(table.starts[item]) + slot))
+            words = lanes.load(table.pool, np.int64(table.starts[item]) + slot)
+            counts = lanes.small_floats(words) if work.small else lanes.floats(words)
             product = product * ((counts + lanes.spread(model.alphas[item])) * inverse)
         lanes.store(work.scores, slot, product)
 
@@ -119,7 +131,7 @@ def _multiply_listed(table: Table, item: Any, model: Model, work: _Work) -> None
 def _multiply(table: Table, items: Items, model: Model, work: _Work) -> None:
     """Multiply in the items' factors, in their order, so that the layout changes no digit."""
     first = 0
-    for at in range(0 if table.used[LISTS] else len(items), len(items) + 1):
+    for at in range(len(items) if table.used[STRIDE] else 0, len(items) + 1):
         if at == len(items) or table.rooms[items[np.uint64(at)]] != DENSE:
             if at > first:
                 _multiply_dense(table, items[first:at], model, work)
@@ -133,16 +145,16 @@ def _score(table: Table, items: Items, model: Model, work: _Work) -> bool:
     """Score every cluster. Return whether the transaction is so long that levels apply."""
     for slot in range(0, len(work.scores), LANES):
         lanes.store(work.scores, slot, lanes.load(work.priors, slot))
-    long = len(items) > 2 * work.stride
-    stride = work.stride if long else len(items)
+    long = len(items) > 2 * work.chunk
+    chunk = work.chunk if long else len(items)
     first = 0
     while first < len(items):
-        _multiply(table, items[first : first + stride], model, work)
+        _multiply(table, items[first : first + chunk], model, work)
         for slot in range(table.used[SLOTS] if long else 0):
             low = work.scores[slot] < 1 / _LEVEL
             work.scores[slot] *= _LEVEL if low else 1.0
             work.levels[slot] = (work.levels[slot] if first else 0) + low
-        first += stride
+        first += chunk
     return long
 
 
@@ -152,6 +164,11 @@ def _score_without(table: Table, items: Items, slot: int, long: bool, model: Mod
     size, area = table.sizes[slot] - 1, table.areas[slot] - len(items)
     inverse = 1 / ((area if model.by_area else size) + model.mass)
     score, level = float(size if model.learned_priors else 1), 0
+    if table.used[STRIDE] and not long:
+        for at in range(len(items)):
+            count = table.pool[table.starts[items[at]] + np.uint64(slot)]
+            score *= (np.int64(count) - 1 + model.alphas[items[at]]) * inverse
+        return score, level
     for at in range(len(items)):
         item = items[at]
         score *= (occurrences(table, item, slot) - 1 + model.alphas[item]) * inverse

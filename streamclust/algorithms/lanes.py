@@ -95,13 +95,16 @@ def _gather(_: Any, array: Any, indices: Any) -> Any:
     return Vector(array.dtype, indices.width)(array, indices), emit
 
 
-def _floats(_: Any, vector: Any) -> Any:
-    """Unsigned integers as float64."""
+def _converter(instruction: Callable[[Any, Any, Any], Any]) -> Any:
+    def convert(_: Any, vector: Any) -> Any:
+        """Integers as float64."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.uitofp(values[0], context.get_value_type(signature.return_type))
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return instruction(builder, values[0], context.get_value_type(signature.return_type))
 
-    return Vector(types.float64, vector.width)(vector), emit
+        return Vector(types.float64, vector.width)(vector), emit
+
+    return intrinsic(convert)
 
 
 def _is_zero(_: Any, vector: Any) -> Any:
@@ -156,7 +159,8 @@ load, load_wide = _loader(LANES), _loader(WIDE)
 spread, spread_wide = _spreader(LANES), _spreader(WIDE)
 store = intrinsic(_store)
 gather = intrinsic(_gather)
-floats = intrinsic(_floats)
+floats = _converter(ir.IRBuilder.uitofp)
+small_floats = _converter(ir.IRBuilder.sitofp)  # quicker, but only right below 2³¹
 is_zero = intrinsic(_is_zero)
 higher = intrinsic(_higher)
 highest, total = _reducer(_pick), _reducer(ir.IRBuilder.fadd)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.algorithms.lanes import LANES, WIDE
-from streamclust.algorithms.table import DENSE, LISTS, WORDS, Table, copy_occurrences
+from streamclust.algorithms.table import DENSE, STRIDE, WORDS, Table, copy_occurrences
 from streamclust.errors import LimitError
 
 _COMMON_BYTES = 4 * 2**20  # the commonest items get dense rows up to here, full or not
@@ -77,7 +77,7 @@ def lay_out(old: Table, slots: int, memory: int, growing: NDArray[Any] | None = 
         pool=np.zeros(taken + min(spare, free) + WIDE, np.uint32),
         used=old.used.copy(),
     )
-    new.used[WORDS], new.used[LISTS] = taken, np.count_nonzero(~dense)
+    new.used[WORDS], new.used[STRIDE] = taken, row if dense.all() else 0
     if old.lengths.any():
         copy_occurrences(old, new)
     return new

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from streamclust.algorithms import lanes
 from streamclust.algorithms.cursor import UNASSIGNED, Batch, Labels
 from streamclust.algorithms.lanes import LANES, WIDE
-from streamclust.algorithms.table import DENSE, SLOTS, Items, Table, entry
+from streamclust.algorithms.table import DENSE, SLOTS, STRIDE, Items, Table, entry
 from streamclust.compiled import inlined
 
 TIE = 1e-12  # scores this close, relative to their size, are equal
@@ -44,7 +44,11 @@ def beats(score: float, other: float) -> bool:
 @inlined
 def _dense_rows(table: Table, items: Items, work: Work) -> int:
     """List where the items' dense rows begin, and return how many have one."""
-    found = 0
+    found, stride = 0, np.uint32(table.used[STRIDE])
+    if stride:
+        for at in range(len(items)):
+            work.rows[at] = items[at] * stride
+        return len(items)
     for at in range(len(items)):
         item = items[at]
         work.rows[np.uint64(found)] = table.starts[item]

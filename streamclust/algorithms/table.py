@@ -22,7 +22,9 @@ from streamclust.compiled import inlined, lean_kernel
 Items = NDArray[np.uint32]
 
 DENSE = -1  # in place of a list's room
-SLOTS, WORDS, LISTS = range(3)  # the entries of `Table.used`
+# The entries of `Table.used`: the slots and the words in use; and, as a short cut when every
+# item has a dense row, the words from one row to the next, else 0.
+SLOTS, WORDS, STRIDE = range(3)
 _LOW = 2**32 - 1
 
 
@@ -133,6 +135,24 @@ def _change(table: Table, item: Any, slot: Any, change: int) -> Any:
 
 
 @inlined
+def _change_all(table: Table, items: Items, slot: Any, sign: int) -> Any:
+    """Add 1 or −1 to the Occ of each item, and keep W. Return the sum of the counts before."""
+    total, stride = 0, np.uint64(table.used[STRIDE])
+    if not stride:
+        for at in range(len(items)):
+            total += _change(table, items[at], slot, sign)
+        return total
+    for at in range(len(items)):
+        before: Any = np.int64(table.pool[items[at] * stride + slot])
+        table.pool[items[at] * stride + slot] = before + sign
+        total += before
+        if before == (sign < 0):
+            table.lengths[items[at]] += sign
+            table.widths[slot] += sign
+    return total
+
+
+@inlined
 def _change_squares(table: Table, slot: int, high: Any, low: Any) -> None:
     low += table.squares_low[slot]
     high += table.squares_high[slot] + (low >> 32)
@@ -147,7 +167,7 @@ def move(table: Table, items: Items, source: int, target: int) -> bool:
     The slot after the last one in use founds a cluster.
     """
     words = table.used[WORDS]
-    for at in range(len(items) if table.used[LISTS] else 0):
+    for at in range(0 if table.used[STRIDE] else len(items)):
         words += _growth(table, items[at])
     if words + WIDE > len(table.pool) or target >= len(table.sizes):
         return False
@@ -155,9 +175,7 @@ def move(table: Table, items: Items, source: int, target: int) -> bool:
         slot = source if sign < 0 else target
         if slot == UNASSIGNED:
             continue
-        total = 0
-        for at in range(len(items)):
-            total += _change(table, items[at], np.uint64(slot), sign)
+        total = _change_all(table, items, np.uint64(slot), sign)
         _change_squares(table, slot, 0, 2 * sign * total + len(items))
         table.areas[slot] += sign * len(items)
         table.sizes[slot] += sign

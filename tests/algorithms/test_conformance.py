@@ -14,7 +14,7 @@ from streamclust.algorithms.gacuc import Gacuc
 from streamclust.algorithms.hclope import Hclope
 from streamclust.algorithms.inbiac import Inbiac
 from streamclust.algorithms.memory import relabelled, run
-from tests.algorithms.data import baskets, cursor_of, partition, planted, recount, summary, table
+from tests.algorithms.data import baskets, cursor_of, planted, recount, summary, table
 
 VARIANTS = {
     "clope": (Clope, {}),
@@ -147,8 +147,8 @@ def test_the_smallest_tables(make, rows):
 
 
 @pytest.mark.parametrize("width", ["distinct", "effective"])
-@pytest.mark.parametrize(("most", "expected"), [(9, [0, 1, 2, 3, 2, 0]), (2, None)])
-def test_clusters_born_apart_are_reconciled(width, most, expected):
+@pytest.mark.parametrize("most", [9, 2])
+def test_clusters_born_apart_are_reconciled(width, most):
     cursor = cursor_of(groups(*"aabcba"))
     cursor.rows.labels[:] = np.repeat(range(6), 40)
     clope = Clope(Parameters(width=width, max_clusters=most), cursor.census)
@@ -157,4 +157,19 @@ def test_clusters_born_apart_are_reconciled(width, most, expected):
     cursor.rows.labels[:] = relabel[cursor.rows.labels]
     assert summary(state.features) == summary(recount(cursor))
     assert relabel[:2].tolist() == [0, 1]
-    assert partition(relabel) == expected or state.features.clusters == most
+    assert relabel[2] == relabel[4]
+    assert state.features.clusters == min(most, 4)
+    assert bool(clope.remarks(state)) == (most == 2)
+
+
+def test_rows_find_their_clusters_among_billions(make):
+    cursor = cursor_of(groups(*"abcd"))
+    expected = np.repeat(range(4), 40)
+    cursor.rows.labels[:] = expected
+    features = Features(cursor.census, 2**28)
+    features.add_copies(cursor.rows, np.where(expected == 2, 75_000_000, 8_000_000))
+    cursor.rows.labels[::3] = -1
+    algorithm = make(cursor)
+    state = run(algorithm, cursor, algorithm.resume(cursor, features, {})).state
+    assert cursor.rows.labels.tolist() == expected.tolist()
+    assert algorithm.rank(state, cursor.rows)[0].tolist() == expected.tolist()
