@@ -34,7 +34,7 @@ class Choice(NamedTuple):
     candidates: int
     evidence: float  # bits per row that the clusters save over a single one
     supported: bool  # is there evidence for that many clusters?
-    exhaustive: bool
+    exhaustive: bool  # would a distinct group have been given a cluster?
     equal_priors: bool
 
 
@@ -99,7 +99,7 @@ def choose(sample: Sample, census: Census, parameters: Parameters) -> tuple[Choi
         # There is structure, but every count explains it about equally well: take a handy one.
         asked = min(max(_HANDY, mixture.clusters), most, int(rows.number / bounds.smallest))
         mixture, more, _ = search(rows, Bounds(asked, asked, bounds.smallest), random)
-        candidates, exhaustive = candidates + more, False
+        candidates += more
 
     contents = contents_of(sample, census)
     labels = _united(mixture.labels(), contents)
@@ -117,7 +117,7 @@ def choose(sample: Sample, census: Census, parameters: Parameters) -> tuple[Choi
         candidates=candidates,
         evidence=_bits_per_row(mixture),
         supported=len(sizes) >= asked and mixture.score > DECISIVE,
-        exhaustive=exhaustive,
+        exhaustive=exhaustive and not equal_priors,
         equal_priors=equal_priors,
     )
     return choice, labels

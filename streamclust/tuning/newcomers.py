@@ -16,7 +16,7 @@ from streamclust.algorithms.cursor import UNASSIGNED, Batch, Cursor, Labels
 from streamclust.algorithms.features import Features
 from streamclust.algorithms.sample import Sample, Sampler, by_position
 from streamclust.tuning import choice as choosing
-from streamclust.tuning.evidence import Counts, Floats
+from streamclust.tuning.evidence import Counts
 from streamclust.tuning.founding import MOST_FOUNDED, among_misfits
 from streamclust.tuning.mixture import Mixture, Rows
 from streamclust.tuning.placement import Model
@@ -27,7 +27,7 @@ Mask = NDArray[np.bool_]
 _ENRICHMENT = 2.0  # an arriving group is at least so many times commoner among fresh rows
 _SIGMAS = 5.0  # and by so wide a margin that chance does not do it in years of nights
 _DISTINCT = 1.0  # nats per row that would be lost by merging into the most similar cluster
-_MOST_ROUNDS = 8
+_MOST_TURNS, _BUDGET = 4, 1.5e9  # in units of `Mixture.work`
 
 
 class Newcomers(NamedTuple):
@@ -50,21 +50,14 @@ def find_newcomers(
     labels = np.where(carried == UNASSIGNED, placed, carried)
     if parameters.clusters:
         labels[sample.rows.pinned | np.isin(sample.positions, anchors)] = UNASSIGNED
-        new = range(features.slots, features.slots + missing)
-        labels = choosing.split(
-            rows, labels, choosing.contents_of(sample, cursor.census), new, random
-        )
+        contents = choosing.contents_of(sample, cursor.census)
+        slots = range(features.slots, features.slots + missing)
+        labels = choosing.split(rows, labels, contents, slots, random)
     else:
         mixture = _grow(Mixture.of_labels(rows, labels), random)
-        fresh_rows = cursor.census.filled - int(features.sizes.sum())
-        fresh = carried == UNASSIGNED
-        weights = np.where(fresh, fresh_rows, features.sizes.sum()) / np.bincount(fresh)[fresh * 1]
-        room = choosing.most_clusters(parameters) - features.clusters if choice.exhaustive else 0
-        groups = _new_groups(mixture, carried, weights, room)
-        smallest = choosing.min_size(parameters, cursor.census)
-        groups = [group for group in groups if weights[group].sum() >= smallest]
-        for slot, group in enumerate(groups[: max(parameters.max_clusters - features.clusters, 0)]):
-            labels[group] = features.slots + slot
+        groups = _new_groups(mixture, carried, features, parameters, choice.exhaustive)
+        for slot, members in enumerate(groups, features.slots):
+            labels[members] = slot
     moving = np.flatnonzero((labels >= features.slots) & ~sample.rows.pinned)
     return Newcomers(sample.take(moving), labels[moving], anchors)
 
@@ -91,32 +84,40 @@ def _survey(cursor: Cursor, slots: int, parameters: Parameters) -> tuple[Sample,
 
 
 def _grow(best: Mixture, random: np.random.Generator) -> Mixture:
-    """Found clusters among the misfits until two rounds running add none."""
+    """Found clusters among the misfits, for as long as that adds some and is cheap."""
     best.sweep(2)
-    bounds, idle = Bounds(1, best.clusters + MOST_FOUNDED, 2), 0
-    for turn in range(_MOST_ROUNDS):
-        candidate = attempt(best, among_misfits(0.02 if turn % 2 else 0.2), bounds, random)
-        idle += 1
-        if beats(candidate, best):
-            best, idle = candidate, 0 if candidate.clusters > best.clusters else idle
-        if idle == 2:
+    bounds, work = Bounds(1, best.clusters + MOST_FOUNDED, 2), 0
+    for _ in range(_MOST_TURNS):
+        before = best.clusters
+        for share in (0.2, 0.02):
+            candidate = attempt(best, among_misfits(share), bounds, random)
+            best, work = candidate if beats(candidate, best) else best, work + candidate.work
+        if best.clusters <= before or work > _BUDGET:
             break
     return best
 
 
-def _new_groups(mixture: Mixture, carried: Labels, weights: Floats, room: int) -> list[Mask]:
-    """The rows of each new group, largest first. At most `room` count as new for being distinct."""
+def _new_groups(
+    mixture: Mixture, carried: Labels, features: Features, parameters: Parameters, exhaustive: bool
+) -> list[Mask]:
+    """The rows of each new group, largest first."""
     found, fresh = mixture.labels(), carried == UNASSIGNED
-    overlaps = np.zeros((carried.max() + 1, mixture.clusters))
+    overlaps = np.zeros((features.slots, mixture.clusters))
     np.add.at(overlaps, (carried[~fresh], found[~fresh]), 1)
     heirs = overlaps[overlaps.any(axis=1)].argmax(axis=1)
     distinct = -mixture.merge_gains().max(axis=1) > _DISTINCT * mixture.counts.sizes
+    # Fresh and carried rows were sampled at different rates.
+    totals = np.array([features.sizes.sum(), features.census.filled - features.sizes.sum()])
+    sizes = np.bincount(found, totals[1 * fresh] / np.bincount(fresh)[1 * fresh])
+    smallest = choosing.min_size(parameters, features.census)
     groups: list[Mask] = []
-    for cluster in np.argsort(-np.bincount(found, weights), kind="stable"):
-        members = found == cluster
-        if cluster not in heirs and (
-            _is_arriving(members, fresh) or (distinct[cluster] and len(groups) < room)
-        ):
+    for cluster in np.argsort(-sizes, kind="stable"):
+        members, count = found == cluster, features.clusters + len(groups)
+        if cluster in heirs or sizes[cluster] < smallest or count >= parameters.max_clusters:
+            continue
+        # Twice the size, or a group near the limit would be founded and absorbed by turns.
+        plain = distinct[cluster] and sizes[cluster] >= 2 * smallest
+        if _is_arriving(members, fresh) or (exhaustive and plain and count < choosing.READABLE):
             groups.append(members)
     return groups
 

@@ -15,10 +15,13 @@ from streamclust.tuning.founding import Founding, afresh, among_misfits, by_halv
 from streamclust.tuning.mixture import Mixture, Rows
 
 DECISIVE = 3.0  # a difference in score that is not chance: odds of 20 to 1
-_RENT, _HIGHEST_RENT = 0.15, 0.5  # per row: a share of the mean gain, and its cap in nats
+_RENT = 0.3  # of the mean gain per row
+_RENT_CAP, _RARE_CAP = 0.25, 1.0  # nats per row, and per occurrence of a rare item
+_RARE = 3  # occurrences per cluster, at most
 # In units of `Mixture.work`, of which a processor does some 5 · 10⁹ a second.
 _PATIENCE = 5e8  # cheap rounds are repeated until so much has been spent without a gain
-_BUDGET = 1.2e10
+_BUDGET = 2.5e10
+_BUDGET_WHEN_FULL = 6e9  # with the most clusters allowed, further rounds only shift borders
 _FEWEST_ROUNDS = 5  # whatever they cost
 
 
@@ -47,7 +50,7 @@ def search(rows: Rows, bounds: Bounds, random: Generator) -> Found:
         rounds.insert(1, fresh)
     plans = cycle(rounds)
     tried = work = idle_rounds = idle_work = 0
-    while work < _BUDGET or tried < _FEWEST_ROUNDS:
+    while tried < _FEWEST_ROUNDS or work < _budget(best, bounds):
         candidate = attempt(best, next(plans) if tried else fresh, bounds, random)
         tried, work = tried + 1, work + candidate.work
         idle_rounds, idle_work = idle_rounds + 1, idle_work + candidate.work
@@ -76,13 +79,20 @@ def beats(candidate: Mixture, best: Mixture) -> bool:
     return candidate.score > best.score + DECISIVE * (candidate.clusters > best.clusters)
 
 
+def _budget(best: Mixture, bounds: Bounds) -> float:
+    return _BUDGET if best.clusters < bounds.most else _BUDGET_WHEN_FULL
+
+
 def _rents(mixture: Mixture) -> Floats:
     """What each cluster must add to the score, beyond paying for its distributions.
 
     The prior never fits exactly, and without rent a large group is cut up along its rare items.
+    So the cap is higher for a cluster that has many.
     """
-    rent = min(_RENT * max(mixture.score, 0) / mixture.rows.number, _HIGHEST_RENT)
-    return rent * mixture.counts.sizes
+    _, occurrences, sizes = mixture.counts
+    rare = occurrences[occurrences.mean(axis=1) <= _RARE].sum(axis=0)
+    mean_gain = max(mixture.score, 0) / mixture.rows.number
+    return np.minimum(_RENT * mean_gain * sizes, _RENT_CAP * sizes + _RARE_CAP * rare)
 
 
 def _prune(mixture: Mixture, bounds: Bounds) -> bool:
