@@ -1,12 +1,14 @@
-"""A private Postgres server in a temporary folder."""
+"""A private Postgres server, and a PgBouncer, in temporary folders."""
 
 import os
 import shutil
 import socket
 import subprocess
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 # Postgres and PgBouncer refuse to run as root.
 UNPRIVILEGED = {"user": "nobody"} if os.geteuid() == 0 else {}
@@ -73,3 +75,33 @@ def private_postgres(durable=False):
             yield server
         finally:
             server.control("stop", "immediate")
+
+
+@contextmanager
+def pgbouncer(dsn):
+    """A pool in transaction mode. Yields the URL that leads through it."""
+    url, port = urlsplit(dsn), free_port()
+    password = f" password='{unquote(url.password)}'" if url.password else ""
+    with server_folder() as folder:
+        (folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host={url.hostname} port={url.port or 5432} user={url.username}"
+            f"{password}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n"
+            "unix_socket_dir =\nauth_type = any\npool_mode = transaction\n"
+            "default_pool_size = 8\nserver_round_robin = 1\n"
+        )
+        command = [program("pgbouncer"), "pgbouncer.ini"]
+        with subprocess.Popen(
+            command, cwd=folder, stderr=subprocess.DEVNULL, **UNPRIVILEGED
+        ) as pool:
+            try:
+                while not _listens(port):
+                    assert pool.poll() is None, "PgBouncer did not start"
+                    time.sleep(0.02)
+                yield url._replace(netloc=f"{url.username}@127.0.0.1:{port}").geturl()
+            finally:
+                pool.kill()
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -7,11 +7,11 @@ from typing import Any
 
 from streamclust.databases.base import Database
 from streamclust.engine.locating import all_jobs, find_job
-from streamclust.errors import UsageError
+from streamclust.errors import ConnectionLostError, DatabaseError, UsageError
 from streamclust.store import blobs
 from streamclust.store.column import owned_columns
 from streamclust.store.jobs import Job, Run
-from streamclust.store.lease import hold, is_running
+from streamclust.store.lease import Lease, hold, is_running
 from streamclust.store.ownership import is_marked, results_mark
 from streamclust.store.results import KINDS
 from streamclust.summary import Summary
@@ -43,21 +43,37 @@ def statuses(database: Database, name: str | None, output_schema: str | None) ->
 
 
 def drop(job: Job) -> list[str]:
-    dropped = []
-    runs = job.history()
-    with hold(job) as lease, lease.commit() as session:
+    job.standing()  # refuses the tables of a newer release
+    options = job.history()[-1].options
+    with hold(job) as lease:
+        try:
+            return _drop(lease, options["table"])
+        except ConnectionLostError:
+            raise
+        except DatabaseError as error:
+            # DuckDB drops no column of a table with an index, and the index is not ours to drop.
+            _drop(lease, source=None)
+            raise DatabaseError(
+                f"The job is dropped, but its --write-column is still in {options['table']}. "
+                f"Drop that column yourself. {error}"
+            ) from None
+
+
+def _drop(lease: Lease, source: str | None) -> list[str]:
+    job, dropped = lease.job, []
+    with lease.commit() as session:
         job.erase(session)  # first, since what follows makes readers wait
         for kind in KINDS:
             table = session.describe(job.schema, f"{job.name}_{kind}")
             if table and is_marked(table, results_mark(job)):
                 session.run(f"DROP TABLE {table.sql}")
                 dropped.append(f"table {table}")
-        if runs and runs[-1].options["table"]:
+        if source:
             with suppress(UsageError):  # the source may be gone
-                source = job.source(session, runs[-1])
-                for column in owned_columns(source, job):
-                    session.run(f"ALTER TABLE {source.sql} DROP COLUMN {column.sql}")
-                    dropped.append(f"column {source}.{column.name}")
+                table = session.find_table(source)
+                for column in owned_columns(table, job):
+                    session.run(f"ALTER TABLE {table.sql} DROP COLUMN {column.sql}")
+                    dropped.append(f"column {table}.{column.name}")
     return dropped
 
 

@@ -11,7 +11,7 @@ from streamclust.algorithms.cursor import UNASSIGNED
 from streamclust.algorithms.memory import unlabelled
 from streamclust.budget import Budget
 from streamclust.databases.base import Session
-from streamclust.databases.catalog import Kind, Table, unquote
+from streamclust.databases.catalog import Column, Kind, Table, unquote
 from streamclust.engine.background import ahead
 from streamclust.engine.model import Model
 from streamclust.engine.preflight import check_grants
@@ -22,7 +22,7 @@ from streamclust.source.plan import ROW_NUMBER, Field, Plan, Use
 from streamclust.source.reading import check_keys, read_transactions
 from streamclust.store.jobs import Job
 from streamclust.store.ownership import create_table, own_table, predictions_mark
-from streamclust.store.results import columns_of, shape_of
+from streamclust.store.results import columns_of
 from streamclust.summary import Observer
 
 SCORES = columns_of(cluster_id="integer", fit="double precision", runner_up="integer")
@@ -64,7 +64,7 @@ def predict_into(
         existing = own_table(session, schema, name, mark, "Give --into another name.")
         if existing is None:
             create_table(session, sql, columns, mark)
-        elif shape_of(existing.columns) == shape_of(columns):
+        elif _layout(existing.columns) == _layout(columns):
             session.run(f"DELETE FROM {sql}")
         else:
             raise UsageError(f"{existing} has other columns. Drop it, or give --into another name.")
@@ -131,6 +131,11 @@ def scored_rows(model: Model, table: Table, plan: Plan) -> Iterator[pa.Table]:
             ]
             yield pa.table([*numbers, *block.keys.columns, *scores], names)
             start += len(fit)
+
+
+def _layout(columns: Sequence[Column]) -> list[tuple[str, str]]:
+    """The names, and the types of the copied columns. Ours are spelled as the database likes."""
+    return [(c.name, "" if c.name in _SCORE_NAMES else c.type.lower()) for c in columns]
 
 
 def _target(session: Session, job: Job, into: str) -> tuple[str, str]:

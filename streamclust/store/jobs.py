@@ -72,9 +72,10 @@ class Job:
             yield session
 
     def standing(self) -> Standing:
-        with self.reading() as session:
+        with self.database.transaction() as session:  # the schema may not exist yet
             if not stored_revision(session, self.schema):
                 return Standing()
+            session.use(self.schema)
             row = session.connection.execute(jobs.select().where(self._own)).first()
             if row is None:
                 return Standing()

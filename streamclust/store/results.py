@@ -49,16 +49,16 @@ class Results:
         table = self.find("assignments")
         if table is None:
             return False
-        existing = shape_of(table.columns)
-        wanted, earlier = shape_of([*identity, CLUSTER_ID]), shape_of([*before, CLUSTER_ID])
+        existing = _shape(table.columns)
+        wanted, earlier = _shape([*identity, CLUSTER_ID]), _shape([*before, CLUSTER_ID])
         if wanted <= existing and not (earlier - wanted) & existing:
             return True
         # The old key's index goes with its columns. Row numbers stay the key that they were.
         same_key = table.primary_key == ("row_number",) == (identity[0].name,)
-        kept = existing & (wanted if same_key else shape_of([CLUSTER_ID]))
+        kept = existing & (wanted if same_key else _shape([CLUSTER_ID]))
         for name, _ in sorted(existing & earlier - kept):
             self.session.run(f"ALTER TABLE {table.sql} DROP COLUMN {quote(name)}")
-        for column in (column for column in [*identity, CLUSTER_ID] if shape_of([column]) - kept):
+        for column in (column for column in [*identity, CLUSTER_ID] if _shape([column]) - kept):
             self.session.run(f"ALTER TABLE {table.sql} ADD COLUMN {column.definition}")
         self.session.run(f"DELETE FROM {table.sql}")
         return False
@@ -181,5 +181,5 @@ def _equal(columns: Sequence[Column]) -> str:
     return " AND ".join(f"t.{column.sql} = s.{column.sql}" for column in columns)
 
 
-def shape_of(columns: Iterable[Column]) -> set[tuple[str, str]]:
+def _shape(columns: Iterable[Column]) -> set[tuple[str, str]]:
     return {(column.name, column.type.lower()) for column in columns}

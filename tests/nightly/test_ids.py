@@ -1,0 +1,120 @@
+"""An id keeps its meaning, and so does the label that a user gave it."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from streamclust.options import ALGORITHMS
+from tests.nightly.checks import assert_current, first_night, method
+from tests.support import planted
+
+
+def kept_share(before, after):
+    return np.mean([after[key] == before[key] for key in before.keys() & after.keys()])
+
+
+def main_ids(ids, truth, first_id=1):
+    """The id that most rows of each true group have."""
+    votes = Counter((group, ids[key]) for key, group in enumerate(truth.tolist(), first_id))
+    return dict(pair for pair, _ in reversed(votes.most_common()))
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_a_vanished_cluster_is_retired_and_a_new_group_gets_an_unused_id(postgres, algorithm):
+    postgres.load("t", planted(400, noise=0)[0])
+    postgres.run(table="t", **method(algorithm))
+    assert set(postgres.ids("t").values()) == {1, 2, 3, 4}
+    postgres.sql("DELETE FROM t WHERE id IN (SELECT id FROM t_assignments WHERE cluster_id = 4)")
+    postgres.append("t", planted(90, noise=0, first_id=1000, group=9)[0])
+    postgres.run(name="t")
+    assert postgres.sql("SELECT cluster_id FROM t_clusters ORDER BY 1") == [(1,), (2,), (3,), (5,)]
+    assert postgres.sql("SELECT DISTINCT cluster_id FROM t_assignments WHERE id >= 1000") == [(5,)]
+
+
+def test_a_rolling_window_whose_keys_are_all_new_keeps_its_ids(db):
+    before = main_ids(first_night(db), planted(400)[1])
+    table, truth = planted(400, seed=3, first_id=5000)
+    db.sql("DELETE FROM t")
+    db.append("t", table)
+    summary = db.run(name="t")
+    assert (summary.new, summary.deleted) == (400, 400)
+    assert main_ids(db.ids("t"), truth, 5000) == before
+    assert_current(db)
+
+
+@pytest.mark.parametrize(
+    "change", [{}, {"exclude": "c0,c1"}, {"missing": "value"}, method("gacuc"), {"repulsion": 1.3}]
+)
+def test_a_refit_gives_clusters_the_ids_that_they_overlap(postgres, change):
+    before = first_night(postgres)
+    smallest = main_ids(before, planted(400)[1])
+    group = max(smallest, key=smallest.get)
+    postgres.append("t", planted(200, first_id=1000, group=group)[0])  # now it is the largest
+    assert postgres.run(name="t", full_refresh=True, **change).refit
+    assert kept_share(before, postgres.ids("t")) > 0.9
+
+
+def test_a_refit_that_moves_bin_edges_keeps_the_ids(postgres):
+    table, truth = planted(600, columns=3, noise=0)
+    spend = truth * 1000 + np.random.default_rng(0).random(600) * 900
+    postgres.load("t", table.append_column("spend", [spend]))
+    postgres.run(table="t", clusters=4)
+    before = postgres.ids("t")
+    postgres.sql("UPDATE t SET c0 = upper(c0), c1 = upper(c1) WHERE id % 2 = 0")
+    postgres.sql("DELETE FROM t WHERE id % 2 = 0 AND id < 500")
+    postgres.run(name="t", full_refresh=True, bins=7, columns="c1,c2,spend")
+    postgres.run(name="t", full_refresh=True, bins=4)
+    assert kept_share(before, postgres.ids("t")) > 0.9
+
+
+def test_a_refit_with_another_key_keeps_the_ids(db):
+    table, _ = planted(400)
+    db.load("t", table.append_column("code", [[f"k{key}" for key in range(1, 401)]]))
+    db.run(table="t")
+    before = db.ids("t")
+    db.run(name="t", key="code", full_refresh=True)
+    assert db.ids("t", "substr(code, 2)::integer") == before
+    assert len(db.sql("SELECT * FROM t_assignments")[0]) == 2
+    db.sql("DELETE FROM t WHERE id = 1")
+    assert db.run(name="t").written == 0
+
+
+def test_a_refit_of_a_keyless_source_with_other_columns_keeps_ids_and_views(db):
+    db.load("t", planted(400)[0].drop_columns("id"))
+    db.run(table="t")
+    db.sql("CREATE VIEW board AS SELECT c7, cluster_id FROM t_assignments")
+    before = Counter(db.sql("SELECT * FROM board"))
+    db.run(name="t", exclude="c0,c1", full_refresh=True)
+    assert (before & Counter(db.sql("SELECT * FROM board"))).total() > 390
+    db.run(name="t", forget="exclude", full_refresh=True)
+    assert (before & Counter(db.sql("SELECT * FROM board"))).total() > 390
+    assert db.value("SELECT count(c0) FROM t_assignments") == 400
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_freeze_never_moves_an_unchanged_row(postgres, algorithm):
+    postgres.load("t", planted(300, noise=0.45)[0])
+    postgres.run(table="t", **method(algorithm), freeze=True, max_passes=3)
+    before = postgres.ids("t")
+    postgres.append("t", planted(900, groups=8, noise=0.3, seed=1, first_id=1000)[0])
+    assert postgres.run(name="t").moved == 0
+    assert kept_share(before, postgres.ids("t")) == 1
+    assert_current(postgres)
+
+
+def test_a_label_that_a_user_set_survives_and_a_generated_one_follows_the_data(db):
+    first_night(db)
+    db.sql("UPDATE t_clusters SET label = 'Big spenders' WHERE cluster_id = 1")
+    labels = "SELECT label FROM t_clusters ORDER BY cluster_id"
+    before = db.sql(labels)
+    db.sql("ALTER TABLE t RENAME c0 TO first; ALTER TABLE t RENAME c1 TO second")
+    db.sql("UPDATE t SET c2 = upper(c2), c3 = upper(c3)")
+    db.run(name="t", full_refresh=True)
+    db.run(name="t")
+    after = db.sql(labels)
+    assert after[0] == ("Big spenders",)
+    assert after[1:] != before[1:]
+    db.sql("UPDATE t_clusters SET label = NULL")
+    db.run(name="t")
+    assert db.sql(labels)[0] not in [(None,), after[0]]
