@@ -186,6 +186,10 @@ class Database(ABC):
     def stream(self, scan: Scan) -> Generator[pa.Table, None, None]:
         """The rows of a scan in batches of bounded size, with one column for each read."""
 
+    def portable_dsn(self) -> str:
+        """How a process elsewhere reaches a shared database."""
+        return self.location
+
     def limit_memory(self, size: int) -> None:
         """Hold an embedded database to so many bytes."""
         return

@@ -160,9 +160,13 @@ class DuckDB(Database):
         self.location = str(path)
         with self.translated():
             self._root = _open(path.absolute(), read_only)
-            [(catalog, self._callers_limit)] = self._root.execute(
-                "SELECT current_database(), current_setting('memory_limit')"
+            [(catalog, file, self._callers_limit)] = self._root.execute(
+                "SELECT database_name, path, current_setting('memory_limit') "
+                f"FROM duckdb_databases() WHERE {_HERE}"
             ).fetchall()
+        if file is None:  # DuckDB shows a CSV or Parquet file as a database that it never saves
+            self._root.close()
+            raise UsageError(f"{path} is a data file, not a DuckDB database. Give it as --file.")
         self.engine = sa.create_engine(
             "duckdb://",
             creator=lambda: ConnectionWrapper(self._cursor()),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,16 @@ from streamclust.engine.cursor import BlockCursor, carried_ids
 from streamclust.engine.settings import make_algorithm
 from streamclust.engine.work import Work
 from streamclust.source.encoding import narrow
+from streamclust.source.vocabulary import Tally
 from streamclust.store.blobs import Part
+
+
+class Sweeper(NamedTuple):
+    """The steps that differ between one process and many."""
+
+    snapshot: Callable[[Work], Tally]
+    first_state: Callable[[Work], State]
+    sweep: Callable[[Work], bool]
 
 
 def algorithm_of(work: Work) -> Algorithm:

@@ -31,12 +31,18 @@ def take_snapshot(work: Work) -> Tally:
     tally = restore_tally(work)
     total = None if plan.baskets else work.table.estimated_rows
     source = read_transactions(
-        database, work.table, plan, work.options.batch_size, after=progress.last_key
+        database,
+        work.table,
+        plan,
+        work.options.batch_size,
+        progress.last_key,
+        position=progress.rows,
     )
     with closing(ahead(source)) as batches:
         for rows in batches:
             block = encode(rows, plan)
-            number = progress.blocks[-1][0] + 1 if progress.blocks else 0
+            # Numbered by position, so that `number // SHARD` does not depend on the batch size.
+            number = max(progress.rows, progress.blocks[-1][0] + 1 if progress.blocks else 0)
             for part, content in parts_of(block).items():
                 work.write(part, number, **content)
             count_block(work, tally, number, outline_of(block, len(plan.key)), block.words)

@@ -1,24 +1,15 @@
 """Who reads the source and sweeps the blocks: this process, or the workers of a Dask cluster."""
 
 import importlib.util
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple
 
-from streamclust.algorithms.base import State
 from streamclust.databases.base import Database
-from streamclust.engine.passes import first_state, sweep_in_order
+from streamclust.engine.passes import Sweeper, first_state, sweep_in_order
 from streamclust.engine.snapshot import take_snapshot
-from streamclust.engine.work import Work
 from streamclust.errors import UsageError
 from streamclust.options import Options
-from streamclust.source.vocabulary import Tally
 
-
-class Sweeper(NamedTuple):
-    snapshot: Callable[[Work], Tally]
-    first_state: Callable[[Work], State]
-    sweep: Callable[[Work], bool]
+__all__ = ["Sweeper", "sweeper_for"]
 
 
 def sweeper_for(database: Database, options: Options) -> AbstractContextManager[Sweeper]:
@@ -31,4 +22,6 @@ def sweeper_for(database: Database, options: Options) -> AbstractContextManager[
         )
     if not importlib.util.find_spec("distributed"):
         raise UsageError("--workers and --scheduler need Dask. Install streamclust's [dask] extra.")
-    raise NotImplementedError
+    from streamclust.engine.parallel.sweeper import parallel_sweeper
+
+    return parallel_sweeper(database.portable_dsn(), options)

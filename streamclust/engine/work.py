@@ -99,7 +99,7 @@ class Work:
 
     def read(self, part: Part, number: int = 0) -> dict[str, Any]:
         """A blob that a checkpoint has committed."""
-        with self.lease.job.reading() as session:
+        with self.lease.reading() as session:
             return blobs.read(session, self.run.id, part, number)
 
     def write(self, part: Part, number: int = 0, /, **content: Any) -> None:
@@ -108,14 +108,17 @@ class Work:
         self._unsaved[at] = blobs.pack(at, content)
         self._unsaved_bytes += self._unsaved[at].size
 
-    def advance(self, label: str, done: int, total: int | None, resumable: bool = True) -> None:
+    def advance(
+        self, label: str, done: int, total: int | None, resumable: bool = True, save: bool = False
+    ) -> None:
         """Between two batches: report, checkpoint when one is due, and pause when asked to.
 
         A step that is not `resumable` would start over, so only a signal stops it.
         """
         self.pace.observer.progress(label, done, total)
         pausing = self.pace.should_pause(resumable)
-        if pausing or time.monotonic() > self._due or self._unsaved_bytes > self.budget.batch:
+        due = time.monotonic() > self._due or self._unsaved_bytes > self.budget.batch
+        if save or pausing or due:
             self.checkpoint({"phase": label, "done": done, "total": total})
         if pausing:
             raise Paused

@@ -15,6 +15,7 @@ from streamclust.errors import DataError, LimitError
 from streamclust.source.plan import Plan
 
 MAX_LINES = 1_000_000  # rows that share one key
+SHARD = 65_536  # no batch crosses a multiple of so many transactions
 BATCH_BYTES = 16 * 10**6
 _BATCH_CELLS = 1_600_000
 
@@ -45,11 +46,12 @@ def read_transactions(
     batch_size: int,
     after: Key | None = None,
     until: Key | None = None,
+    position: int = 0,
 ) -> Generator[Rows, None, None]:
     """Batches of about `batch_size` rows; fewer where the rows are wide.
 
     A transaction is held back until the next has begun, so a batch ends with a whole one, and a
-    key that was handed out is known not to repeat.
+    key that was handed out is known not to repeat. `position` counts those up to `after`.
     """
     chunk_rows = rows_per_batch(len(plan.reads))
     scan = Scan(table, plan.reads, plan.key, after, until, batch_rows=chunk_rows)
@@ -62,10 +64,14 @@ def read_transactions(
             row_bytes = chunk.get_total_buffer_size() // max(len(chunk), 1) + 1
             size = max(min(batch_size, BATCH_BYTES // row_bytes), 1)
             first = 0
-            while (end := int(np.searchsorted(starts, starts[first] + size))) < len(starts):
+            while True:
+                end = int(np.searchsorted(starts, starts[first] + size))
+                end = min(end, first + SHARD - position % SHARD)
+                if end >= len(starts):
+                    break
                 rows = held.slice(starts[first], starts[end] - starts[first])
                 yield Rows(rows, starts[first:end] - starts[first])
-                first = end
+                first, position = end, position + end - first
             held, starts = held.slice(starts[first]), starts[first:] - starts[first]
             if len(held) - starts[-1] > MAX_LINES:
                 raise LimitError(

@@ -94,4 +94,4 @@ def test_more_clusters_than_distinct_rows_are_not_invented(duck, algorithm):
     duck.load("t", {"id": range(30), "a": list("xyz") * 10, "b": list("uvw") * 10})
     summary = duck.run(table="t", algorithm=algorithm, clusters=5)
     assert summary.clusters == len(set(duck.ids("t").values())) == 3
-    assert any("3" in remark and "5" in remark for remark in summary.remarks)
+    assert any("distinct" in remark for remark in summary.remarks)

@@ -26,7 +26,14 @@ from streamclust.errors import (
 
 PAGE_ROWS = 262_144
 
-_CONNECTION_DEFAULTS = {"application_name": "streamclust", "connect_timeout": "10"}
+_CONNECTION_DEFAULTS = {
+    "application_name": "streamclust",
+    "connect_timeout": "10",
+    # A connection that is cut without a reset is noticed in a minute, not in two hours.
+    "keepalives_idle": "30",
+    "keepalives_interval": "10",
+    "keepalives_count": "3",
+}
 _LOST = ("08", "57P", "25P03")  # connection errors, shutdown or termination, idle timeout
 
 
@@ -37,6 +44,7 @@ class Postgres(Database):
 
     def __init__(self, dsn: str, read_only: bool, create: bool) -> None:
         settings = _CONNECTION_DEFAULTS | parse_dsn(dsn) | {"client_encoding": "UTF8"}
+        self._settings = settings
         conninfo = psycopg.conninfo.make_conninfo(**settings)
         self.location = "/".join(settings.get(part, "") for part in ("host", "dbname"))
         self.engine = sa.create_engine(
@@ -53,6 +61,13 @@ class Postgres(Database):
                 f"Cannot connect to Postgres: {error.args[0].partition(': ')[2]} "
                 "Check the host, port, database, user and password in --dsn."
             ) from None
+
+    def portable_dsn(self) -> str:
+        """With what PG* variables filled in, but with no password that the DSN did not have."""
+        with self.transaction() as session:
+            info = session.driver.info
+            found = {"host": info.host, "port": info.port, "dbname": info.dbname, "user": info.user}
+        return psycopg.conninfo.make_conninfo(**found | self._settings)
 
     def translate(self, error: BaseException) -> StreamclustError:
         cause = " ".join(str(error).partition("\nLINE ")[0].partition("\nCONTEXT")[0].split())

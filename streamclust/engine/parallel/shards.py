@@ -1,0 +1,98 @@
+"""On a worker: sweeping one shard from the state at the start of its round."""
+
+import threading
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.algorithms.base import Algorithm, State
+from streamclust.algorithms.features import Difference
+from streamclust.engine.cursor import BlockCursor, Decoder, Place
+from streamclust.engine.model import Model
+from streamclust.engine.pace import Pace
+from streamclust.engine.parallel.ticket import Ticket
+from streamclust.engine.passes import algorithm_of
+from streamclust.engine.settings import options_of
+from streamclust.engine.work import Work
+from streamclust.errors import BusyError
+from streamclust.source.encoding import narrow
+from streamclust.source.plan import Plan
+from streamclust.store import blobs
+from streamclust.store.lease import Lease
+from streamclust.summary import Observer
+
+
+class Round(NamedTuple):
+    """Names a checkpoint."""
+
+    ticket: Ticket
+    passes: int
+    position: int
+
+
+class Swept(NamedTuple):
+    labels: dict[int, NDArray[Any]]  # slot + 1, for each block whose labels changed
+    difference: Difference
+    moved: int
+    tally: dict[str, float]
+
+
+class _Outset(NamedTuple):
+    algorithm: Algorithm
+    state: State
+    decoder: Decoder
+
+
+# A worker loads each round's checkpoint once, for all its shards.
+_outsets: dict[Round, _Outset] = {}
+_loading = threading.Lock()
+
+
+def sweep_shard(turn: Round, places: list[Place]) -> Swept:
+    """Writes nothing, so Dask may run it any number of times."""
+    with turn.ticket.redeemed() as lease:
+        algorithm, outset, decoder = _outset(turn, lease)
+
+        def read(part: blobs.Part, number: int) -> dict[str, Any]:
+            with lease.reading() as session:
+                return blobs.read(session, turn.ticket.run, part, number)
+
+        notes: dict[str, Any] = deepcopy(outset.notes) | {"tally": {}}
+        state = replace(outset, features=outset.features.copy(), notes=notes)
+        labels, moved = {}, 0
+        for place in places:
+            _, batch, stored = decoder.visit(read, place)
+            state.apply_presets(batch)
+            moved += int(algorithm.sweep(state, batch))
+            if stored is None or not np.array_equal(stored, batch.labels):
+                labels[place.number] = narrow(batch.labels + 1)
+    return Swept(labels, state.features.since(outset.features), moved, state.notes["tally"])
+
+
+def _outset(turn: Round, lease: Lease) -> _Outset:
+    with _loading:
+        if turn not in _outsets:
+            _outsets.clear()
+            _outsets[turn] = _load(turn, lease)
+        return _outsets[turn]
+
+
+def _load(turn: Round, lease: Lease) -> _Outset:
+    job, standing = lease.job, lease.job.standing()
+    over = BusyError(f"Job {job.name!r} has moved on since this round began. Run again.")
+    run = standing.pending
+    if not run or not run.plan or run.id != turn.ticket.run:
+        raise over
+    with job.database.transaction() as session:
+        table = job.source(session, run)
+    warm = standing.published and not run.full_refresh
+    previous = Model.load(job, standing.published) if standing.published and warm else None
+    plan, pace = Plan.from_json(run.plan), Pace(Observer(), None)
+    work = Work(lease, run, options_of(run), table, plan, previous, pace)
+    work.restore()
+    if not work.state or (len(work.progress.history), work.progress.position) != turn[1:]:
+        raise over
+    return _Outset(algorithm_of(work), work.state, BlockCursor(work).decoder)

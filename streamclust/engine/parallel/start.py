@@ -1,0 +1,37 @@
+"""A start from a sample, so that shards need not each discover the same clusters."""
+
+import numpy as np
+
+from streamclust.algorithms import memory
+from streamclust.algorithms.base import State
+from streamclust.algorithms.cursor import Batch
+from streamclust.algorithms.sample import Sampler, by_position
+from streamclust.engine.cursor import BlockCursor
+from streamclust.engine.passes import algorithm_of
+from streamclust.engine.work import Work
+
+SAMPLE_ROWS = 32_768
+SAMPLE_ITEMS = 2_000_000
+
+
+def state_from_sample(work: Work) -> State:
+    """The algorithm's own start, unless that has no clusters.
+
+    Then it is run to its end on a sample. Half of that is the first rows, which shape a
+    sequential run most; the other half is drawn from everywhere, for the groups that come later.
+    """
+    algorithm, cursor = algorithm_of(work), BlockCursor(work)
+    state = algorithm.start(cursor)
+    if state.features.slots:
+        return state
+    drawn = by_position(work.options.seed)
+
+    def priority(batch: Batch) -> np.ndarray:
+        positions = np.arange(batch.start, batch.start + len(batch.labels), dtype=np.uint64)
+        return np.where(positions < SAMPLE_ROWS // 2, positions, drawn(batch))
+
+    sample = Sampler(priority, SAMPLE_ROWS, SAMPLE_ITEMS).read(cursor)
+    sample = sample.take(np.argsort(sample.positions))
+    state = memory.run(algorithm, memory.MemoryCursor(sample.rows, cursor.census), state).state
+    state.preset_positions, state.preset_labels = sample.positions, sample.rows.labels
+    return state

@@ -1,0 +1,50 @@
+"""What a worker needs to join a run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Self
+
+from streamclust import __version__
+from streamclust.databases import connect
+from streamclust.engine.work import Work
+from streamclust.errors import ClusterError
+from streamclust.store.jobs import Job
+from streamclust.store.lease import Lease
+
+
+@dataclass(frozen=True)
+class Login:
+    """A DSN that shows in no log and no dashboard."""
+
+    dsn: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Ticket:
+    login: Login
+    schema: str
+    job: str
+    token: int
+    run: int
+    version: str
+
+    @classmethod
+    def of(cls, work: Work, login: Login) -> Self:
+        job = work.lease.job
+        return cls(login, job.schema, job.name, work.lease.token, work.run.id, __version__)
+
+    @contextmanager
+    def redeemed(self) -> Iterator[Lease]:
+        """The run's lease on a connection that lasts for one task."""
+        if self.version != __version__:  # a worker that joined after the check
+            raise ClusterError(
+                f"A worker has streamclust {__version__}, and the run has {self.version}. "
+                "Install the same version on all workers."
+            )
+        with connect(self.login.dsn) as database:
+            yield Lease(Job(database, self.schema, self.job), self.token)
+
+
+def try_login(login: Login) -> None:
+    connect(login.dsn).close()
