@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from streamclust.algorithms.base import Parameters
 from streamclust.algorithms.cursor import UNASSIGNED, Census, Cursor, Labels
@@ -14,6 +15,8 @@ from streamclust.tuning.founding import MOST_FOUNDED, nearest
 from streamclust.tuning.mixture import Mixture, Rows
 from streamclust.tuning.placement import Model
 from streamclust.tuning.search import DECISIVE, Bounds, search
+
+Mask = NDArray[np.bool_]
 
 READABLE = 50  # the most clusters, unless more are asked for
 MOST_ITEMS = 3_000_000  # occurrences in a sample
@@ -110,7 +113,8 @@ def choose(sample: Sample, census: Census, parameters: Parameters) -> tuple[Choi
         labels[sizes[labels] < min(smallest, sizes.max())] = UNASSIGNED
         for _ in range(2):  # new halves need evening out, which can empty a cluster
             labels = _united(_even_out(rows, labels), contents)
-            labels = split(rows, labels, contents, range(labels.max() + 1, asked), random)
+            missing = range(labels.max() + 1, asked)
+            labels = split(rows, labels, contents, rows.batch.pinned, missing, random)
     choice = Choice(
         clusters=int(labels.max()) + 1,
         sample_rows=rows.number,
@@ -123,24 +127,29 @@ def choose(sample: Sample, census: Census, parameters: Parameters) -> tuple[Choi
     return choice, labels
 
 
-def split(rows: Rows, labels: Labels, contents: Hashes, new: range, random: Generator) -> Labels:
+def split(
+    rows: Rows, labels: Labels, contents: Hashes, held: Mask, new: range, random: Generator
+) -> Labels:
     """Halve the largest cluster once for each new label, while one has rows that differ.
 
-    `contents` is equal for equal rows, which stay together. UNASSIGNED rows take no part.
+    `contents` is equal for equal rows, which stay together. Rows that are `held` do not move.
     """
-    labels, free = labels.copy(), np.flatnonzero(labels != UNASSIGNED)
-    distinct = free[np.unique(contents[free], return_index=True)[1]]
+    labels, held = labels.copy(), np.isin(contents, contents[held])
+    _, distinct = np.unique(contents, return_index=True)
     for label in new:
         divisible = np.bincount(labels[distinct], minlength=new.stop) > 1
+        divisible &= np.bincount(labels[~held], minlength=new.stop) > 0
         if not divisible.any():
             break
-        largest = np.argmax(np.bincount(labels[free], minlength=new.stop) * divisible)
-        members = np.flatnonzero(labels == largest)
-        kinds, first = contents[members], random.integers(len(members))
-        second = random.choice(np.flatnonzero(kinds != kinds[first]))
-        leaving = nearest(take(rows.batch, members), np.array([first, second]), random) == 1
-        leaving[second] = True
-        labels[members[np.isin(kinds, kinds[leaving]) & (kinds != kinds[first])]] = label
+        largest = np.argmax(np.bincount(labels, minlength=new.stop) * divisible)
+        members = random.permutation(np.flatnonzero(labels == largest))
+        members = members[np.argsort(~held[members], kind="stable")]  # the first one stays
+        kinds = contents[members]
+        free = (kinds != kinds[0]) & ~held[members]
+        founders = np.array([0, free.argmax()])
+        leaving = nearest(take(rows.batch, members), founders, random) == 1
+        leaving[founders[1]] = True
+        labels[members[np.isin(kinds, kinds[leaving]) & free]] = label
     return labels
 
 

@@ -16,13 +16,12 @@ from streamclust.algorithms.cursor import UNASSIGNED, Batch, Cursor, Labels
 from streamclust.algorithms.features import Features
 from streamclust.algorithms.sample import Sample, Sampler, by_position
 from streamclust.tuning import choice as choosing
+from streamclust.tuning.choice import Mask
 from streamclust.tuning.evidence import Counts
 from streamclust.tuning.founding import MOST_FOUNDED, among_misfits
 from streamclust.tuning.mixture import Mixture, Rows
 from streamclust.tuning.placement import Model
 from streamclust.tuning.search import Bounds, attempt, beats
-
-Mask = NDArray[np.bool_]
 
 _ENRICHMENT = 2.0  # an arriving group is at least so many times commoner among fresh rows
 _SIGMAS = 5.0  # and by so wide a margin that chance does not do it in years of nights
@@ -49,10 +48,10 @@ def find_newcomers(
     placed = Model.of(Counts.of(features), choice.equal_priors).choose(sample.rows)
     labels = np.where(carried == UNASSIGNED, placed, carried)
     if parameters.clusters:
-        labels[sample.rows.pinned | np.isin(sample.positions, anchors)] = UNASSIGNED
+        held = sample.rows.pinned | np.isin(sample.positions, anchors)
         contents = choosing.contents_of(sample, cursor.census)
         slots = range(features.slots, features.slots + missing)
-        labels = choosing.split(rows, labels, contents, slots, random)
+        labels = choosing.split(rows, labels, contents, held, slots, random)
     else:
         mixture = _grow(Mixture.of_labels(rows, labels), random)
         groups = _new_groups(mixture, carried, features, parameters, choice.exhaustive)

@@ -22,7 +22,7 @@ _RARE = 3  # occurrences per cluster, at most
 _PATIENCE = 5e8  # cheap rounds are repeated until so much has been spent without a gain
 _BUDGET = 2.5e10
 _BUDGET_WHEN_FULL = 6e9  # with the most clusters allowed, further rounds only shift borders
-_FEWEST_ROUNDS = 5  # whatever they cost
+_FEWEST_ROUNDS, _MOST_ROUNDS = 5, 40  # whatever they cost
 
 
 class Bounds(NamedTuple):
@@ -50,13 +50,13 @@ def search(rows: Rows, bounds: Bounds, random: Generator) -> Found:
         rounds.insert(1, fresh)
     plans = cycle(rounds)
     tried = work = idle_rounds = idle_work = 0
-    while tried < _FEWEST_ROUNDS or work < _budget(best, bounds):
+    while tried < _FEWEST_ROUNDS or (tried < _MOST_ROUNDS and work < _budget(best, bounds)):
         candidate = attempt(best, next(plans) if tried else fresh, bounds, random)
         tried, work = tried + 1, work + candidate.work
         idle_rounds, idle_work = idle_rounds + 1, idle_work + candidate.work
-        if candidate.score > best.score * 1.001 + DECISIVE:
+        if candidate.score > best.score + abs(best.score) / 1000 + DECISIVE:
             idle_rounds = idle_work = 0
-        if best.clusters < bounds.fewest or beats(candidate, best):
+        if best.clusters < min(candidate.clusters, bounds.fewest) or beats(candidate, best):
             best = candidate
         if idle_rounds >= len(rounds) * (1 if idle_work > _PATIENCE else 4):
             break
