@@ -65,7 +65,7 @@ def _side_by_side(rows: list[Row]) -> Table:
     names = list(rows[0])
     lines = [[cell(name), *(cell(row[name]) for row in rows)] for name in names]
     if len(names) == 1:
-        lines = [[cell(row[names[0]])] for row in rows]
+        lines = [[cell("-"), cell(row[names[0]])] for row in rows]
     table = Table(box=None, show_header=False)
     for _ in lines[0]:
         table.add_column(overflow="fold")

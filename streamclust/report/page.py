@@ -6,7 +6,7 @@ import jinja2
 
 from streamclust.report import charts
 from streamclust.report.heatmap import heat_map
-from streamclust.report.overview import HISTOGRAM_ITEMS, Overview, percent, plural, times
+from streamclust.report.overview import Overview, percent, plural, times
 
 CLUSTERS = 500  # the largest get a card
 TRAITS = 6
@@ -35,7 +35,6 @@ def render(overview: Overview) -> str:
         colours=colours,
         traced=traced,
         unfolded=UNFOLDED,
-        histogram_items=HISTOGRAM_ITEMS,
         heat=heat_map(clusters, overview.profiles),
         histograms=charts.histograms(clusters, colours),
         moves=passes and charts.by_pass([each.moved for each in passes], counts=True),

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from streamclust.source.files.records import Records, TextFile
 
 NUMBER = re.compile(r"[-+]?\d+([.,]\d+)*([eE][-+]?\d+)?|(?i:nan|[-+]?inf(inity)?)", re.ASCII)
+DAY_NUMBER = re.compile(r"(3[3-9]|4\d)\d{3}(\.\d+)?")  # 1990 to 2036
 
 
 def note_strays(file: TextFile, name: str, column: Sequence[str], opening: Records) -> None:
@@ -18,6 +19,16 @@ def note_strays(file: TextFile, name: str, column: Sequence[str], opening: Recor
             f"{file.name}: column {name!r} is text, not numbers, because line "
             f"{opening.lines[column.index(strays[0])]} has {strays[0]!r}. "
             "Empty such fields to have it binned."
+        )
+
+
+def note_day_numbers(file: TextFile, name: str, column: Sequence[str]) -> None:
+    """A spreadsheet that loses a column's format writes its dates as days since 1900."""
+    values = set(column) - {""}
+    if len(values) > 20 and all(map(DAY_NUMBER.fullmatch, values)):
+        file.note(
+            f"{file.name}: column {name!r} counts as numbers, but {min(values)} may be a "
+            "spreadsheet's date. If so, leave it out with --exclude."
         )
 
 

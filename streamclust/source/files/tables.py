@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamclust.errors import DataError
-from streamclust.source.files.doubts import note_lookalikes, note_strays
+from streamclust.source.files.doubts import note_day_numbers, note_lookalikes, note_strays
 from streamclust.source.files.layout import NUMBER_OR_DATE, Layout, find_delimiter, find_layout
 from streamclust.source.files.numbers import find_marks, respell
 from streamclust.source.files.records import Records, TextFile, excerpt, spelled_out
@@ -58,6 +58,7 @@ def _sample(
     for name, column in zip(layout.names, zip(*opening.head(), strict=False), strict=False):
         if not (separator and any(separator in value for value in column)):
             note_strays(file, name, column, opening)
+            note_day_numbers(file, name, column)
             note_lookalikes(file, column)
             sample[name] = column
     return sample
