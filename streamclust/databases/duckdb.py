@@ -185,7 +185,11 @@ class DuckDB(Database):
             self._root.execute(f"SET memory_limit = '{self._callers_limit}'")
 
     def translate(self, error: BaseException) -> StreamclustError:
+        if "transaction is aborted" in str(error) and isinstance(error.__context__, duckdb.Error):
+            error = error.__context__  # the statement that failed, not the clean-up after it
         cause = str(error).strip().partition("\n")[0]
+        if "No space left" in cause:
+            cause += ". Free some space and run again: the run goes on from its checkpoint."
         if isinstance(error, duckdb.OutOfMemoryException):
             return LimitError(f"DuckDB ran out of its share of the memory. Raise --memory. {cause}")
         if isinstance(error, duckdb.TransactionException) and "conflict" in cause.lower():

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamclust.algorithms.cursor import UNASSIGNED, Batch, Census, Labels
 from streamclust.algorithms.memory import relabelled
-from streamclust.engine.background import ahead
+from streamclust.background import ahead
 from streamclust.engine.work import Work
 from streamclust.source.encoding import decode
 from streamclust.source.vocabulary import Vocabulary

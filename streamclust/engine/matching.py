@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from streamclust.background import ahead
 from streamclust.databases.duckdb import scratch
-from streamclust.engine.background import ahead
 from streamclust.engine.cursor import Place, places_of
 from streamclust.engine.model import Model
 from streamclust.engine.work import Work

@@ -1,8 +1,9 @@
 """Scoring rows against a stored model, which stays as it is."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -12,14 +13,14 @@ from streamclust.algorithms.memory import unlabelled
 from streamclust.budget import Budget
 from streamclust.databases.base import Session
 from streamclust.databases.catalog import Column, Kind, Table, unquote
-from streamclust.engine.background import ahead
 from streamclust.engine.model import Model
 from streamclust.engine.preflight import check_grants
 from streamclust.engine.settings import options_of
 from streamclust.errors import UsageError
-from streamclust.source.encoding import decode, encode
+from streamclust.source.blocks import read_blocks
+from streamclust.source.encoding import decode
 from streamclust.source.plan import ROW_NUMBER, Field, Plan, Use
-from streamclust.source.reading import check_keys, read_transactions
+from streamclust.source.reading import check_keys
 from streamclust.store.jobs import Job
 from streamclust.store.ownership import create_table, own_table, predictions_mark
 from streamclust.store.results import columns_of
@@ -27,6 +28,7 @@ from streamclust.summary import Observer
 
 SCORES = columns_of(cluster_id="integer", fit="double precision", runner_up="integer")
 _SCORE_NAMES = [column.name for column in SCORES]
+_OTHER_NAME = "Give --into another name."
 
 
 @dataclass
@@ -45,31 +47,41 @@ def predict_into(
     with job.database.transaction() as session:
         table = session.find_table(table_name)
         schema, name = _target(session, job, into)
+        own_table(session, schema, name, predictions_mark(job), _OTHER_NAME)
         plan = plan_for(model, table, key)
         check_grants(session, table, schema, False, [read.column for read in plan.reads])
     check_keys(job.database, table, plan)
     columns = [*plan.identity(_SCORE_NAMES), *SCORES]
     prediction = Prediction(f"{schema}.{name}")
 
-    def counted() -> Iterator[pa.Table]:
+    def counted() -> Generator[pa.Table, None, None]:
         for rows in scored_rows(model, table, plan):
             prediction.rows += len(rows)
             prediction.unassigned += rows["cluster_id"].null_count
             observer.progress("predict", prediction.rows, table.estimated_rows)
             yield rows
 
+    with closing(counted()) as batches:
+        # A view may take long to begin, and a transaction must not sit idle.
+        first = list(islice(batches, 1))
+        _refill(job, schema, name, columns, chain(first, batches))
+    return prediction
+
+
+def _refill(
+    job: Job, schema: str, name: str, columns: Sequence[Column], rows: Iterable[pa.Table]
+) -> None:
     with job.database.transaction() as session:
         sql, mark = session.qualified(schema, name), predictions_mark(job)
         session.take_turn(f"predict {sql}")
-        existing = own_table(session, schema, name, mark, "Give --into another name.")
+        existing = own_table(session, schema, name, mark, _OTHER_NAME)
         if existing is None:
             create_table(session, sql, columns, mark)
         elif _layout(existing.columns) == _layout(columns):
             session.run(f"DELETE FROM {sql}")
         else:
             raise UsageError(f"{existing} has other columns. Drop it, or give --into another name.")
-        session.insert(sql, counted())
-    return prediction
+        session.insert(sql, rows)
 
 
 def plan_for(model: Model, table: Table, key: Sequence[str]) -> Plan:
@@ -108,10 +120,10 @@ def scored_rows(model: Model, table: Table, plan: Plan) -> Iterator[pa.Table]:
     algorithm, state = model.revive()
     ids = np.append(model.features["ids"], 0).astype(np.int32)
     names = [column.name for column in plan.identity(_SCORE_NAMES)] + _SCORE_NAMES
-    source = read_transactions(model.job.database, table, plan, options_of(model.run).batch_size)
+    source = read_blocks(model.job.database, table, plan, options_of(model.run).batch_size)
     start = 1
-    with closing(ahead(source)) as batches:
-        for block in (encode(rows, plan) for rows in batches):
+    with closing(source) as blocks:
+        for block in blocks:
             canonical = model.vocabulary.codes(block.words["hash"].to_numpy())
             batch = unlabelled(*decode(block.lengths, block.codes, canonical))
             second = batch.labels.copy()

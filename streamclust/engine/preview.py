@@ -19,7 +19,6 @@ from streamclust.databases import connect
 from streamclust.databases.base import Database
 from streamclust.databases.catalog import Table
 from streamclust.engine import preflight
-from streamclust.engine.background import ahead
 from streamclust.engine.locating import place_job
 from streamclust.engine.pace import Pace
 from streamclust.engine.phases import new_summary
@@ -28,11 +27,12 @@ from streamclust.engine.settings import parameters_of, resolve
 from streamclust.engine.snapshot import check_baskets, parts_of, support_range
 from streamclust.errors import DataError
 from streamclust.options import Options
-from streamclust.source.encoding import decode, encode
+from streamclust.source.blocks import read_blocks
+from streamclust.source.encoding import decode
 from streamclust.source.loading import load_file
 from streamclust.source.plan import Plan
 from streamclust.source.planning import make_plan
-from streamclust.source.reading import check_keys, read_transactions
+from streamclust.source.reading import check_keys
 from streamclust.source.vocabulary import Tally, Vocabulary
 from streamclust.store import blobs
 from streamclust.store.jobs import Job, Standing
@@ -144,8 +144,8 @@ def _spooled(
     check_keys(database, table, plan)
     tally, sizes = Tally(plan, Budget(options.memory).vocabulary), []
     rows = filled = longest = 0
-    with closing(ahead(read_transactions(database, table, plan, options.batch_size))) as batches:
-        for block in (encode(batch, plan) for batch in batches):
+    with closing(read_blocks(database, table, plan, options.batch_size)) as blocks:
+        for block in blocks:
             tally.add(block.words)
             tally.check_memory()
             sizes.append(spool.write(blobs.pack(0, parts_of(block)[blobs.Part.ITEMS])))

@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamclust.algorithms.features import Features
-from streamclust.engine.background import ahead
+from streamclust.background import ahead
 from streamclust.engine.cursor import BlockCursor, places_of
 from streamclust.engine.identity import assign_ids
 from streamclust.engine.model import with_prefix

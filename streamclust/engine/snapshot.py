@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from streamclust.engine.background import ahead
 from streamclust.engine.cursor import BlockCursor
 from streamclust.engine.work import Progress, Work
 from streamclust.errors import LimitError, RefusedError, UsageError
 from streamclust.options import Options
-from streamclust.source.encoding import Block, encode
+from streamclust.source.blocks import read_blocks
+from streamclust.source.encoding import Block
 from streamclust.source.plan import Plan
-from streamclust.source.reading import check_keys, read_transactions
+from streamclust.source.reading import check_keys
 from streamclust.source.vocabulary import Tally
 from streamclust.store.blobs import Part
 
@@ -30,7 +30,7 @@ def take_snapshot(work: Work) -> Tally:
         progress = work.progress = Progress(remarks=progress.remarks)
     tally = restore_tally(work)
     total = None if plan.baskets else work.table.estimated_rows
-    source = read_transactions(
+    source = read_blocks(
         database,
         work.table,
         plan,
@@ -38,9 +38,8 @@ def take_snapshot(work: Work) -> Tally:
         progress.last_key,
         position=progress.rows,
     )
-    with closing(ahead(source)) as batches:
-        for rows in batches:
-            block = encode(rows, plan)
+    with closing(source) as blocks:
+        for block in blocks:
             # Numbered by position, so that `number // SHARD` does not depend on the batch size.
             number = max(progress.rows, progress.blocks[-1][0] + 1 if progress.blocks else 0)
             for part, content in parts_of(block).items():

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamclust.compiled import kernel
+from streamclust.compiled import lean_kernel
 from streamclust.databases.catalog import Read
 from streamclust.errors import DataError, LimitError
-from streamclust.source.hashing import Hashes, hash_numbers, hash_text, salt_of
+from streamclust.source.hashing import Hashes, distinct, hash_numbers, hash_text, salt_of
 from streamclust.source.plan import Field, Plan, Use
 from streamclust.source.reading import Rows
 
@@ -126,17 +126,21 @@ def _text(values: pa.Array) -> pa.StringArray:
 
 
 def _items(values: pa.Array, owners: Places, field: Field, plan: Plan) -> _Items:
+    salt = salt_of(field.column.name)
     if field.bins:
         places = field.bins.locate(values.to_numpy(zero_copy_only=False))
         places[values.is_null().to_numpy(zero_copy_only=False)] = len(field.bins.names)
         words = pa.array([*field.bins.names, None], pa.string())
-    else:
-        if field.use is not Use.CATEGORY:
-            values, rows = _unnested(values, plan.separator if field.use is Use.SPLIT else None)
-            owners = owners[rows]
-        encoded = values.dictionary_encode(null_encoding="encode")
-        places, words = encoded.indices.to_numpy().copy(), _text(encoded.dictionary)
-    return _Items(owners, places, words, hash_text(words, salt_of(field.column.name)))
+        return _Items(owners, places, words, hash_text(words, salt))
+    if field.use is not Use.CATEGORY:
+        values, rows = _unnested(values, plan.separator if field.use is Use.SPLIT else None)
+        owners = owners[rows]
+    if values.type == pa.string():
+        firsts, places = distinct(hashes := hash_text(values, salt))
+        return _Items(owners, places, values.take(firsts), hashes[firsts])
+    encoded = values.dictionary_encode(null_encoding="encode")  # so that few integers are spelled
+    words = _text(encoded.dictionary)
+    return _Items(owners, encoded.indices.to_numpy().copy(), words, hash_text(words, salt))
 
 
 def _unnested(values: pa.Array, separator: str | None) -> tuple[pa.Array, NDArray[np.int64]]:
@@ -172,7 +176,7 @@ def _words(fields: list[list[Any]]) -> pa.Table:
     return pa.table(columns).filter(columns["count"] > 0)
 
 
-@kernel
+@lean_kernel
 def _tally(
     owners: Places,
     places: Places,
@@ -191,7 +195,7 @@ def _tally(
             hashes[owner] += value_hashes[place]
 
 
-@kernel
+@lean_kernel
 def _scatter(
     owners: Places,
     places: Places,
@@ -207,7 +211,7 @@ def _scatter(
             ends[owner] += 1
 
 
-@kernel
+@lean_kernel
 def _translate(codes: NDArray[Any], canonical: Places, items: Places) -> None:
     for at in range(len(codes)):
         items[at] = canonical[codes[at]]

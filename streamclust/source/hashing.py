@@ -1,16 +1,18 @@
 """64-bit hashes of values. They are stored with results, so they must never change."""
 
 import hashlib
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamclust.compiled import kernel
+from streamclust.compiled import inlined, lean_kernel
 
 Hashes = NDArray[np.uint64]
 
 _NULL = np.uint64(0x6A09E667F3BCC908)
+_LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
 
 
 def salt_of(name: str) -> np.uint64:
@@ -18,37 +20,72 @@ def salt_of(name: str) -> np.uint64:
     return np.uint64(int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest()))
 
 
-def scramble(bits: Hashes) -> Hashes:
+def hash_numbers(numbers: NDArray[np.float64], salt: np.uint64) -> Hashes:
+    """Equal numbers hash alike: -0.0 like 0.0, and every NaN like any other."""
+    canonical = np.where(np.isnan(numbers), np.nan, numbers + 0.0)
+    hashes: Hashes = _scramble(canonical.view(np.uint64) ^ salt)
+    return hashes
+
+
+def hash_text(values: pa.StringArray, salt: np.uint64) -> Hashes:
+    """NULL has a hash too, unlike that of any text."""
+    hashes = np.empty(len(values), np.uint64)
+    if not len(values):
+        return hashes
+    _, offsets, data = values.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(values) + 1, 4 * values.offset)
+    first, size = int(bounds[0]), int(bounds[-1] - bounds[0])
+    padded = np.empty(size + 16, np.uint8)
+    padded[:size] = np.frombuffer(data or b"", np.uint8, size, first)
+    words = np.ndarray(size + 8, "<u8", padded, strides=(1,))  # the 8 bytes from each byte on
+    _absorb((bounds - first).view(np.uint32), words, salt, hashes)
+    if values.null_count:
+        hashes[values.is_null().to_numpy(zero_copy_only=False)] = salt ^ _NULL
+    return hashes
+
+
+def distinct(hashes: Hashes) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """The first place of each distinct hash, and for every hash which of those it is."""
+    firsts, places = np.empty(len(hashes), np.int32), np.empty(len(hashes), np.int32)
+    table = np.zeros(2 << len(hashes).bit_length(), np.uint32)
+    return firsts[: _intern(hashes, table, firsts, places)], places
+
+
+def _scramble(bits: Any) -> Any:
     """The finaliser of SplitMix64: one to one, and each input bit reaches every output bit."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))
 
 
-def hash_numbers(numbers: NDArray[np.float64], salt: np.uint64) -> Hashes:
-    """Equal numbers hash alike: -0.0 like 0.0, and every NaN like any other."""
-    canonical = np.where(np.isnan(numbers), np.nan, numbers + 0.0)
-    return scramble(canonical.view(np.uint64) ^ salt)
+_scramble_one = inlined(_scramble)
 
 
-def hash_text(values: pa.StringArray, salt: np.uint64) -> Hashes:
-    """NULL has a hash too, unlike that of any text."""
-    if not len(values):
-        return np.empty(0, np.uint64)
-    _, offsets, data = values.buffers()
-    bounds = np.frombuffer(offsets, np.int32, len(values) + 1, 4 * values.offset)
-    hashes = np.full(len(values), salt)
-    _absorb(bounds.astype(np.int64), np.frombuffer(data or b"", np.uint8).copy(), hashes)
-    if values.null_count:
-        hashes[values.is_null().to_numpy(zero_copy_only=False)] = salt ^ _NULL
-    return scramble(hashes)
-
-
-@kernel
-def _absorb(bounds: NDArray[np.int64], data: NDArray[np.uint8], hashes: Hashes) -> None:
+@lean_kernel
+def _absorb(bounds: NDArray[np.uint32], words: Hashes, salt: np.uint64, hashes: Hashes) -> None:
+    """Start from the salt and the length, then scramble in eight bytes at a time."""
     for value in range(len(hashes)):
-        state = hashes[value]
-        for at in range(bounds[value], bounds[value + 1]):
-            state = (state ^ np.uint64(data[at])) * np.uint64(0x9E3779B97F4A7C15)
-            state ^= state >> np.uint64(29)
-        hashes[value] = state
+        at, end = np.uint64(bounds[value]), np.uint64(bounds[value + 1])
+        state = salt + (end - at) * np.uint64(0x9E3779B97F4A7C15)
+        while end - at > np.uint64(8):
+            state = _scramble_one(state ^ words[at])
+            at += np.uint64(8)
+        hashes[value] = _scramble_one(state ^ (words[at] & _LOW_BYTES[end - at]))
+
+
+@lean_kernel
+def _intern(
+    hashes: Hashes, table: NDArray[np.uint32], firsts: NDArray[np.int32], places: NDArray[np.int32]
+) -> int:
+    """Open addressing. An entry of the table is 1 + the row where its hash was first seen."""
+    mask, count = np.uint64(len(table) - 1), 0
+    for row in range(len(hashes)):
+        at = hashes[row] & mask
+        while table[at] and hashes[table[at] - np.uint64(1)] != hashes[row]:
+            at = (at + np.uint64(1)) & mask
+        if table[at]:
+            places[row] = places[table[at] - np.uint64(1)]
+        else:
+            table[at], firsts[count], places[row] = row + 1, row, count
+            count += 1
+    return count

@@ -1,7 +1,7 @@
 """Blocks, checkpoints and models as stored bytes: plain arrays with a checksum, never pickle.
 
-A blob is a 16-byte header (format, CRC-32, length) and an Arrow IPC stream, padded to a multiple
-of 16 bytes. The stream has one row, with a list column for each array and JSON in its metadata.
+A blob is a 16-byte header (format, CRC-32, length) and an LZ4-compressed Arrow IPC stream, padded
+to a multiple of 16 bytes. It has one row: a list column for each array, and JSON as metadata.
 The checksum covers the blob's address too, so a blob in the wrong place counts as damaged.
 """
 
@@ -21,6 +21,8 @@ from streamclust.errors import DamagedStateError
 FORMAT = 1
 
 _HEADER = struct.Struct("<IIQ")
+_PACKED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+_UNTHREADED = pa.ipc.IpcReadOptions(use_threads=False)
 _PART_BITS, _NUMBER_BITS = 4, 36
 
 
@@ -63,7 +65,7 @@ def pack(at: int, content: Mapping[str, Any]) -> pa.Buffer:
     batch = pa.record_batch(lists, metadata=metadata)
     sink = pa.BufferOutputStream()
     sink.write(bytes(_HEADER.size))
-    with pa.ipc.new_stream(sink, batch.schema) as writer:
+    with pa.ipc.new_stream(sink, batch.schema, options=_PACKED) as writer:
         writer.write_batch(batch)
     size = sink.tell() - _HEADER.size
     sink.write(bytes(-size % 16))
@@ -73,7 +75,7 @@ def pack(at: int, content: Mapping[str, Any]) -> pa.Buffer:
 
 
 def unpack(at: int, blob: pa.Buffer) -> dict[str, Any]:
-    """What `pack` was given. The arrays are read-only views of the blob."""
+    """What `pack` was given. The arrays are read-only."""
     header = _HEADER.unpack_from(blob) if blob.size >= _HEADER.size else (0, 0, 0)
     version, checksum, size = header
     whole = version == FORMAT and 0 <= blob.size - _HEADER.size - size < 16
@@ -83,7 +85,9 @@ def unpack(at: int, blob: pa.Buffer) -> dict[str, Any]:
             "Run it with --full-refresh.",
             run=at >> _NUMBER_BITS + _PART_BITS,
         )
-    batch = pa.ipc.open_stream(blob.slice(_HEADER.size, size)).read_next_batch()
+    batch = pa.ipc.open_stream(
+        blob.slice(_HEADER.size, size), options=_UNTHREADED
+    ).read_next_batch()
     content: dict[str, Any] = json.loads(batch.schema.metadata[b"json"])
     shapes = json.loads(batch.schema.metadata[b"shapes"])
     for name, column in zip(batch.column_names, batch.columns, strict=True):

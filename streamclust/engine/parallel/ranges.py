@@ -17,9 +17,9 @@ from streamclust.engine.snapshot import (
     take_snapshot,
 )
 from streamclust.engine.work import Work
-from streamclust.source.encoding import encode
+from streamclust.source.blocks import read_blocks
 from streamclust.source.plan import Plan
-from streamclust.source.reading import SHARD, read_transactions
+from streamclust.source.reading import SHARD
 from streamclust.source.vocabulary import Tally
 from streamclust.store import blobs
 from streamclust.store.blobs import Part
@@ -62,8 +62,7 @@ def snapshot_range(
     with ticket.redeemed() as lease:
         first = shard * SHARD + secrets.randbelow(SHARD // 2)
         # Read to the end first, so that the task needs only one connection.
-        batches = read_transactions(lease.job.database, table, plan, SHARD, *bounds)
-        blocks = [encode(rows, plan) for rows in batches]
+        blocks = list(read_blocks(lease.job.database, table, plan, SHARD, *bounds))
         with lease.job.reading() as session:
             session.mark(lease.token)
             for number, block in enumerate(blocks, first):

@@ -1,0 +1,28 @@
+"""The source as a stream of blocks. Reading, encoding and the caller each have a thread."""
+
+from collections.abc import Generator
+from contextlib import closing
+
+from streamclust.background import ahead
+from streamclust.databases.base import Database
+from streamclust.databases.catalog import Key, Table
+from streamclust.source.encoding import Block, encode
+from streamclust.source.plan import Plan
+from streamclust.source.reading import read_transactions
+
+
+def read_blocks(
+    database: Database,
+    table: Table,
+    plan: Plan,
+    batch_size: int,
+    after: Key | None = None,
+    until: Key | None = None,
+    position: int = 0,
+) -> Generator[Block, None, None]:
+    def encoded() -> Generator[Block, None, None]:
+        source = read_transactions(database, table, plan, batch_size, after, until, position)
+        with closing(ahead(source)) as batches:
+            yield from (encode(rows, plan) for rows in batches)
+
+    return ahead(encoded())

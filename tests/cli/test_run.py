@@ -1,0 +1,90 @@
+"""What the command line shows."""
+
+import os
+import pty
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from streamclust.cli import cli as group
+from streamclust.cli import progress
+from tests.support import cli, planted
+
+FIXED_KEYS = {
+    *("status", "algorithm", "rows", "clusters", "passes", "converged", "resumed"),
+    *("new", "changed", "deleted", "moved", "written", "unassigned"),
+}
+
+
+@pytest.fixture
+def table(duck):
+    duck.load("t", planted(600)[0].append_column("[bold]\x1b[2J", [list(map(str, range(600)))]))
+    return ("--table", "t")
+
+
+def test_no_parameter_is_needed_and_the_summary_names_what_was_skipped(duck, table):
+    outcome = duck.cli("run", *table)
+    assert outcome.code == 0
+    assert outcome.out.startswith("t: 600 rows in 4 clusters (auto")
+    assert r"Skipped: [bold]\x1b[2J (nearly unique)." in outcome.out
+
+
+def test_json_is_the_last_line_on_success_and_on_failure(duck, table):
+    done = duck.cli("run", *table, "-r", 2, "--json").json
+    assert done.keys() >= FIXED_KEYS | {"profit"}
+    assert (done["status"], done["algorithm"], done["written"]) == ("complete", "clope", 600)
+    for wrong in (("--table", "u"), ("--tabel", "t")):
+        failed = duck.cli("run", *wrong, "--json")
+        assert (failed.code, failed.json["status"]) == (2, "failed")
+        assert failed.json["error"] in failed.err
+
+
+def test_the_dsn_may_come_from_the_environment(duck, table, monkeypatch):
+    monkeypatch.setenv("STREAMCLUST_DSN", f"duckdb:///{duck.dsn}")
+    assert cli("run", *table).code == 0
+    assert "600 rows in 4 clusters" in cli("status").out
+
+
+def test_progress_is_plain_lines_without_a_terminal(duck, table, monkeypatch):
+    monkeypatch.setattr(progress, "LINE_SECONDS", 0)
+    err = duck.cli("run", *table, "--batch-size", 200).err
+    assert "pass 1: 400 of 600 rows, " in err
+    assert " rows/s, 0:00:00 left" in err
+    assert "\x1b" not in err
+
+
+def test_progress_is_a_bar_on_a_terminal(duck, table):
+    ours, theirs = pty.openpty()
+    process = duck.start("run", *table, stderr=theirs, env=os.environ | {"TERM": "xterm"})
+    os.close(theirs)
+    shown = b""
+    with pytest.raises(OSError, match="Input/output"):  # the end of a terminal's output
+        while True:
+            shown += os.read(ours, 4096)
+    assert "600 rows" in process.communicate()[0]
+    assert "━" in shown.decode()
+
+
+@pytest.mark.parametrize("options", [(), ("--algorithm", "clope"), ("-k", 3)])
+def test_tune_writes_nothing_and_its_command_gives_its_best(db, options):
+    db.load("t", planted(600)[0])
+    tuned = db.cli("tune", "--table", "t", "--exclude", "c0", *options, "--json").json
+    assert db.tables() == {"t"}
+    [best] = [candidate for candidate in tuned["candidates"] if candidate["best"]]
+    assert cli(*shlex.split(tuned["command"])[1:], "--json").json["clusters"] == best["clusters"]
+    again = db.cli("tune", "--table", "t", *options).out
+    assert "<- best" in again
+    assert cli(*shlex.split(again.splitlines()[-1])[1:]).code == 0
+
+
+def test_help_has_examples_and_loads_no_heavy_library():
+    script = (
+        "import sys; from streamclust.cli import cli\n"
+        "for name in ['--help', *cli.commands]: cli([name, '--help'], standalone_mode=False)\n"
+        "heavy = {'numpy', 'numba', 'pyarrow', 'duckdb', 'psycopg', 'sqlalchemy', 'rich'}\n"
+        "assert not heavy & set(sys.modules), heavy & set(sys.modules)"
+    )
+    shown = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+    assert shown.stdout.count(b"Example") == len(group.commands) + 1

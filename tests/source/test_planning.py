@@ -1,0 +1,129 @@
+"""Which columns are used, and how. The plan depends on the values alone."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import streamclust
+from streamclust.source import planning
+from tests.support import planted, public_table
+
+ROWS = 400
+
+
+def uses(summary):
+    return {entry["column"]: entry["use"] for entry in summary.plan}
+
+
+def values(db, job, column):
+    query = f"SELECT value, sum(count) FROM {job}_profiles WHERE attribute = '{column}' GROUP BY 1"
+    return dict(db.sql(query))
+
+
+@pytest.fixture
+def customers(db):
+    random = np.random.default_rng(0)
+    columns = {
+        "id": np.arange(ROWS),
+        "tier": random.choice(["gold", "silver"], ROWS),
+        "constant": ["same"] * ROWS,
+        "member": random.random(ROWS) < 0.5,
+        "children": random.integers(5, size=ROWS),
+        "age": random.integers(18, 80, ROWS),
+        "postcode": random.integers(10_000, 10_040, ROWS),
+        "refunds": np.where(random.random(ROWS) < 0.8, 0, random.random(ROWS) * 90),
+        "store_id": random.integers(30, size=ROWS),
+        "serial": random.permutation(ROWS) + 5000,
+        "email": [f"user{number}@example.com" for number in range(ROWS)],
+        "tags": [["new", "app"][: number % 3] for number in range(ROWS)],
+    }
+    db.load("raw", columns)
+    db.sql(
+        "CREATE TABLE t AS SELECT *, md5(email)::uuid AS token, DATE '2024-01-01' AS joined, "
+        """'{"a": 1}'::json AS extra, 'x'::bytea AS photo FROM raw"""
+    )
+    return {"table": "t", "key": "id", "repulsion": 1.2}
+
+
+def test_a_dry_run_gives_each_column_s_treatment_and_writes_nothing(db, customers):
+    summary = db.run(**customers, dry_run=True)
+    assert uses(summary) == {
+        "id": "key",
+        **dict.fromkeys(["tier", "constant", "member", "children", "store_id"], "category"),
+        **dict.fromkeys(["age", "postcode", "refunds"], "bins"),
+        **dict.fromkeys(["serial", "email", "token", "joined", "extra", "photo"], "skipped"),
+        "tags": "elements",
+    }
+    assert all(entry["reason"] for entry in summary.plan)
+    shown = db.cli("run", "--table", "t", "--key", "id", "--dry-run").out
+    assert "nearly unique" in shown
+    assert "t_assignments" in shown
+    assert db.tables() == {"raw", "t"}
+
+
+def test_numbers_are_binned_unless_exempted(db, customers):
+    summary = db.run(**customers, categorical="postcode", bins=["4", "children=1,3"])
+    assert set(summary.skipped) == {"serial", "email", "token", "joined", "extra", "photo"}
+    assert len(values(db, "t", "postcode")) == 40
+    assert set(values(db, "t", "children")) == {"< 1", "1–2", "≥ 3"}
+    assert values(db, "t", "refunds")["0"] == db.value("SELECT count(*) FROM t WHERE refunds = 0")
+    ages = values(db, "t", "age")
+    assert len(ages) == 4
+    for name in (name for name in ages if "–" in name):
+        within = f"SELECT count(*) FROM t WHERE age BETWEEN {name.replace('–', ' AND ')}"
+        assert 80 < ages[name] == db.value(within) < 120
+
+
+def test_named_columns_are_never_skipped(db, customers):
+    summary = db.run(**customers, columns="email,joined", dry_run=True)
+    assert {name for name, use in uses(summary).items() if use == "category"} == {"email", "joined"}
+
+
+def test_nan_and_infinities_are_items_of_their_own(db):
+    numbers = [*np.linspace(-1, 1, 100), np.nan, np.nan, np.inf, -np.inf, None]
+    db.load("t", {"id": range(105), "x": pa.array(numbers, pa.float64())})
+    assert db.run(table="t", repulsion=2).unassigned == 1
+    counts = values(db, "t", "x")
+    assert (counts["NaN"], counts["inf"], counts["-inf"], len(counts)) == (2, 1, 1, 8)
+
+
+def test_first_rows_that_mislead_give_the_plan_of_a_full_scan(db, monkeypatch):
+    monkeypatch.setattr(planning, "HEAD_ROWS", 2048)
+    late = np.arange(6000) >= 2500
+    table = planted(6000)[0].append_column("amount", [np.where(late, np.arange(6000) % 97, 1)])
+    notes = np.where(late, np.char.add("note ", np.arange(6000).astype(str)), "none")
+    db.load("t", table.append_column("note", [notes]))
+    db.sql("CREATE TABLE u AS SELECT * FROM t ORDER BY id DESC")
+    for name in "tu":
+        summary = db.run(table=name, key="id", repulsion=1.5, max_passes=1)
+        assert summary.skipped == {"note": "nearly unique"}
+    assert values(db, "t", "amount") == values(db, "u", "amount")
+    assert len(values(db, "t", "amount")) <= 6
+    assert db.ids("t") == db.ids("u")
+
+
+def test_a_column_with_very_many_values_is_skipped_or_refused_by_name(duck):
+    duck.sql(
+        "CREATE TABLE t AS SELECT i AS id, (i % 3)::text AS a, 'page ' || i % 500000 AS url "
+        "FROM range(1200000) r(i)"
+    )
+    skipped = duck.run(table="t", key="id", dry_run=True).skipped
+    assert skipped == {"url": "over 100,000 values"}
+    with pytest.raises(streamclust.LimitError, match=r"'url'.*--memory"):
+        duck.run(table="t", key="id", columns="a,url", memory="256MB")
+
+
+def test_ids_e_mails_and_timestamps_do_not_change_the_result_for_adult(duck, postgres):
+    adult = public_table("adult.csv").drop_columns("class")
+    numbers = ["age", "fnlwgt", "education_num", "capital_gain", "capital_loss", "hours_per_week"]
+    for name in numbers:
+        adult = adult.set_column(adult.column_names.index(name), name, adult[name].cast(pa.int64()))
+    duck.load("t", adult)
+    postgres.load("plain", adult)
+    postgres.sql(
+        "CREATE TABLE t AS SELECT md5(id::text)::uuid AS token, *, id || '@example.com' AS email, "
+        "now() + id * interval '1 minute' AS seen FROM plain ORDER BY age"
+    )
+    duck.run(table="t")
+    assert set(postgres.run(table="t", key="id").skipped) == {"token", "email", "seen"}
+    assert duck.ids("t") == postgres.ids("t")
