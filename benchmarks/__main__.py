@@ -1,0 +1,60 @@
+"""The speed and memory benchmark: `python -m benchmarks [SECTION]...` prints a Markdown table."""
+
+import tempfile
+from pathlib import Path
+
+import click
+import duckdb
+
+from benchmarks import size, speed, workers
+from benchmarks.bench import CLOPE, Bench
+from tests.servers import private_postgres
+from tests.support import Db
+
+SECTIONS = {
+    section.__name__: section
+    for section in (
+        *(speed.floor, speed.night, speed.peers, speed.passes, speed.small),
+        *(size.growth, size.lines, size.algorithms, workers.workers),
+    )
+}
+
+
+@click.command(epilog="\n\n".join(f"{name}: {part.__doc__}" for name, part in SECTIONS.items()))
+@click.argument("sections", nargs=-1, type=click.Choice(list(SECTIONS)))
+@click.option("--scale", default=1.0, help="Multiplies the rows of every generated table.")
+@click.option("--repeats", default=3, help="Runs of each command; the median counts.")
+@click.option("--plot", type=click.Path(), help="Draw the floor and peers sections into this PNG.")
+def main(sections, scale, repeats, plot):
+    """Generate tables in a private Postgres and a DuckDB file, and measure whole processes."""
+    with tempfile.TemporaryDirectory() as name, private_postgres(durable=True) as server:
+        file = Path(name, "bench.duckdb")
+        duckdb.connect(file).close()
+        databases = {"Postgres": Db(server.dsn), "DuckDB": Db(str(file))}
+        bench = Bench(Path(name), databases, scale, repeats)
+        for options in (CLOPE, ()):  # so that no measured run compiles
+            bench.run(databases["DuckDB"], *bench.species(databases["DuckDB"], 0.3), *options)
+        click.echo("| measure | result | must | aim | detail |\n|---|---|---|---|---|")
+        for section in sections or SECTIONS:
+            for figure in SECTIONS[section](bench):
+                click.echo(figure)
+    if plot:
+        draw(bench.bars, plot)
+
+
+def draw(panels, path):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(3.8 * len(panels), 2.3), layout="constrained")
+    for place, (title, bars) in enumerate(panels.items(), start=1):
+        axes = figure.add_subplot(1, len(panels), place, title=title, xlabel="seconds")
+        colours = ["#2563eb" if name in ("clope", "auto") else "#9ca3af" for name in bars]
+        axes.bar_label(axes.barh(list(bars), list(bars.values()), color=colours), fmt=" %.1f")
+        axes.invert_yaxis()
+        axes.margins(x=0.18)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""The bench: two databases, the tables made so far, and our command as a process."""
+
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import streamclust
+from benchmarks import tables
+from benchmarks.processes import measure
+from tests.support import Db
+
+HERE = Path(__file__).parent
+CLOPE = ("--algorithm", "clope")
+
+
+class Figure(NamedTuple):
+    measure: str
+    value: float
+    must: str = ""
+    aim: str = ""
+    detail: str = ""
+
+    def __str__(self):
+        value = f"{self.value:,.0f}" if self.value >= 100 else f"{self.value:.3g}"
+        return f"| {self.measure} | {value} | {self.must} | {self.aim} | {self.detail} |"
+
+
+@dataclass
+class Bench:
+    folder: Path
+    databases: dict[str, Db]
+    scale: float
+    repeats: int
+    bars: dict[str, dict[str, float]] = field(default_factory=dict)  # seconds, for the plot
+
+    def rows(self, millions):
+        return int(millions * self.scale * 1e6)
+
+    def title(self, millions):
+        return f"{self.rows(millions) / 1e6:g}M"
+
+    def table(self, db, make, millions):
+        """The name of a generated table, which is made on first use."""
+        name = f"{make.__name__}_{self.rows(millions)}"
+        if name not in db.tables():
+            tables.create(db.dsn, name, make(self.rows(millions)))
+        return name
+
+    def species(self, db, millions):
+        """The options that name such a table."""
+        table = self.table(db, tables.species, millions)
+        return ("--table", table, "--key", "id", "--exclude", "truth")
+
+    def run(self, db, *options, first=True):
+        """One `streamclust run`; as a job's `first`, unless told otherwise."""
+        if first and any(job.name == "bench" for job in streamclust.status(db.dsn)):
+            streamclust.drop(db.dsn, name="bench")
+            tables.settle(db.dsn, "streamclust_blobs")
+        command = (sys.executable, "-m", "streamclust", "run", "--dsn", db.dsn, "--name", "bench")
+        return measure(*command, "--json", *options)
+
+
+def phases_of(run):
+    """Where a run's time and memory went."""
+    seconds = run.json["seconds"]
+    phases = ", ".join(f"{phase} {taken:.1f}" for phase, taken in seconds.items() if taken >= 0.05)
+    size = f"{run.json['clusters']} clusters, {run.json['passes']} passes"
+    return f"{run.seconds:.1f} s ({phases}); {run.megabytes:.0f} MB; {size}"

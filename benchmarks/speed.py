@@ -1,0 +1,180 @@
+"""Whole commands against the floor, against each other and against the peers."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from benchmarks import kernels, tables
+from benchmarks.bench import CLOPE, HERE, Figure, phases_of
+from benchmarks.processes import in_turns, measure
+from benchmarks.rivals import PEERS
+from tests.datasets import public
+from tests.servers import program
+from tests.support import public_table
+
+DEPENDENCIES = (
+    "click, duckdb, duckdb_sqlalchemy, numba, psycopg, pyarrow, rich, sqlalchemy, alembic"
+)
+WEKA = Path("/usr/share/java/weka.jar")
+PATIENCE = 3  # a peer is stopped at so many times the fastest one's time
+
+
+def floor(bench):
+    """CLOPE and auto against the floor, a night against a first run, and the checkpoints."""
+    for name, db in bench.databases.items():
+        source, rows = bench.species(db, 5), bench.title(5)
+        runs = in_turns(
+            bench.repeats,
+            floor=lambda db=db, source=source: _floor(bench, db, source[1]),
+            clope=lambda db=db, source=source: bench.run(db, *source, *CLOPE),
+            auto=lambda db=db, source=source: bench.run(db, *source),
+        )
+        lowest, clope, auto = runs.values()
+        bench.bars[f"{name}, {rows} rows"] = {task: run.seconds for task, run in runs.items()}
+        must, aim = ("≤ 1.7", "1.2") if db.is_postgres else ("≤ 4", "2")
+        detail = f"floor {lowest.seconds:.1f} s; {phases_of(clope)}"
+        yield Figure(
+            f"`clope`, {rows}, {name} ÷ floor", clope.seconds / lowest.seconds, must, aim, detail
+        )
+        ratio = auto.seconds / clope.seconds
+        yield Figure(f"`auto` ÷ `clope`, {name}", ratio, "≤ 1.5", "1", phases_of(auto))
+        share = 100 * clope.json["seconds"]["checkpoints"] / clope.seconds
+        yield Figure(f"checkpoints, % of `clope`, {name}", share, "≤ 5", "2")
+
+
+def night(bench):
+    """A night on which a third of 1% each is inserted, updated and deleted."""
+    rows = bench.rows(5)
+    for name, db in bench.databases.items():
+        for algorithm in ("auto", "clope"):
+            tables.create(db.dsn, "nightly", tables.species(rows))
+            options = ("--table", "nightly", "--key", "id", "--exclude", "truth")
+            options += ("--algorithm", algorithm)
+            turns = iter(range(bench.repeats))
+
+            def later(db=db, options=options, turns=turns):
+                turn = next(turns)
+                db.sql(f"DELETE FROM nightly WHERE id % 300 = {turn}")
+                db.sql(
+                    "UPDATE nightly SET c0 = CASE c0 WHEN 'a' THEN 'b' ELSE 'a' END "
+                    f"WHERE id % 300 = {150 + turn}"
+                )
+                [fresh] = tables.species(rows // 300, rows + turn * rows, seed=turn + 1)
+                db.append("nightly", fresh)
+                tables.settle(db.dsn, "nightly")
+                return bench.run(db, *options, first=False)
+
+            first, second = in_turns(
+                bench.repeats, first=lambda d=db, o=options: bench.run(d, *o), later=later
+            ).values()
+            db.sql("DROP TABLE nightly")
+            counts = "{written:,} written for {new:,} new and {moved:,} moved".format(**second.json)
+            detail = f"first {first.seconds:.1f} s; {phases_of(second)}; {counts}"
+            title = f"night ÷ first run, `{algorithm}`, {name}"
+            yield Figure(title, second.seconds / first.seconds, "≤ 0.8", "0.5", detail)
+
+
+def peers(bench):
+    """`auto -k 23` against the Python peers, all reading the same DuckDB table."""
+    from sklearn.metrics import adjusted_rand_score
+
+    db = bench.databases["DuckDB"]
+    source = bench.species(db, 2)
+    truth = [group for (group,) in db.sql(f"SELECT truth FROM {source[1]} ORDER BY id")]
+    ours = in_turns(bench.repeats, ours=lambda: bench.run(db, *source, "-k", 23))["ours"]
+    labels = [cluster for _, cluster in sorted(db.ids("bench").items())]
+    agreement = adjusted_rand_score(truth, labels)
+    details = [f"ours {ours.seconds:.1f} s, {ours.megabytes:.0f} MB, ARI {agreement:.3f}"]
+    bars = bench.bars[f"23 clusters of {bench.title(2)} rows"] = {"auto": ours.seconds}
+    fastest = None
+    for peer in PEERS:
+        command = (sys.executable, HERE / "rivals.py", peer, db.dsn, source[1])
+        run = measure(*command, limit=fastest and PATIENCE * fastest)
+        if run.output is None:
+            details.append(f"{peer} stopped after {run.seconds:.0f} s")
+            continue
+        runs = [run, *(measure(*command) for _ in range(bench.repeats - 1))]
+        bars[peer] = seconds = float(np.median([each.seconds for each in runs]))
+        agreement = adjusted_rand_score(truth, np.load(f"{db.dsn}.labels.npy"))
+        details.append(f"{peer} {seconds:.1f} s, {run.megabytes:,.0f} MB, ARI {agreement:.3f}")
+        fastest = min(fastest or seconds, seconds)
+    title = f"fastest Python peer ÷ `auto -k 23`, {bench.title(2)}"
+    yield Figure(title, fastest / ours.seconds, "≥ 3", "10", "; ".join(details))
+
+
+def passes(bench):
+    """The algorithms alone, and CLOPE beside Weka's."""
+    ours = kernels.clope_throughput()
+    if WEKA.exists():
+        table = public_table("mushroom.csv").drop_columns(["id", "class"])
+        file = bench.folder / "mushroom10.csv"
+        filled = pa.table([column.fill_null("?") for column in table.columns], table.column_names)
+        csv.write_csv(pa.concat_tables([filled] * 10), file, csv.WriteOptions(quoting_style="none"))
+        seconds, clusters = measure("java", "-cp", WEKA, HERE / "WekaClope.java", file).json
+        theirs = 3 * 10 * len(table) / seconds  # the same three passes
+        detail = f"{ours / 1e6:.1f}M against {theirs / 1e6:.4f}M; Weka finds {clusters} clusters"
+        yield Figure("row-passes per CPU second ÷ Weka's", ours / theirs, "≥ 400", "800", detail)
+    else:
+        yield Figure(
+            "million row-passes per CPU second", ours / 1e6, detail="Weka is not installed"
+        )
+    for name, ratio in kernels.pass_costs().items():
+        yield Figure(f"`{name}` pass ÷ `clope` pass", ratio, "≤ 2")
+    size = kernels.full_features_megabytes()
+    yield Figure("features of 10,000 items × 1,000 clusters, MB", size, "≤ 60", "40")
+
+
+def small(bench):
+    """Start-up, exact HCLOPE, and CLOPE with tens of thousands of clusters."""
+    for name, db in bench.databases.items():
+        db.load("hundred", next(tables.species(100)))
+        imports, run = in_turns(
+            2 * bench.repeats + 1,
+            imports=lambda: measure(sys.executable, "-c", f"import {DEPENDENCIES}"),
+            run=lambda db=db: bench.run(db, "--table", "hundred", "--exclude", "truth"),
+        ).values()
+        detail = f"{run.seconds:.2f} s against {imports.seconds:.2f} s"
+        yield Figure(
+            f"100 rows ÷ imports, {name}", run.seconds / imports.seconds, "≤ 2", "1.5", detail
+        )
+
+    db = bench.databases["DuckDB"]
+    for name, options in {
+        "mushroom": ("--file", public("mushroom.csv"), "--exclude", "class", "-r", 1.5),
+        "groceries": ("--file", public("groceries-baskets.csv"), "--baskets", "-r", 1.5),
+    }.items():
+        clope, hclope = in_turns(
+            bench.repeats,
+            clope=lambda options=options: bench.run(db, *options),
+            hclope=lambda options=options: bench.run(db, *options, "--algorithm", "hclope"),
+        ).values()
+        ratio, detail = hclope.seconds / clope.seconds, f"{hclope.seconds:.1f} s"
+        yield Figure(f"exact `hclope` ÷ `clope`, {name}", ratio, "≤ 5", detail=detail)
+
+    retail = ("--file", public("retail-baskets.dat"), "--baskets", "--separator", " ")
+    run = bench.run(db, *retail, *CLOPE, "--max-clusters", 100_000, "--max-passes", 100)
+    detail = f"{phases_of(run)}; converged: {run.json['converged']}"
+    yield Figure("retail without a cap, MB", run.megabytes, "≤ 1,000", detail=detail)
+    ratio = kernels.retail_without_cap()["pass_ratio"]
+    yield Figure("its pass ÷ one that looks at every cluster", ratio, aim="≪ 1")
+
+
+def _floor(bench, db, table):
+    if not db.is_postgres:
+        return measure(sys.executable, HERE / "rivals.py", "floor", db.dsn, table)
+    pairs = bench.folder / f"{table}.csv"
+    if not pairs.exists():
+        ids = np.arange(db.value(f"SELECT count(*) FROM {table}"))
+        csv.write_csv(pa.table({"id": ids, "cluster": ids % tables.GROUPS}), pairs)
+    db.sql("DROP TABLE IF EXISTS floor; CHECKPOINT")
+    columns = ", ".join(["id", *(f"c{at}" for at in range(tables.COLUMNS))])
+    statements = [
+        f"\\copy (SELECT {columns} FROM {table} ORDER BY id) TO '/dev/null'",
+        "CREATE TABLE floor (id bigint, cluster_id integer)",
+        f"\\copy floor FROM '{pairs}' CSV HEADER",
+        "ALTER TABLE floor ADD PRIMARY KEY (id)",
+    ]
+    return measure(program("psql"), "-X1", db.dsn, *(f"--command={each}" for each in statements))
