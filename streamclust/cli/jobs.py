@@ -110,9 +110,11 @@ def _detail(run: "RunStatus") -> str:
         share = f" of {total:,} ({done / total:.0%})" if total and total >= done else ""
         return f"at {progress['phase']}, row {done:,}{share}"
     if summary:
-        counts = ("rows", "clusters", "passes", "new", "changed", "deleted", "moved")
+        sizes = {"row": summary.rows, "cluster": summary.clusters, "pass": summary.passes}
+        figures = [counted(number, noun) for noun, number in sizes.items()]
+        figures += [f"{getattr(summary, n):,} {n}" for n in ("new", "changed", "deleted", "moved")]
         drift = f", drift {summary.drift:+.1%}" if summary.drift and not summary.refit else ""
-        return ", ".join(f"{getattr(summary, name):,} {name}" for name in counts) + drift
+        return ", ".join(figures) + drift
     return ""
 
 

@@ -29,7 +29,7 @@ from streamclust.store.lease import Lease, hold
 from streamclust.store.migrate import migrate
 from streamclust.summary import Observer, Summary
 
-STALE = timedelta(hours=1)  # a snapshot this old is worth a remark
+STALE = timedelta(hours=1)  # after which the source has most likely moved on
 COMPILING = "Compiling the inner loops for this machine. This happens once."
 
 
@@ -64,11 +64,16 @@ def _attempt(lease: Lease, given: dict[str, Any], sweeper: Sweeper, pace: Pace) 
     standing = job.standing()
     options = resolve(given, standing.latest)
     with lease.commit() as session:
-        if (run := standing.pending) and _continues(run, options):
-            resumed = True
+        run = standing.pending
+        resumed = bool(run and _continues(run, options))
+        chores_only = run and _has_published(run, standing)
+        if run and chores_only and (not resumed or now() - run.updated_at > STALE):
+            # Tonight's run does them too, and must not be lost to last night's.
+            job.record(session, run, status="complete", progress=None)
+            resumed = False
+        if run and resumed:
             job.record(session, run, status="running", options=options.remembered())
         else:
-            resumed = False
             run = job.begin(session, options.remembered(), options.full_refresh)
             job.tidy(session)
     if run.progress:

@@ -44,7 +44,7 @@ def test_a_rolling_window_whose_keys_are_all_new_keeps_its_ids(db):
 
 
 @pytest.mark.parametrize(
-    "change", [{}, {"exclude": "c0,c1"}, {"missing": "value"}, method("gacuc"), {"repulsion": 1.3}]
+    "change", [{}, {"exclude": "c0,c1"}, {"missing": "value"}, method("gacuc"), method("clope")]
 )
 def test_a_refit_gives_clusters_the_ids_that_they_overlap(postgres, change):
     before = first_night(postgres)
@@ -52,20 +52,20 @@ def test_a_refit_gives_clusters_the_ids_that_they_overlap(postgres, change):
     group = max(smallest, key=smallest.get)
     postgres.append("t", planted(200, first_id=1000, group=group)[0])  # now it is the largest
     assert postgres.run(name="t", full_refresh=True, **change).refit
-    assert kept_share(before, postgres.ids("t")) > 0.9
+    after = postgres.ids("t")
+    for old in set(before.values()):  # where a cluster was split, its largest part has the id
+        parts = Counter(after[key] for key in before if before[key] == old)
+        assert parts.most_common(1)[0][0] == old
 
 
-def test_a_refit_that_moves_bin_edges_keeps_the_ids(postgres):
-    table, truth = planted(600, columns=3, noise=0)
-    spend = truth * 1000 + np.random.default_rng(0).random(600) * 900
-    postgres.load("t", table.append_column("spend", [spend]))
-    postgres.run(table="t", clusters=4)
+def test_a_refit_that_moves_every_bin_edge_keeps_the_ids(postgres):
+    keys = np.arange(600)
+    numbers = {name: keys % 2 * 1000 + np.random.default_rng(0).random(600) * 900 for name in "abc"}
+    postgres.load("t", {"id": keys, **numbers})
+    postgres.run(table="t", clusters=2, bins={name: [950] for name in numbers})
     before = postgres.ids("t")
-    postgres.sql("UPDATE t SET c0 = upper(c0), c1 = upper(c1) WHERE id % 2 = 0")
-    postgres.sql("DELETE FROM t WHERE id % 2 = 0 AND id < 500")
-    postgres.run(name="t", full_refresh=True, bins=7, columns="c1,c2,spend")
-    postgres.run(name="t", full_refresh=True, bins=4)
-    assert kept_share(before, postgres.ids("t")) > 0.9
+    postgres.run(name="t", full_refresh=True, bins={name: [960] for name in numbers})
+    assert postgres.ids("t") == before
 
 
 def test_a_refit_with_another_key_keeps_the_ids(db):

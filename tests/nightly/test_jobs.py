@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 import streamclust
-from streamclust.engine import runner
+from streamclust.engine import pace, runner
 from streamclust.store import jobs
 from tests.nightly.checks import assert_current, assert_fails, first_night, results
 from tests.support import planted
@@ -117,6 +117,19 @@ def test_finishing_an_old_run_says_that_its_snapshot_is_old(postgres, monkeypatc
     monkeypatch.setattr(runner, "STALE", timedelta(0))
     assert "Run again" in postgres.run(name="t").remarks[-1]
     assert not postgres.run(name="t").remarks
+
+
+def test_a_night_is_not_spent_on_the_chores_of_the_last(postgres, monkeypatch):
+    postgres.load("t", planted(100)[0])
+    with postgres.connect() as report, report.transaction():
+        report.execute("SELECT count(*) FROM t")  # keeps ADD COLUMN waiting
+        monkeypatch.setattr(pace, "RETRY_SECONDS", ())
+        assert postgres.cli("run", "--table", "t", "--write-column", "segment").code == 75
+    postgres.sql("DELETE FROM t WHERE id = 1")
+    monkeypatch.setattr(runner, "STALE", timedelta(0))
+    assert postgres.run(name="t").deleted == 1
+    assert postgres.value("SELECT count(segment) FROM t") == 99
+    assert [run.status for run in streamclust.status(postgres.dsn)[0].runs] == ["complete"] * 2
 
 
 def test_history_and_stored_state_are_bounded(postgres, monkeypatch):

@@ -211,8 +211,10 @@ class PostgresSession(Session):
         self.run(f"ANALYZE {table}")
 
     def take_turn(self, topic: str) -> None:
+        """A process that freezes during its turn loses it before the next tires of waiting."""
         lock = f"hashtextextended({literal('streamclust ' + topic)}, 0)"
         self.run(
+            "SET LOCAL idle_in_transaction_session_timeout = '8s'; "
             f"SET LOCAL lock_timeout = '10s'; SELECT pg_advisory_xact_lock({lock}); "
             f"SET LOCAL lock_timeout = '{_SETTINGS['lock_timeout']}'"
         )

@@ -1,0 +1,160 @@
+"""Runs the command line with a fault at a chosen commit. The product has no hook for this.
+
+Each command is forked from a server that has the libraries and kernels loaded already.
+"""
+
+import multiprocessing
+import os
+import re
+import signal
+import sys
+import tempfile
+import threading
+import time
+import traceback
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
+
+import psutil
+import sqlalchemy as sa
+
+from streamclust.cli import main
+from streamclust.databases.base import Database
+from streamclust.engine import work, write_column
+from tests.support import Outcome
+
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(["tests.faults.warm"])
+
+
+class Fault(NamedTuple):
+    side: str  # before or after
+    kind: str | None  # of the commit; None for any
+    nth: int = 1
+    signal: int = signal.SIGKILL
+
+
+@contextmanager
+def watching(notify):
+    """Call `notify(side, kind)` before and after each commit of this thread that writes.
+
+    Checkpoints come after every batch meanwhile, so that small tables have all kinds of commit.
+    """
+    plain, thread = Database.transaction, threading.current_thread()
+
+    @contextmanager
+    def transaction(database, schema=None):
+        statements = []
+        with plain(database, schema) as session:
+            sa.event.listen(
+                session.connection,
+                "before_cursor_execute",
+                lambda *call: statements.append(call[2]),
+            )
+            yield session
+            writes = any(re.match("INSERT|UPDATE|DELETE", text) for text in statements)
+            kind = writes and threading.current_thread() is thread and _kind()
+            if kind:
+                notify("before", kind)
+        if kind:
+            notify("after", kind)
+
+    with (
+        patch.object(Database, "transaction", transaction),
+        patch.multiple(work, CHECKPOINT_SECONDS=0, CHECKPOINT_SHARE=float("inf")),
+        patch.object(write_column, "RANGE_ROWS", 1),
+    ):
+        yield
+
+
+def _kind():
+    """A checkpoint's phase, or else the function that commits and, if it has several, which."""
+    frame = next(
+        frame
+        for frame, _ in traceback.walk_stack(sys._getframe())
+        if frame.f_globals["__name__"].startswith("streamclust.")
+        and frame.f_code.co_name not in ("commit", "reading")
+    )
+    name, variables = frame.f_code.co_name.strip("_"), frame.f_locals
+    if name == "checkpoint":
+        phase = variables["shown"]["phase"].rstrip(" 0123456789")
+        return f"{'within' if variables['shown']['done'] else 'entering'} {phase}"
+    if name == "attempt":
+        return "close" if "summary" in variables else "begin"
+    if name == "write":
+        return "write range" if "until" in variables else "add column"
+    if name == "prepare":
+        return "plan" if "plan" in variables else "load file"
+    return {"hold": "release"}.get(name, name)
+
+
+class Command:
+    """`streamclust run --json` as a process. `setting` is called in it first."""
+
+    def __init__(self, db, *arguments, fault=None, setting=None):
+        self._folder = Path(tempfile.mkdtemp(dir=".")).absolute()
+        words = ["run", "--dsn", db.dsn, "--json", *map(str, arguments)]
+        self._process = _FORKS.Process(
+            target=_run, args=(words, self._folder, fault, setting), daemon=True
+        )
+        self._process.start()
+
+    @property
+    def commits(self):
+        """The side and kind of each commit so far."""
+        log = self._folder / "commits"
+        lines = log.read_text().splitlines() if log.exists() else []
+        return [tuple(line.split(" ", 1)) for line in lines]
+
+    def signal(self, number):
+        with suppress(ProcessLookupError):
+            os.kill(self._process.pid, number)
+
+    def frozen(self):
+        process = psutil.Process(self._process.pid)
+        wait_for(lambda: process.status() == psutil.STATUS_STOPPED)
+        return self
+
+    def finish(self):
+        self._process.join(120)
+        if self._process.is_alive():
+            self._process.kill()
+            raise TimeoutError(self.commits)
+        out, err = ((self._folder / name).read_text() for name in ("out", "err"))
+        return Outcome(self._process.exitcode, out, err)
+
+
+def kill_at(db, *arguments, fault):
+    """Run until the fault, and assert that it fired."""
+    command = Command(db, *arguments, fault=fault)
+    outcome = command.finish()
+    assert outcome.code == -signal.SIGKILL, (fault, outcome, command.commits)
+    assert command.commits[-1] == (fault.side, fault.kind or command.commits[-1][1])
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def _run(words, folder, fault, setting):
+    for number, name in enumerate(("out", "err"), 1):
+        os.dup2(os.open(folder / name, os.O_WRONLY | os.O_CREAT), number)
+    seen = 0
+
+    def notify(side, kind):
+        nonlocal seen
+        print(side, kind, file=log, flush=True)
+        if fault and fault.side == side and fault.kind in (kind, None):
+            seen += 1
+            if seen == fault.nth:
+                os.kill(os.getpid(), fault.signal)
+
+    with (folder / "commits").open("w") as log, watching(notify):
+        if setting:
+            setting()
+        main(words)

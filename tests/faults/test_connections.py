@@ -1,0 +1,118 @@
+"""Broken connections and restarted servers are retried from the checkpoint."""
+
+import threading
+
+import pytest
+
+import streamclust
+from streamclust.engine import pace
+from tests.faults.driver import wait_for, watching
+from tests.nightly.checks import COLUMNS, assert_current, assert_fails, first_night, results
+from tests.servers import private_postgres
+from tests.support import Db, planted
+
+OURS = "pg_stat_activity WHERE application_name = 'streamclust' AND datname = current_database()"
+# A sequence does not roll back, so this ends a backend at the n-th call and never again.
+DIE_ONCE = (
+    "CREATE SEQUENCE calls; CREATE FUNCTION die_at(n integer) RETURNS boolean LANGUAGE sql AS "
+    "$$ SELECT CASE WHEN nextval('calls') = n THEN pg_terminate_backend(pg_backend_pid()) "
+    "AND pg_sleep(5) IS NULL ELSE true END $$"
+)
+
+
+class Listener(streamclust.Observer):
+    def __init__(self):
+        super().__init__()
+        self.retries = []
+
+    def note(self, sentence):
+        self.retries += [sentence] * ("Retrying" in sentence)
+
+
+@pytest.fixture
+def listener(monkeypatch):
+    monkeypatch.setattr(pace, "RETRY_SECONDS", [0.01] * len(pace.RETRY_SECONDS))
+    return Listener()
+
+
+def test_connections_that_are_cut_at_every_kind_of_commit(postgres, listener, monkeypatch):
+    monkeypatch.setattr("streamclust.store.lease.SILENT_SECONDS", 0.2)
+    postgres.load("t", planted(300, noise=0.2)[0])
+    postgres.run(table="t", output_schema="whole", max_passes=3)
+    cut = set()
+
+    def cut_once(side, kind):
+        if side == "before" and kind not in cut:
+            cut.add(kind)
+            postgres.sql(f"SELECT pg_terminate_backend(pid) FROM {OURS}")
+            postgres.sql(f"SELECT pg_terminate_backend(pid, 5000) FROM {OURS}")
+
+    options = {"output_schema": "public", "write_column": "segment", "batch_size": 200}
+    with watching(cut_once):
+        summary = postgres.run(table="t", max_passes=3, observer=listener, **options)
+    assert (summary.status, summary.new) == ("complete", 300)
+    assert len(listener.retries) == len(cut) - 1 > len(pace.RETRY_SECONDS)  # a release is not
+    assert results(postgres) == results(postgres, schema="whole")
+
+
+def test_a_connection_that_is_cut_while_rows_stream_out(postgres, listener):
+    postgres.load("t", planted(3000)[0])
+    last = "CASE WHEN die_at(2500 + 0 * id::integer) THEN c7 END AS c7"
+    postgres.sql(f"{DIE_ONCE}; CREATE VIEW v AS SELECT id, {', '.join(COLUMNS[:7])}, {last} FROM t")
+    postgres.sql("ALTER FUNCTION die_at STABLE")  # so that only a scan of c7 calls it
+    postgres.run(table="v", name="t", key="id", categorical=COLUMNS, observer=listener)
+    assert len(listener.retries) == 1
+    assert_current(postgres)
+
+
+def test_a_connection_that_is_cut_while_blocks_or_ids_stream_in(postgres, listener):
+    first_night(postgres)
+    postgres.sql(
+        f"{DIE_ONCE}; CREATE FUNCTION die() RETURNS trigger LANGUAGE plpgsql AS "
+        "$$ BEGIN PERFORM die_at(2); RETURN NEW; END $$; DROP TABLE t_assignments; "
+        "CREATE TRIGGER die BEFORE INSERT ON streamclust_blobs FOR EACH ROW EXECUTE FUNCTION die()"
+    )
+    cuts = []
+
+    def cut_a_copy(phase, done, total):
+        if phase == "publish" and done == 300 and not cuts:
+            copying = f"{OURS} AND query LIKE 'COPY%t_assignments%'"
+            wait_for(lambda: postgres.sql(f"SELECT 1 FROM {copying}"))
+            cuts.extend(postgres.sql(f"SELECT pg_terminate_backend(pid, 5000) FROM {copying}"))
+
+    listener.progress = cut_a_copy
+    postgres.run(name="t", batch_size=100, observer=listener)
+    assert (cuts, len(listener.retries)) == ([(True,)], 2)
+    assert_current(postgres)
+
+
+def test_a_server_that_restarts_crashes_or_stays_down(monkeypatch):
+    with private_postgres() as server:
+        db, listener = Db(server.dsn), Listener()
+        db.load("t", planted(400)[0])
+        db.run(table="t", name="whole")
+        faults, starts = {"within snapshot": "fast", "publish": "immediate"}, []
+
+        def stop(side, kind):
+            if mode := faults.pop(kind, None):
+                server.control("stop", mode)
+                starts.append(threading.Timer(0.6, server.control, ["start"]))
+                starts[-1].start()
+
+        with watching(stop):
+            summary = db.run(table="t", batch_size=200, observer=listener)
+        for start in starts:
+            start.join()
+        assert (summary.status, faults) == ("complete", {})
+        assert [note.split()[-2] for note in listener.retries[:2]] == ["0.5", "1"]
+        assert results(db) == results(db, "whole")
+
+        monkeypatch.setattr(pace, "RETRY_SECONDS", [0.01])
+        db.sql("DELETE FROM t WHERE id < 9")
+        with watching(lambda *at: at == ("after", "entering passes") and server.control("stop")):
+            assert_fails(db.cli("run", "--name", "t"), 1, "connection to Postgres was lost")
+        server.control("start")
+        assert results(db) == results(db, "whole")
+        monkeypatch.setattr("streamclust.store.lease.SILENT_SECONDS", 0.2)
+        assert db.run(name="t").resumed
+        assert_current(db)

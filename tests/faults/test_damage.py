@@ -1,0 +1,109 @@
+"""A write that fails loses nothing, and stored state that is damaged is never used."""
+
+import resource
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from streamclust import Observer
+from streamclust.store.blobs import Part, address
+from tests.faults.driver import Command, watching
+from tests.nightly.checks import assert_current, assert_fails, first_night, results
+from tests.support import planted
+
+
+def flip_a_bit(db, at):
+    flipped = "data = set_bit(data, 999, 1 - get_bit(data, 999))" if db.is_postgres else None
+    flipped = flipped or "word = xor(word, 4)"
+    assert db.sql(f"UPDATE streamclust_blobs SET {flipped} WHERE address = {at} RETURNING 1")
+
+
+def lose(db, at):
+    assert db.sql(f"DELETE FROM streamclust_blobs WHERE address = {at} RETURNING 1")
+
+
+def pause_at(db, kind, **options):
+    observer = Observer()
+    with watching(lambda side, at: at == kind and observer.stop.set()):
+        assert db.run(observer=observer, **options).status == "paused"
+
+
+@pytest.mark.parametrize("table", ["streamclust_blobs", "t_profiles"])
+def test_a_full_disk_on_postgres_loses_neither_result_nor_checkpoint(postgres, table):
+    first_night(postgres)
+    before = results(postgres)
+    postgres.append("t", planted(50, first_id=1000, group=9)[0])
+    pause_at(postgres, "entering passes", name="t")
+    postgres.sql(
+        "CREATE FUNCTION no_space() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; "
+        f"END $$; CREATE TRIGGER disk BEFORE INSERT ON {table} EXECUTE FUNCTION no_space()"
+    )
+    assert_fails(postgres.cli("run", "--name", "t"), 1, "Free some space")
+    assert results(postgres) == before
+    postgres.sql(f"DROP TRIGGER disk ON {table}")
+    summary = postgres.run(name="t")
+    assert (summary.resumed, summary.new) == (True, 50)
+    assert "snapshot" not in summary.seconds
+    assert_current(postgres)
+
+
+@pytest.mark.parametrize("share", [0.02, 1.5])
+def test_a_full_disk_under_duckdb_loses_nothing(duck, share):
+    """Files may grow to this share of the database's size, which stops its log or itself."""
+    first_night(duck, rows=20_000, algorithm="clope", repulsion=1.5)
+    before = results(duck)
+    duck.append("t", planted(20_000, seed=1, first_id=100_000)[0])
+    limit = int(Path(duck.dsn).stat().st_size * share)
+    setting = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (limit, limit))
+    outcome = Command(duck, "--name", "t", setting=setting).finish()
+    if share < 1 or outcome.code:
+        assert_fails(outcome, 1, "DuckDB failed", "File too large")
+    if results(duck) != before:  # the log may have had room for the publication
+        assert_current(duck)
+    duck.run(name="t")
+    assert_current(duck)
+
+
+@pytest.mark.parametrize(
+    ("part", "harm"),
+    [(Part.CHECKPOINT, flip_a_bit), (Part.ITEMS, flip_a_bit), (Part.KEYS, lose)],
+)
+def test_a_damaged_checkpoint_or_block_makes_the_run_start_over(db, part, harm):
+    db.load("t", planted(400)[0])
+    pause_at(db, "entering passes", table="t", batch_size=200)
+    harm(db, db.value(f"SELECT max(address) FROM streamclust_blobs WHERE address % 16 = {part}"))
+    assert any("damaged" in remark for remark in db.run(name="t").remarks)
+    db.run(table="t", name="whole")
+    assert results(db) == results(db, "whole")
+
+
+@pytest.mark.parametrize("part", [Part.MODEL, Part.IDS])
+def test_a_damaged_model_is_refused_until_a_refit_which_reuses_no_id_wrongly(postgres, part):
+    ids = first_night(postgres)
+    before = results(postgres)
+    flip_a_bit(postgres, address(1, part))
+    assert_fails(postgres.cli("run", "--name", "t"), 1, "damaged", "--full-refresh")
+    assert results(postgres) == before
+    postgres.run(name="t", full_refresh=True)
+    assert_current(postgres)
+    assert all(new == ids[key] or new > 4 for key, new in postgres.ids("t").items())
+
+
+def test_rows_edited_during_a_run_are_picked_up_by_the_next(db):
+    db.load("t", planted(400)[0])
+    edits = iter(range(1, 400))
+
+    def edit(side, kind):
+        if side == "after":
+            key = next(edits)
+            db.sql(
+                f"DELETE FROM t WHERE id = {key}; UPDATE t SET c0 = 'new' WHERE id = 400 - {key}"
+            )
+
+    with watching(edit):
+        summary = db.run(table="t", batch_size=150)
+    assert db.value("SELECT sum(count) FROM t_profiles") == 8 * summary.rows == 8 * len(db.ids("t"))
+    night = db.run(name="t")
+    assert min(night.changed, night.deleted) > 0
+    assert_current(db)
