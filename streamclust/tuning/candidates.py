@@ -47,7 +47,7 @@ class Candidate:
 
 
 def compare(cursor: Cursor, parameters: Parameters, algorithm: str) -> list[Candidate]:
-    """Try an algorithm's range of settings. The first with the highest score is the best."""
+    """Try an algorithm's settings, simplest first. The best is the first within 1% of the top."""
     sample, census = draw_sample(cursor, parameters), cursor.census
     given = _given(parameters, algorithm)
     candidates = []
@@ -65,7 +65,8 @@ def compare(cursor: Cursor, parameters: Parameters, algorithm: str) -> list[Cand
                 options={"algorithm": algorithm} | given | settings,
             )
         )
-    best = max(candidates, key=lambda candidate: candidate.score)
+    top = max(candidate.score for candidate in candidates)
+    best = next(candidate for candidate in candidates if candidate.score >= top - abs(top) / 100)
     return [replace(candidate, best=candidate is best) for candidate in candidates]
 
 

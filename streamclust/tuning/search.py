@@ -16,7 +16,7 @@ from streamclust.tuning.mixture import Mixture, Rows
 
 DECISIVE = 3.0  # a difference in score that is not chance: odds of 20 to 1
 _RENT = 0.3  # of the mean gain per row
-_RENT_CAP, _RARE_CAP = 0.25, 1.0  # nats per row, and per occurrence of a rare item
+_RENT_CAP, _RARE_CAP = 0.25, 0.5  # nats per row, and per occurrence of a rare item
 _RARE = 3  # occurrences per cluster, at most
 # In units of `Mixture.work`, of which a processor does some 5 · 10⁹ a second.
 _PATIENCE = 5e8  # cheap rounds are repeated until so much has been spent without a gain
