@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamclust.errors import (
     BusyError,
+    ClusterError,
     DamagedStateError,
     DatabaseError,
     DataError,
@@ -45,6 +46,7 @@ _HOMES = {
 
 __all__ = [
     "BusyError",
+    "ClusterError",
     "Clustering",
     "DamagedStateError",
     "DataError",

@@ -14,9 +14,12 @@ from streamclust.databases import connect
 from streamclust.databases.base import Database
 from streamclust.engine import admin, preview, runner
 from streamclust.engine.locating import find_job
+from streamclust.engine.model import published_run
 from streamclust.engine.prediction import Prediction, predict_into
+from streamclust.engine.settings import options_of
 from streamclust.errors import UsageError
 from streamclust.options import DEFAULT_FILE, Options, normalise
+from streamclust.report.published import Published
 from streamclust.store.jobs import Job
 from streamclust.summary import Observer, Summary
 
@@ -93,6 +96,16 @@ def open_job(
     """The job of that name; without a name, the database's only job."""
     with open_database(dsn, read_only=read_only) as database:
         yield find_job(database, name, output_schema)
+
+
+@contextmanager
+def open_result(dsn: Dsn, name: str | None, output_schema: str | None) -> Iterator[Published]:
+    """A job's published result, read within the default memory or the job's, if more."""
+    with open_job(dsn, name, output_schema) as job:
+        run = published_run(job)
+        memory = max(options_of(run).memory, Options().memory)
+        job.database.limit_memory(Budget(memory).database)
+        yield Published(job, run)
 
 
 @contextmanager

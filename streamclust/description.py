@@ -6,9 +6,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from streamclust.api import Dsn, open_job
+from streamclust.api import Dsn, open_result
 from streamclust.databases.catalog import listed
-from streamclust.engine.model import published_run
 from streamclust.errors import DataError, UsageError
 from streamclust.report.agreement import Agreement
 from streamclust.report.output import replacing
@@ -55,8 +54,7 @@ def describe(
     """
     if limit < 1:
         raise UsageError("--limit must be at least 1.")
-    with open_job(dsn, name, output_schema) as job:
-        published = Published(job, published_run(job))
+    with open_result(dsn, name, output_schema) as published:
         overview = published.overview(limit, TRAITS if cluster is None else DEEP_TRAITS, cluster)
         rows = None
         if cluster is not None:
@@ -74,11 +72,12 @@ def write_report(
     """Write one HTML page about a job's clusters. It holds no row of the source."""
     from streamclust.report import page  # the charting library is slow to load
 
-    with open_job(dsn, name, output_schema) as job:
-        published = Published(job, published_run(job))
-        with replacing(Path(output), published) as scratch:
-            overview = published.overview(page.CLUSTERS, page.TRAITS)
-            scratch.write_text(page.render(overview), encoding="utf-8")
+    with (
+        open_result(dsn, name, output_schema) as published,
+        replacing(Path(output), published) as scratch,
+    ):
+        overview = published.overview(page.CLUSTERS, page.TRAITS)
+        scratch.write_text(page.render(overview), encoding="utf-8")
     return Path(output)
 
 

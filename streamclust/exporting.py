@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -12,9 +12,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import csv
 
-from streamclust.api import Dsn, open_job
+from streamclust.api import Dsn, open_result
 from streamclust.databases.catalog import Column, Form, Kind, Read, listed, quote
-from streamclust.engine.model import published_run
 from streamclust.errors import DataError, UsageError
 from streamclust.options import names_in
 from streamclust.report.output import replacing
@@ -52,60 +51,66 @@ def export(
     write = {".csv": _write_csv, ".parquet": _write_parquet}.get(path.suffix.lower())
     if write is None:
         raise UsageError(f"--output {path.name!r} must end in .csv or .parquet.")
-    with open_job(dsn, name, output_schema) as job:
-        published = Published(job, published_run(job))
+    with open_result(dsn, name, output_schema) as published:
         query, selected = _query(published, names_in(columns), all_columns)
-        with replacing(path, published) as scratch:
-            return write(scratch, published, query, selected)
+        with (
+            replacing(path, published) as scratch,
+            closing(_labelled(published, query, selected)) as batches,
+        ):
+            return write(scratch, [*selected, _LABEL], batches)
 
 
 def _query(
     published: Published, names: Sequence[str], all_columns: bool
 ) -> tuple[str, list[Column]]:
+    """The SQL for all but the label, and its columns under their names in the file."""
     plan, identity = published.plan, published.plan.identity()
     asked = published.source.select(names, "--columns") if names else []
+    wanted = published.source.columns if all_columns else asked
     present = {column.name for column in plan.copied}
-    extra = [
-        c for c in (published.source.columns if all_columns else asked) if c.name not in present
-    ]
-    sources = [("a", c) for c in identity] + [("s", c) for c in extra]
+    extra = [column for column in wanted if column.name not in present]
     own = [_CLUSTER_ID.name, _LABEL.name]
     headings = unclashed([column.name for column in identity], own)
     headings += unclashed([c.name for c in extra], [name.casefold() for name in (*own, *headings)])
-    sources += [("a", _CLUSTER_ID), ("c", _LABEL)]
-    pairs = list(zip(sources, headings + own, strict=True))
+    sources = [*(("a", c) for c in identity), *(("s", c) for c in extra), ("a", _CLUSTER_ID)]
+    pairs = list(zip(sources, [*headings, _CLUSTER_ID.name], strict=True))
     query = (
         f"SELECT {', '.join(f'{table}.{c.sql} AS {quote(name)}' for (table, c), name in pairs)} "
-        f"FROM {published.beside_source(extra)} "
-        f"LEFT JOIN {published.sql('clusters')} c ON c.cluster_id = a.cluster_id "
-        f"ORDER BY {listed(identity[: plan.key_width], 'a')}"
+        f"FROM {published.beside_source(extra)} ORDER BY {listed(identity[: plan.key_width], 'a')}"
     )
     return query, [replace(column, name=name) for (_, column), name in pairs]
 
 
-def _write_csv(path: Path, published: Published, query: str, columns: list[Column]) -> int:
-    headings = _as_text(pa.array([column.name for column in columns])).to_pylist()
+def _labelled(
+    published: Published, query: str, columns: list[Column]
+) -> Generator[pa.Table, None, None]:
+    """Labels are added here: in the database, each row would carry its own through the sort."""
+    clusters = published.table("clusters", "")
     reads = [Read(column, Form.LIST) if column.array else Read.exact(column) for column in columns]
-    types = [pa.int64() if read.form is Form.INTEGER else pa.string() for read in reads]
+    for batch in published.stream(query, reads):
+        places = pc.index_in(batch[_CLUSTER_ID.name], clusters[_CLUSTER_ID.name])
+        yield batch.append_column(_LABEL.name, clusters[_LABEL.name].take(places))
+
+
+def _write_csv(path: Path, columns: list[Column], batches: Iterable[pa.Table]) -> int:
+    headings = _as_text(pa.array([column.name for column in columns])).to_pylist()
+    whole = [Read.exact(column).form is Form.INTEGER for column in columns]
+    types = [pa.int64() if is_whole else pa.string() for is_whole in whole]
     schema, rows = pa.schema(zip(headings, types, strict=True)), 0
-    with csv.CSVWriter(path, schema) as writer, closing(published.stream(query, reads)) as batches:
+    with csv.CSVWriter(path, schema) as writer:
         for batch in batches:
             cells = [
-                values if read.form is Form.INTEGER else _as_text(_joined(values))
-                for read, values in zip(reads, _arrays(batch), strict=True)
+                values if is_whole else _as_text(_joined(values.combine_chunks()))
+                for is_whole, values in zip(whole, batch.columns, strict=True)
             ]
             writer.write(pa.table(cells, schema=schema))
             rows += len(batch)
     return rows
 
 
-def _write_parquet(path: Path, published: Published, query: str, columns: list[Column]) -> int:
-    reads = [Read(column, Form.LIST) if column.array else Read.exact(column) for column in columns]
+def _write_parquet(path: Path, columns: list[Column], batches: Iterable[pa.Table]) -> int:
     schema, rows = pa.schema([(column.name, _parquet_type(column)) for column in columns]), 0
-    with (
-        pq.ParquetWriter(path, schema) as writer,
-        closing(published.stream(query, reads)) as batches,
-    ):
+    with pq.ParquetWriter(path, schema) as writer:
         for batch in batches:
             try:
                 writer.write(batch.cast(schema))
@@ -113,10 +118,6 @@ def _write_parquet(path: Path, published: Published, query: str, columns: list[C
                 raise DataError(f"Parquet cannot hold a value. {error}. Export to .csv.") from error
             rows += len(batch)
     return rows
-
-
-def _arrays(batch: pa.Table) -> Iterator[pa.Array]:
-    return (column.combine_chunks() for column in batch.columns)
 
 
 def _joined(values: pa.Array) -> pa.StringArray:

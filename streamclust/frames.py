@@ -1,5 +1,6 @@
 """Clustering what is already in memory. It goes through the same engine, in a private DuckDB."""
 
+import math
 import os
 import shutil
 import tempfile
@@ -117,22 +118,30 @@ def cluster(frame: Any, *, observer: Observer | None = None, **options: Any) -> 
 
 def _as_table(frame: Any) -> tuple[pa.Table, bool]:
     """The input as Arrow data, and whether it was a list of baskets."""
+    if hasattr(type(frame), "collect"):
+        raise UsageError("This frame is lazy. Give frame.collect().")
     is_table = isinstance(frame, Mapping | pa.RecordBatchReader) or hasattr(frame, "columns")
     try:
         if not is_table:
             return pa.table({"items": _baskets(frame)}), True
-        if hasattr(frame, "iloc"):  # pandas: the index is no column
-            table = pa.Table.from_pandas(frame, preserve_index=False)
-        else:
-            table = pa.table(frame)
+        table = _from_pandas(frame) if hasattr(frame, "iloc") else pa.table(frame)
         table = pa.table([_plain(column) for column in table.columns], table.column_names)
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise DataError(
             f"The frame cannot be read: {error}. Give each column one type and its own name."
         ) from error
-    if len({name.casefold() for name in table.column_names}) < table.num_columns:
-        raise DataError("Two columns have the same name, letter case aside. Rename one.")
+    if len({name.casefold() for name in table.column_names if name}) < table.num_columns:
+        raise DataError("A column has no name, or the same name as another, letter case aside.")
     return table, False
+
+
+def _from_pandas(frame: Any) -> pa.Table:
+    """Without the index. Intervals and periods go by their names: Arrow has no such types."""
+    frame = frame.copy(deep=False)
+    for name, dtype in frame.dtypes.items():
+        if str(dtype).startswith(("category", "interval", "period")):
+            frame[name] = frame[name].astype("category").cat.rename_categories(str)
+    return pa.Table.from_pandas(frame, preserve_index=False)
 
 
 def _baskets(baskets: Any) -> pa.Array:
@@ -152,11 +161,15 @@ def _baskets(baskets: Any) -> pa.Array:
         return values.to_pylist() if hasattr(values, "to_pylist") else values
 
     def items(basket: Any) -> list[str]:
-        # None and NaN, which is unequal to itself, both stand for nothing.
-        present = () if basket is None or basket is np.nan else listed(basket)
-        return [str(item) for item in present if item is not None and item == item]
+        present = () if _is_missing(basket) else listed(basket)
+        return [str(item) for item in present if not _is_missing(item)]
 
     return pa.array(map(items, listed(baskets)), pa.list_(pa.string()))
+
+
+def _is_missing(value: Any) -> bool:
+    is_nan = isinstance(value, float | np.floating) and math.isnan(value)
+    return value is None or is_nan or type(value).__name__ == "NAType"  # pandas' own
 
 
 def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -164,6 +177,8 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_dictionary(column.type):
         chunks = [chunk.dictionary.cast(pa.string()).take(chunk.indices) for chunk in column.chunks]
         return pa.chunked_array(chunks, pa.string())
+    if pa.types.is_float16(column.type):
+        return column.cast(pa.float32())
     return column.cast(pa.string()) if pa.types.is_null(column.type) else column
 
 

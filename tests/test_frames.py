@@ -43,7 +43,7 @@ def test_a_frame_gives_what_the_same_table_gives(duck):
 
 def test_baskets_and_new_baskets():
     found = streamclust.cluster(
-        [["milk", 7], {"beer", "crisps"}, (7, "milk"), [], None], repulsion=2
+        [["milk", 7], {"beer", "crisps"}, (7, "milk", pd.NA, np.nan), [], None], repulsion=2
     )
     assert found.labels.tolist() == [1, 2, 1, -1, -1]
     assert found.clusters["label"].to_pylist() == ["7, milk", "beer, crisps"]
@@ -64,6 +64,13 @@ def test_a_key_is_not_clustered_and_does_not_reorder_the_labels():
     assert found.profiles["value"].to_pylist() == ["x", "y"]
 
 
+def test_a_users_own_bins_keep_their_names():
+    frame = pd.DataFrame({"age": pd.cut([5, 7, 50], [0, 18, 99]), "height": np.float16([1, 1, 2])})
+    found = streamclust.cluster(frame, repulsion=2)
+    assert found.clusters["label"][0].as_py() == "age: (0, 18], height: 1.0"
+    assert frame["age"][0] == pd.Interval(0, 18)
+
+
 def test_new_rows_may_differ_in_type_order_and_gaps():
     found = streamclust.cluster(PETS, repulsion=2)
     new = pd.DataFrame({"other": "z", "legs": [4.0, np.nan, 2.0], "sound": None})
@@ -80,6 +87,7 @@ def test_new_rows_may_differ_in_type_order_and_gaps():
         ("customers.csv", {}, r"run\(file="),
         (["milk,bread"], {}, "list of baskets"),
         (np.zeros((3, 2)), {}, "wrap a matrix"),
+        (pl.LazyFrame(PETS), {}, "collect"),
         ([], {}, "no rows"),
         (pd.DataFrame({"a": [1, "x"]}), {}, "one type"),
         ({"a": [1], "A": [2]}, {}, "same name"),

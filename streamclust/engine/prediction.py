@@ -77,6 +77,7 @@ def _refill(
         existing = own_table(session, schema, name, mark, _OTHER_NAME)
         if existing is None:
             create_table(session, sql, columns, mark)
+            session.add_key(sql, [])
         elif _layout(existing.columns) == _layout(columns):
             session.run(f"DELETE FROM {sql}")
         else:

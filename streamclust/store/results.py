@@ -60,7 +60,7 @@ class Results:
             self.session.run(f"ALTER TABLE {table.sql} DROP COLUMN {quote(name)}")
         for column in (column for column in [*identity, CLUSTER_ID] if _shape([column]) - kept):
             self.session.run(f"ALTER TABLE {table.sql} ADD COLUMN {column.definition}")
-        self.session.run(f"DELETE FROM {table.sql}")
+        self.session.run(f"TRUNCATE {table.sql}")
         return False
 
     def create_assignments(
@@ -131,7 +131,7 @@ class Results:
             create_table(self.session, self.sql(kind), columns, results_mark(self.job))
         self.session.insert(self.sql(kind), rows)
         # After the rows: one sort is cheaper than an index insert for each.
-        if key and not (emptied and emptied.primary_key):
+        if not (emptied and emptied.primary_key):
             self.session.add_key(self.sql(kind), [column.name for column in key])
 
     @contextmanager

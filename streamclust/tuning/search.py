@@ -92,7 +92,8 @@ def _rents(mixture: Mixture) -> Floats:
     _, occurrences, sizes = mixture.counts
     rare = occurrences[occurrences.mean(axis=1) <= _RARE].sum(axis=0)
     mean_gain = max(mixture.score, 0) / mixture.rows.number
-    return np.minimum(_RENT * mean_gain * sizes, _RENT_CAP * sizes + _RARE_CAP * rare)
+    rents: Floats = np.minimum(_RENT * mean_gain * sizes, _RENT_CAP * sizes + _RARE_CAP * rare)
+    return rents
 
 
 def _prune(mixture: Mixture, bounds: Bounds) -> bool:

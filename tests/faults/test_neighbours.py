@@ -74,6 +74,17 @@ def test_an_indexed_source_is_read_in_many_short_transactions(postgres, monkeypa
     assert_current(postgres)
 
 
+def test_in_a_database_that_replicates_all_its_tables(postgres):
+    postgres.sql("CREATE PUBLICATION everything FOR ALL TABLES")
+    first_night(postgres)
+    postgres.sql("DELETE FROM t WHERE id < 9")
+    postgres.run(name="t")
+    assert_current(postgres)
+    for _ in range(2):
+        assert streamclust.predict(postgres.dsn, table="t", into="scores").rows == 392
+    assert postgres.run(name="t", key="id,c0", full_refresh=True).written == 392
+
+
 def test_through_pgbouncer_in_transaction_mode(postgres):
     if not program("pgbouncer"):
         assert not os.environ.get("CI"), "PgBouncer is not installed"

@@ -1,5 +1,6 @@
 """One Postgres transaction: its settings, the catalog, privileges, locks and blobs."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 
 import pyarrow as pa
@@ -11,6 +12,10 @@ from streamclust.databases.postgres.copy import copy_in
 from streamclust.errors import DataError
 
 PIECE_BYTES = 2**23
+
+# Without a handler, what the drivers log of a broken connection would be printed.
+for _library in ("psycopg", "sqlalchemy.pool"):
+    logging.getLogger(_library).addHandler(logging.NullHandler())
 
 _SETTINGS = {
     "lock_timeout": "1s",  # whoever queues behind our wait is held up no longer than this
@@ -205,7 +210,9 @@ class PostgresSession(Session):
         return bool(names) and any(index[: len(names)] == names for (index,) in indexes)
 
     def add_key(self, table: str, columns: Sequence[str]) -> None:
-        self.run(f"ALTER TABLE {table} ADD PRIMARY KEY ({', '.join(map(quote, columns))})")
+        """With no columns, whole rows are the key: a replicated table must have one to change."""
+        key = f"ADD PRIMARY KEY ({', '.join(map(quote, columns))})"
+        self.run(f"ALTER TABLE {table} {key if columns else 'REPLICA IDENTITY FULL'}")
 
     def analyze(self, table: str) -> None:
         self.run(f"ANALYZE {table}")
