@@ -14,7 +14,7 @@ class _Unused:
 
 
 def main() -> None:
-    sys.meta_path.insert(0, _Unused())  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _Unused())
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Most objects are the libraries' own and live to the end: searching them for garbage is waste.
     gc.set_threshold(10_000, 10, 100)

@@ -15,6 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SHARED = (
     "compiled",
+    "hashes",
     "algorithms/cursor",
     "algorithms/graph",
     "algorithms/lanes",

@@ -1,6 +1,6 @@
 """What the engine asks of an algorithm.
 
-    state = algorithm.start(cursor)                # or resume(cursor, features) on later nights
+    state = algorithm.start(cursor)                # or resume(…) on later nights
     while not done:
         moved = sum(algorithm.sweep(state, batch) for batch in cursor)
         done, relabel = algorithm.review(state, moved, last)
@@ -11,13 +11,16 @@ which can be stored between any two batches. No result depends on where batches 
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.algorithms.cursor import Batch, Census, Cursor, Labels
 from streamclust.algorithms.features import Features
+
+if TYPE_CHECKING:
+    from streamclust.algorithms.carried import Carried
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -81,11 +84,8 @@ class Algorithm(ABC):
         """Begin from nothing. May read the cursor, for a sample, but writes no label."""
 
     @abstractmethod
-    def resume(self, cursor: Cursor, features: Features, notes: dict[str, Any]) -> State:
-        """Begin from the last published clusters, and the notes published with them.
-
-        Unchanged rows carry their labels and `features` counts them; the rest are UNASSIGNED.
-        """
+    def resume(self, cursor: Cursor, carried: "Carried", notes: dict[str, Any]) -> State:
+        """Begin from the last published clusters, and the notes published with them."""
 
     @abstractmethod
     def sweep(self, state: State, batch: Batch) -> int:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from streamclust.algorithms import effective, profit, pruning
 from streamclust.algorithms.base import Algorithm, Parameters, State, Verdict
+from streamclust.algorithms.carried import Carried
 from streamclust.algorithms.cursor import Batch, Census, Cursor, Labels
 from streamclust.algorithms.features import Features, uniform
 from streamclust.algorithms.graph import Leaves
@@ -39,10 +40,15 @@ class Clope(Algorithm):
         self.powers = np.append(0.0, np.arange(1.0, items + 1) ** -self._repulsion)
 
     def start(self, cursor: Cursor) -> State:
-        return self.resume(cursor, Features(self.census, self.parameters.memory), {})
+        return State(Features(self.census, self.parameters.memory), {"tally": {}, "capped": False})
 
-    def resume(self, cursor: Cursor, features: Features, notes: dict[str, Any]) -> State:
-        return State(features, {"tally": {}, "capped": False})
+    def resume(self, cursor: Cursor, carried: Carried, notes: dict[str, Any]) -> State:
+        """Place the sampled fresh rows first. If that is all of them, one pass may be enough."""
+        fresh = carried.fresh.in_order()
+        state = State(carried.features, {"tally": {}, "capped": False})
+        self.sweep(state, fresh.rows)
+        state.preset_positions, state.preset_labels = fresh.positions, fresh.rows.labels
+        return state
 
     def sweep(self, state: State, batch: Batch) -> int:
         tally = np.array([self.parameters.max_clusters - state.features.clusters, 0, 0])

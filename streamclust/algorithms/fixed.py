@@ -13,12 +13,14 @@ import numpy as np
 
 from streamclust.algorithms import memory
 from streamclust.algorithms.base import Algorithm, Parameters, State, Verdict
+from streamclust.algorithms.carried import Carried
 from streamclust.algorithms.cursor import UNASSIGNED, Batch, Census, Cursor, Labels
 from streamclust.algorithms.features import Features
-from streamclust.algorithms.sample import Hashes, Sample, by_content, draw, draw_distinct
+from streamclust.algorithms.sample import Sample, by_content, draw, draw_distinct
 from streamclust.algorithms.seeds import Pool, Rows, could_found, reseed
 from streamclust.algorithms.utility import category_utility
 from streamclust.errors import UsageError
+from streamclust.hashes import Hashes
 
 _SAMPLE_ROWS, _ROWS_PER_CLUSTER, _SAMPLE_ITEMS = 10_000, 20, 2_000_000
 _POOL_ROWS = 1000  # seeds are drawn from so many distinct rows, or from 2k
@@ -65,7 +67,8 @@ class FixedCount(Algorithm):
         features.add(sample.rows)
         return self._replenished(cursor, features, [sample], fresh=True)
 
-    def resume(self, cursor: Cursor, features: Features, notes: dict[str, Any]) -> State:
+    def resume(self, cursor: Cursor, carried: Carried, notes: dict[str, Any]) -> State:
+        features = carried.features
         if not features.clusters:
             return self.start(cursor)
         features.ids[features.sizes == 0] = 0

@@ -11,16 +11,17 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamclust.algorithms.base import Arrays, State, Verdict
+from streamclust.algorithms.carried import Carried, is_fresh
 from streamclust.algorithms.clope import Clope
-from streamclust.algorithms.cursor import UNASSIGNED, Batch, Cursor, Labels
+from streamclust.algorithms.cursor import Batch, Cursor, Labels
 from streamclust.algorithms.features import Features
 from streamclust.algorithms.graph import Leaves
 from streamclust.algorithms.memory import take
 from streamclust.algorithms.merging import agglomerate
-from streamclust.algorithms.sample import Hashes, Sample, Sampler, by_content
+from streamclust.algorithms.sample import Sample, Sampler, by_content
+from streamclust.hashes import Hashes
 
 EXACT_ROWS = 15_000  # distinct transactions
 EXACT_ITEMS = 5_000_000  # item occurrences in them
@@ -34,7 +35,13 @@ class Hclope(Clope):
 
     _thawed: tuple[Arrays, State] | None = None  # saves rebuilding the features for each batch
 
-    def resume(self, cursor: Cursor, features: Features, notes: dict[str, Any]) -> State:
+    def start(self, cursor: Cursor) -> State:
+        return self._grow(cursor, Features(self.census, self.parameters.memory))
+
+    def resume(self, cursor: Cursor, carried: Carried, notes: dict[str, Any]) -> State:
+        return self._grow(cursor, carried.features)
+
+    def _grow(self, cursor: Cursor, features: Features) -> State:
         """Agglomerate the unassigned rows, among themselves and into the existing clusters."""
         sample, complete = self._sample(cursor)
         slots = features.slots
@@ -58,7 +65,7 @@ class Hclope(Clope):
     def sweep(self, state: State, batch: Batch) -> int:
         if not state.arrays:
             return super().sweep(state, batch)
-        waiting = np.flatnonzero(_unassigned(batch) & (np.diff(batch.offsets) > 0))
+        waiting = np.flatnonzero(is_fresh(batch) & (np.diff(batch.offsets) > 0))
         rows = batch if len(waiting) == len(batch.labels) else take(batch, waiting)
         known, hashes = state.arrays["hashes"], self._hashes(rows)
         nearest = np.searchsorted(known, hashes).clip(max=len(known) - 1)
@@ -101,18 +108,18 @@ class Hclope(Clope):
 
         def counted(batch: Batch) -> Hashes:
             hashes = self._hashes(batch)
-            np.add.at(buckets, hashes[_unassigned(batch)] % _BUCKETS, np.uint64(1))
+            np.add.at(buckets, hashes[is_fresh(batch)] % _BUCKETS, np.uint64(1))
             return hashes
 
         def favoured(batch: Batch) -> Hashes:
             hashes = self._hashes(batch)
             return hashes // np.maximum(buckets[hashes % _BUCKETS], 1)
 
-        sampler = Sampler(counted, EXACT_ROWS, EXACT_ITEMS, _unassigned)
+        sampler = Sampler(counted, EXACT_ROWS, EXACT_ITEMS, is_fresh)
         sample = sampler.read(cursor)
         if sampler.complete:
             return sample, True
-        return Sampler(favoured, EXACT_ROWS, EXACT_ITEMS, _unassigned).read(cursor), False
+        return Sampler(favoured, EXACT_ROWS, EXACT_ITEMS, is_fresh).read(cursor), False
 
     def _thaw(self, arrays: Arrays) -> State:
         thawed = self._thawed
@@ -120,7 +127,3 @@ class Hclope(Clope):
             features = Features.from_arrays(arrays, self.census, self.parameters.memory)
             thawed = self._thawed = arrays, State(features)
         return thawed[1]
-
-
-def _unassigned(batch: Batch) -> NDArray[np.bool_]:
-    return np.equal(batch.labels, UNASSIGNED)

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from streamclust.algorithms.cursor import Batch, Cursor
 from streamclust.algorithms.memory import join, take, unlabelled
+from streamclust.hashes import GOLDEN, Hashes, find, scramble
 
-Hashes = NDArray[np.uint64]
 Filter = Callable[[Batch], NDArray[np.bool_]]
 
 _HIGHEST = np.uint64(2**64 - 1)
@@ -31,6 +31,15 @@ class Sample(NamedTuple):
         return Sample(
             take(self.rows, rows), self.positions[rows], self.weights[rows], self.hashes[rows]
         )
+
+    def in_order(self) -> "Sample":
+        """As the rows stand in the cursor."""
+        return self.take(np.argsort(self.positions))
+
+    def at_most(self, rows: int, items: int) -> "Sample":
+        """A smaller sample of the same kind, with at least one row if this has any."""
+        fitting = max(1, int(np.searchsorted(self.rows.offsets[1:], items, side="right")))
+        return self.take(np.arange(min(rows, fitting, len(self.positions))))
 
 
 def draw(cursor: Cursor, seed: int, rows: int, items: int, where: Filter | None = None) -> Sample:
@@ -58,7 +67,7 @@ def by_content(seed: int, items: int) -> Callable[[Batch], Hashes]:
         sums = np.zeros(len(batch.labels), np.uint64)
         filled = np.diff(batch.offsets) > 0
         sums[filled] = np.add.reduceat(item_hashes.take(batch.items), batch.offsets[:-1][filled])
-        return _mix(sums)
+        return scramble(sums)
 
     return hashes
 
@@ -89,13 +98,13 @@ class Sampler:
 
     def offer(self, batch: Batch) -> None:
         hashes = self._hashes(batch)
-        wanted = (hashes <= self._highest) & (np.diff(batch.offsets) > 0)
+        wanted = (hashes <= self._highest) & (batch.offsets[1:] > batch.offsets[:-1])
         rows = np.flatnonzero(wanted & self._where(batch) if self._where else wanted)
         hashes, first, weights = np.unique(hashes[rows], return_index=True, return_counts=True)
         lowest = slice(self._rows + 1)
         hashes, first, weights = hashes[lowest], first[lowest], weights[lowest]
-        known = np.isin(hashes, self._kept.hashes, assume_unique=True)
-        self._kept.weights[np.searchsorted(self._kept.hashes, hashes[known])] += weights[known]
+        places, known = find(self._kept.hashes, hashes)
+        self._kept.weights[places[known]] += weights[known]
         if not known.all():
             rows = rows[first[~known]]
             fresh = take(batch, rows)
@@ -123,12 +132,6 @@ class Sampler:
 
 def _hash(start: int, count: int, seed: int) -> Hashes:
     """Consecutive outputs of the SplitMix64 generator, which never repeats one."""
-    origin = _mix(np.array([seed % 2**64], np.uint64))
+    origin = scramble(np.array([seed % 2**64], np.uint64))
     steps = np.arange(start + 1, start + count + 1, dtype=np.uint64)
-    return _mix(origin + steps * np.uint64(0x9E3779B97F4A7C15))
-
-
-def _mix(bits: Hashes) -> Hashes:
-    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return bits ^ bits >> np.uint64(31)
+    return scramble(origin + steps * GOLDEN)

@@ -88,8 +88,11 @@ class Session(ABC):
     def describe(self, schema: str, name: str) -> Table | None: ...
 
     @abstractmethod
-    def insert(self, table: str, batches: Iterable[pa.Table]) -> None:
-        """Append rows to the columns of the same names; text is cast to the columns' types."""
+    def insert(self, table: str, batches: Iterable[pa.Table], fresh: bool = False) -> None:
+        """Append rows to the columns of the same names; text is cast to the columns' types.
+
+        A `fresh` table was created in this transaction.
+        """
 
     @abstractmethod
     def create(self, table: str, schema: pa.Schema) -> None:

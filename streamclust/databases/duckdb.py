@@ -37,6 +37,7 @@ from streamclust.errors import (
     UsageError,
     redacted,
 )
+from streamclust.streams import gathered
 
 LOCK_WAIT_SECONDS = 10.0
 
@@ -113,8 +114,8 @@ class DuckDBSession(Session):
         )
         return Table(schema, name, sql, columns, tuple(key or ()), is_view, comment, rows)
 
-    def insert(self, table: str, batches: Iterable[pa.Table]) -> None:
-        for batch in batches:
+    def insert(self, table: str, batches: Iterable[pa.Table], fresh: bool = False) -> None:
+        for batch in gathered(batches):
             self._run_on(batch, f"INSERT INTO {table} BY NAME FROM streamclust_arrow")
 
     def create(self, table: str, schema: pa.Schema) -> None:
@@ -171,6 +172,7 @@ class DuckDB(Database):
             "duckdb://",
             creator=lambda: ConnectionWrapper(self._cursor()),
             poolclass=sa.QueuePool,
+            pool_reset_on_return=None,  # every transaction ends by itself
             execution_options={"catalog": catalog},
         )
 

@@ -1,6 +1,6 @@
 """The cursor over a run's stored blocks."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,13 +10,11 @@ from numpy.typing import NDArray
 
 from streamclust.algorithms.cursor import UNASSIGNED, Batch, Census, Labels
 from streamclust.algorithms.memory import relabelled
-from streamclust.background import ahead
 from streamclust.engine.work import Work
 from streamclust.source.encoding import decode
 from streamclust.source.vocabulary import Vocabulary
-from streamclust.store.blobs import Part
-
-Reader = Callable[[Part, int], dict[str, Any]]
+from streamclust.store.blobs import Part, Reader
+from streamclust.streams import ahead
 
 
 class Place(NamedTuple):
@@ -43,32 +41,37 @@ class Decoder:
     carried: Labels | None  # on a later night, the slot of each published id
     freeze: bool
 
+    @property
+    def label_parts(self) -> set[Part]:
+        """Where the labels come from."""
+        if self.swept:
+            return {Part.LABELS}
+        return set() if self.carried is None else {Part.BEFORE}
+
     def visit(self, read: Reader, place: Place) -> Visit:
-        items = read(Part.ITEMS, place.number)
-        canonical = self.vocabulary.codes(items["dictionary"])
-        offsets, codes = decode(items["lengths"], items["codes"], canonical)
-        labels, stored = self.labels(read, place)
+        parts = self.label_parts | ({Part.BEFORE} if self.freeze else set())
+        block = read(Part.ITEMS, *parts, block=place.number)
+        canonical = self.vocabulary.codes(block["dictionary"])
+        offsets, codes = decode(block["lengths"], block["codes"], canonical)
+        labels, stored = self.labels(block, place)
         pinned = np.zeros(place.rows, np.bool_)
         if self.carried is not None:
             # An unchanged row can lose its last item to --min-support.
             filled = offsets[1:] > offsets[:-1]
             labels[~filled] = UNASSIGNED
             if self.freeze:
-                pinned = filled & (self._carried_labels(read, place) != UNASSIGNED)
+                pinned = filled & (self.carried.take(unchanged_ids(block)) != UNASSIGNED)
         return Visit(place, Batch(place.start, offsets, codes, labels, pinned), stored)
 
-    def labels(self, read: Reader, place: Place) -> tuple[Labels, Labels | None]:
+    def labels(self, block: dict[str, Any], place: Place) -> tuple[Labels, Labels | None]:
         """A block's labels now, and as stored."""
-        if not self.swept:
-            return self._carried_labels(read, place), None
-        stored = read(Part.LABELS, place.number)["slots"].astype(np.int32) - 1
-        return stored.copy() if self.relabel is None else relabelled(stored, self.relabel), stored
-
-    def _carried_labels(self, read: Reader, place: Place) -> Labels:
+        if self.swept:
+            stored = block["slots"].astype(np.int32) - 1
+            now = stored.copy() if self.relabel is None else relabelled(stored, self.relabel)
+            return now, stored
         if self.carried is None:
-            return np.full(place.rows, UNASSIGNED, np.int32)
-        labels: Labels = self.carried[unchanged_ids(read(Part.BEFORE, place.number))]
-        return labels
+            return np.full(place.rows, UNASSIGNED, np.int32), None
+        return self.carried.take(unchanged_ids(block)), None
 
 
 class BlockCursor:
@@ -100,6 +103,11 @@ class BlockCursor:
         return ahead(self.decoder.visit(self._work.read, place) for place in self.places[first:])
 
 
+def stored_blocks(work: Work, *parts: Part) -> Generator[tuple[Place, dict[str, Any]], None, None]:
+    """These parts of every block, read on another thread."""
+    return ahead((place, work.read(*parts, block=place.number)) for place in places_of(work))
+
+
 def places_of(work: Work) -> list[Place]:
     places, start = [], 0
     for number, rows in work.progress.blocks:
@@ -116,9 +124,9 @@ def carried_ids(work: Work) -> NDArray[np.int64]:
     return ids
 
 
-def unchanged_ids(before: dict[str, Any]) -> NDArray[np.int64]:
+def unchanged_ids(block: dict[str, Any]) -> NDArray[np.int64]:
     """The published id of each unchanged row; 0 for the others."""
-    return np.where(before["unchanged"], before["ids"], 0).astype(np.int64)
+    return np.asarray(block["unchanged"] * block["old_ids"], np.int64)
 
 
 def _slots_by_id(ids: NDArray[np.int64]) -> Labels:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.algorithms.features import Features
-from streamclust.engine.cursor import BlockCursor, unchanged_ids
+from streamclust.engine.cursor import BlockCursor, stored_blocks, unchanged_ids
 from streamclust.engine.model import Model
 from streamclust.engine.work import Work
 from streamclust.source.plan import Plan
@@ -54,12 +54,11 @@ def _claim(ids: NDArray[np.int64], candidates: Iterable[tuple[float, int, int]])
 def _by_overlap(work: Work, features: Features, previous: Model) -> list[tuple[float, int, int]]:
     # A changed row says nothing of its old cluster, unless it is the plan that changed.
     same_columns = _treatments(work.plan) == _treatments(previous.plan)
-    cursor = BlockCursor(work)
+    decoder = BlockCursor(work).decoder
     shared: Counter[int] = Counter()
-    for place in cursor.places:
-        labels, _ = cursor.decoder.labels(work.read, place)
-        before = work.read(Part.BEFORE, place.number)
-        old_ids = unchanged_ids(before) if same_columns else before["ids"].astype(np.int64)
+    for place, block in stored_blocks(work, Part.BEFORE, *decoder.label_parts):
+        labels, _ = decoder.labels(block, place)
+        old_ids = unchanged_ids(block) if same_columns else block["old_ids"].astype(np.int64)
         pairs = (labels.astype(np.int64) << 32 | old_ids)[(labels >= 0) & (old_ids > 0)]
         pairs, counts = np.unique(pairs, return_counts=True)
         shared.update(dict(zip(pairs.tolist(), counts.tolist(), strict=True)))

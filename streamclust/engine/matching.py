@@ -13,13 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamclust.background import ahead
+from streamclust.compiled import lean_kernel
 from streamclust.databases.duckdb import scratch
-from streamclust.engine.cursor import Place, places_of
+from streamclust.engine.cursor import Place, places_of, stored_blocks
 from streamclust.engine.model import Model
 from streamclust.engine.work import Work
 from streamclust.source.encoding import narrow
 from streamclust.store.blobs import Part
+from streamclust.streams import ahead
 
 # With less of the last result left than this, it is no place to start from.
 WARM_SHARE = 0.1
@@ -37,29 +38,31 @@ class Match(NamedTuple):
 
 def match(work: Work) -> None:
     progress, previous = work.progress, work.previous
-    progress.new, progress.changed, progress.deleted, progress.deleted_blocks = (
-        progress.rows,
-        0,
-        0,
-        0,
-    )
+    progress.new, progress.changed, progress.deleted = progress.rows, 0, 0
     if previous is None or not _comparable(work, previous):
         return
-    carried = done = 0
-    for result in (_by_key if work.plan.key else _by_content)(work, previous):
-        if isinstance(result, Match):
-            place, found, unchanged, ids, row_numbers = result
-            before = {"found": found, "unchanged": unchanged, "ids": narrow(ids)}
-            work.write(Part.BEFORE, place.number, **before, row_numbers=row_numbers)
-            progress.new -= int(found.sum())
-            progress.changed += int((found & ~unchanged).sum())
-            carried += int(np.count_nonzero(ids[unchanged]))
-            done += place.rows
-        elif len(result):
-            work.write(Part.DELETED, progress.deleted_blocks, keys=result)
-            progress.deleted_blocks += 1
-            progress.deleted += len(result)
-        work.advance("match", done, progress.rows, resumable=False)
+    carried = 0
+
+    def deleted_keys(results: Iterator[Match | pa.Table]) -> Iterator[pa.Table]:
+        """Store the matches among the results, and pass on the rest."""
+        nonlocal carried
+        done = 0
+        for result in results:
+            if isinstance(result, Match):
+                place, found, unchanged, ids, row_numbers = result
+                before = {"found": found, "unchanged": unchanged, "old_ids": narrow(ids)}
+                work.write(Part.BEFORE, place.number, **before, row_numbers=row_numbers)
+                progress.new -= int(np.count_nonzero(found))
+                progress.changed += int(np.count_nonzero(found & ~unchanged))
+                carried += int(np.count_nonzero(ids * unchanged))
+                done += place.rows
+            else:
+                progress.deleted += len(result)
+                yield result
+            work.advance("match", done, progress.rows, resumable=False)
+
+    compare = _by_key if work.plan.key else _by_content
+    work.spool(Part.DELETED, deleted_keys(compare(work, previous)))
     progress.matched = True
     enough = carried >= WARM_SHARE * previous.assigned or work.options.freeze
     progress.warm = carried > 0 and enough and not work.run.full_refresh
@@ -93,20 +96,14 @@ class _Side:
 
 
 def _by_key(work: Work, previous: Model) -> Iterator[Match | pa.Table]:
-    """Merge the two sequences of blocks. Yields matches, and tables of deleted keys.
+    """Merge the two sequences of blocks. Yields matches, and tables of deleted keys."""
 
-    Only the database knows the order of its keys, so it says which of two blocks ends first.
-    """
-    database = work.lease.job.database
-    olds = ahead(
-        (
-            _Side.of(previous.read(Part.KEYS, n)),
-            previous.read(Part.IDS, n)["ids"],
-            np.ones(rows, bool),
-        )
-        for n, rows in previous.blocks
-    )
-    news = ahead((p, _Side.of(work.read(Part.KEYS, p.number))) for p in places_of(work))
+    def published(number: int) -> tuple[_Side, NDArray[np.int64], NDArray[np.bool_]]:
+        block = previous.read(Part.KEYS, Part.IDS, block=number)
+        return _Side.of(block), block["ids"], np.ones(len(block["ids"]), np.bool_)
+
+    olds = ahead(published(number) for number, _ in previous.blocks)
+    news = ((place, _Side.of(block)) for place, block in stored_blocks(work, Part.KEYS))
     current = next(olds, None)
     for place, new in news:
         found, unchanged = np.zeros(place.rows, np.bool_), np.zeros(place.rows, np.bool_)
@@ -116,10 +113,8 @@ def _by_key(work: Work, previous: Model) -> Iterator[Match | pa.Table]:
             here, there = _pairs(new.single, old.single)
             found[here], ids[here], gone[there] = True, old_ids[there], False
             unchanged[here] = new.hashes[here] == old.hashes[there]
-            if gone[-1]:
-                with database.transaction() as session:
-                    if not session.in_order(work.table, work.plan.key, old.last, new.last):
-                        break
+            if gone[-1] and not _in_order(work, old.last, new.last):
+                break
             yield old.keys.filter(gone)
             current = next(olds, None)
         yield Match(place, found, unchanged, ids)
@@ -128,16 +123,35 @@ def _by_key(work: Work, previous: Model) -> Iterator[Match | pa.Table]:
         current = next(olds, None)
 
 
+def _in_order(work: Work, first: list[Any], second: list[Any]) -> bool:
+    """Only the database knows the order of its keys, unless they are integers."""
+    if all(isinstance(part, int) for part in first):
+        return first <= second
+    with work.lease.job.database.transaction() as session:
+        return session.in_order(work.table, work.plan.key, first, second)
+
+
 def _pairs(new: pa.Array, old: pa.Array) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The places, in each, of the keys that both have."""
     if pa.types.is_integer(new.type):  # ascending in any database, so no hashing is needed
-        ours, theirs = new.to_numpy(), old.to_numpy()
-        first, stop = np.searchsorted(ours, theirs[0]), np.searchsorted(ours, theirs[-1], "right")
-        there = np.searchsorted(theirs, ours[first:stop])
-        same = theirs[there] == ours[first:stop]
-        return first + np.flatnonzero(same), there[same]
+        here, there = np.empty((2, len(new)), np.intp)
+        count = _merge(new.to_numpy(), old.to_numpy(), here, there)
+        return here[:count], there[:count]
     there = pc.index_in(new, old)
     return np.flatnonzero(there.is_valid()), there.drop_null().to_numpy().astype(np.intp)
+
+
+@lean_kernel
+def _merge(
+    new: NDArray[np.int64], old: NDArray[np.int64], here: NDArray[np.intp], there: NDArray[np.intp]
+) -> int:
+    """Walk two ascending arrays, note where they hold the same key, and return how often."""
+    ours = theirs = count = 0
+    while ours < len(new) and theirs < len(old):
+        here[count], there[count] = ours, theirs
+        count += new[ours] == old[theirs]
+        ours, theirs = ours + (new[ours] <= old[theirs]), theirs + (old[theirs] <= new[ours])
+    return count
 
 
 def _by_content(work: Work, previous: Model) -> Iterator[Match | pa.Table]:
@@ -149,14 +163,13 @@ def _by_content(work: Work, previous: Model) -> Iterator[Match | pa.Table]:
         duck.execute("CREATE TABLE old (hash UBIGINT, row_number BIGINT, id BIGINT)")
         duck.execute("CREATE TABLE new (hash UBIGINT, row_number BIGINT)")
         for number, _ in previous.blocks:
-            published = previous.read(Part.IDS, number)
-            hashes = previous.read(Part.KEYS, number)["hashes"]
-            rows = pa.table([hashes, published["row_numbers"], published["ids"]], ["h", "n", "i"])
+            old = previous.read(Part.KEYS, Part.IDS, block=number)
+            rows = pa.table({name: old[name] for name in ("hashes", "row_numbers", "ids")})
             duck.from_arrow(rows).insert_into("old")
         for place in places_of(work):
             positions = np.arange(place.start, place.start + place.rows)
-            rows = pa.table([work.read(Part.KEYS, place.number)["hashes"], positions], ["h", "n"])
-            duck.from_arrow(rows).insert_into("new")
+            hashes = work.read(Part.KEYS, block=place.number)["hashes"]
+            duck.from_arrow(pa.table([hashes, positions], ["h", "n"])).insert_into("new")
         nth = "SELECT *, row_number() OVER (PARTITION BY hash ORDER BY row_number) AS nth FROM"
         duck.execute(
             "CREATE TABLE pairs AS SELECT n.row_number AS position, "

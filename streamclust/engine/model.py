@@ -13,8 +13,7 @@ from streamclust.engine.settings import make_algorithm, options_of
 from streamclust.errors import UsageError
 from streamclust.source.plan import Plan
 from streamclust.source.vocabulary import Vocabulary
-from streamclust.store import blobs
-from streamclust.store.blobs import Part
+from streamclust.store.blobs import Part, Reader
 from streamclust.store.jobs import Job, Run
 from streamclust.summary import Summary
 
@@ -35,8 +34,7 @@ class Model:
     @classmethod
     def load(cls, job: Job, run: Run) -> Self:
         assert run.plan and run.summary
-        with job.reading() as session:
-            stored = blobs.read(session, run.id, Part.MODEL)
+        stored = Reader(job.reading, run.id)(Part.MODEL)
         return cls(
             job,
             run,
@@ -58,9 +56,9 @@ class Model:
     def assigned(self) -> int:
         return self.summary.rows - self.summary.unassigned
 
-    def read(self, part: Part, number: int) -> dict[str, Any]:
-        with self.job.reading() as session:
-            return blobs.read(session, self.run.id, part, int(number))
+    @property
+    def read(self) -> Reader:
+        return Reader(self.job.reading, self.run.id)
 
     def revive(self) -> tuple[Algorithm, State]:
         options = options_of(self.run)

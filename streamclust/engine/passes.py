@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.algorithms.base import Algorithm, State
+from streamclust.algorithms.carried import recount
 from streamclust.algorithms.cursor import Labels
 from streamclust.algorithms.features import Features
 from streamclust.engine.cursor import BlockCursor, carried_ids
@@ -40,15 +41,12 @@ def start(work: Work, first_state: Callable[[Work], State]) -> bool:
         work.state = first_state(work)
         return True
     assert previous
-    cursor, ids = BlockCursor(work), carried_ids(work)
-    features = Features(work.census, work.budget.features, len(ids))
-    for batch in cursor:
-        features.add(batch)
-    features.ids = np.where(features.sizes > 0, ids, 0)
+    cursor, algorithm = BlockCursor(work), algorithm_of(work)
+    carried = recount(cursor, carried_ids(work), algorithm.parameters)
     if progress.new or progress.changed or progress.deleted:
-        work.state = algorithm_of(work).resume(cursor, features, dict(previous.notes))
+        work.state = algorithm.resume(cursor, carried, dict(previous.notes))
         return True
-    work.state = State(features, previous.notes)
+    work.state = State(carried.features, previous.notes)
     progress.converged = previous.summary.converged
     return False
 

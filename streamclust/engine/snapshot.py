@@ -56,7 +56,7 @@ def restore_tally(work: Work) -> Tally:
     check_keys(work.lease.job.database, work.table, work.plan)
     tally = Tally(work.plan, work.budget.vocabulary)
     for number, _ in work.progress.blocks:
-        tally.add(work.read(Part.WORDS, number)["words"])
+        tally.add(work.read(Part.WORDS, block=number)["words"])
     return tally
 
 

@@ -5,7 +5,7 @@ the algorithm's state. Whatever stops the process, what is stored is a moment be
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -29,6 +29,7 @@ from streamclust.store import blobs
 from streamclust.store.blobs import Part
 from streamclust.store.jobs import Run
 from streamclust.store.lease import Lease
+from streamclust.streams import gathered
 
 CHECKPOINT_SECONDS = 2.0
 CHECKPOINT_SHARE = 0.02  # of the time, at most, goes into storing the algorithm's state
@@ -59,7 +60,7 @@ class Progress:
     new: int = 0
     changed: int = 0
     deleted: int = 0
-    deleted_blocks: int = 0
+    spools: dict[str, int] = field(default_factory=dict)  # how many blobs each has
     warm: bool = False
     # The passes
     position: int = 0  # the next block of this pass
@@ -97,16 +98,26 @@ class Work:
     def census(self) -> Census:
         return self.vocabulary.census(self.plan, self.progress.rows, self.progress.filled)
 
-    def read(self, part: Part, number: int = 0) -> dict[str, Any]:
-        """A blob that a checkpoint has committed."""
-        with self.lease.reading() as session:
-            return blobs.read(session, self.run.id, part, number)
+    @property
+    def read(self) -> blobs.Reader:
+        """For the blobs that a checkpoint has committed."""
+        return blobs.Reader(self.lease.reading, self.run.id)
 
     def write(self, part: Part, number: int = 0, /, **content: Any) -> None:
         """A blob for the next checkpoint."""
         at = blobs.address(self.run.id, part, number)
         self._unsaved[at] = blobs.pack(at, content)
         self._unsaved_bytes += self._unsaved[at].size
+
+    def spool(self, part: Part, tables: Iterable[pa.Table]) -> None:
+        """Write any number of rows, for `spooled` to read."""
+        self.progress.spools[part.name] = 0
+        for number, rows in enumerate(gathered(tables)):
+            self.write(part, number, rows=rows)
+            self.progress.spools[part.name] += 1
+
+    def spooled(self, part: Part) -> Iterator[pa.Table]:
+        return (self.read(part, block=n)["rows"] for n in range(self.progress.spools[part.name]))
 
     def advance(
         self, label: str, done: int, total: int | None, resumable: bool = True, save: bool = False

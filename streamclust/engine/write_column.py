@@ -46,7 +46,9 @@ def _write(lease: Lease, run: Run, name: str, pace: Pace) -> None:
         done += rows
         if done <= written or (done < total and done - written < step):
             continue
-        until = [values[-1].as_py() for values in model.read(Part.KEYS, number)["keys"].columns]
+        until = [
+            values[-1].as_py() for values in model.read(Part.KEYS, block=number)["keys"].columns
+        ]
         # Not through `commit`: the table's triggers must find the usual search path.
         with job.database.transaction() as session:
             session.mark(lease.token)

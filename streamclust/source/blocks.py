@@ -3,12 +3,12 @@
 from collections.abc import Generator
 from contextlib import closing
 
-from streamclust.background import ahead
 from streamclust.databases.base import Database
 from streamclust.databases.catalog import Key, Table
 from streamclust.source.encoding import Block, encode
 from streamclust.source.plan import Plan
 from streamclust.source.reading import read_transactions
+from streamclust.streams import ahead
 
 
 def read_blocks(

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from streamclust.compiled import lean_kernel
 from streamclust.databases.catalog import Read
 from streamclust.errors import DataError, LimitError
-from streamclust.source.hashing import Hashes, distinct, hash_numbers, hash_text, salt_of
+from streamclust.hashes import Hashes
+from streamclust.source.hashing import distinct, hash_numbers, hash_text, salt_of
 from streamclust.source.plan import Field, Plan, Use
 from streamclust.source.reading import Rows
 
@@ -78,7 +79,8 @@ def encode(rows: Rows, plan: Plan) -> Block:
         )
 
     ends, first = np.cumsum(lengths) - lengths, 0
-    codes = np.empty(lengths.sum(), np.uint32)
+    dictionary = _words(words)
+    codes = np.empty(lengths.sum(), np.min_scalar_type(len(dictionary)))
     for items, used in fields:
         _scatter(
             items.owners, items.places, np.where(used, first + used.cumsum() - 1, -1), ends, codes
@@ -87,9 +89,7 @@ def encode(rows: Rows, plan: Plan) -> Block:
     keys = pa.table([columns[Read.exact(c)] for c in plan.copied], [c.name for c in plan.copied])
     if size < len(keys):
         keys = keys.take(rows.starts)
-    return Block(
-        keys, hashes, narrow(lengths), codes.astype(np.min_scalar_type(first)), _words(words)
-    )
+    return Block(keys, hashes, narrow(lengths), codes, dictionary)
 
 
 def decode(
@@ -201,7 +201,7 @@ def _scatter(
     places: Places,
     code_of: NDArray[np.int64],
     ends: NDArray[np.int64],
-    codes: NDArray[np.uint32],
+    codes: NDArray[Any],
 ) -> None:
     """Append each item that has a code to its transaction."""
     for item in range(len(places)):

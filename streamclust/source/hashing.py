@@ -8,11 +8,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamclust.compiled import inlined, lean_kernel
-
-Hashes = NDArray[np.uint64]
+from streamclust.hashes import GOLDEN, Hashes, scramble
 
 _NULL = np.uint64(0x6A09E667F3BCC908)
 _LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
+_scramble_one: Any = inlined(scramble)
 
 
 def salt_of(name: str) -> np.uint64:
@@ -23,8 +23,7 @@ def salt_of(name: str) -> np.uint64:
 def hash_numbers(numbers: NDArray[np.float64], salt: np.uint64) -> Hashes:
     """Equal numbers hash alike: -0.0 like 0.0, and every NaN like any other."""
     canonical = np.where(np.isnan(numbers), np.nan, numbers + 0.0)
-    hashes: Hashes = _scramble(canonical.view(np.uint64) ^ salt)
-    return hashes
+    return scramble(canonical.view(np.uint64) ^ salt)
 
 
 def hash_text(values: pa.StringArray, salt: np.uint64) -> Hashes:
@@ -51,22 +50,12 @@ def distinct(hashes: Hashes) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     return firsts[: _intern(hashes, table, firsts, places)], places
 
 
-def _scramble(bits: Any) -> Any:
-    """The finaliser of SplitMix64: one to one, and each input bit reaches every output bit."""
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
-
-
-_scramble_one = inlined(_scramble)
-
-
 @lean_kernel
 def _absorb(bounds: NDArray[np.uint32], words: Hashes, salt: np.uint64, hashes: Hashes) -> None:
     """Start from the salt and the length, then scramble in eight bytes at a time."""
     for value in range(len(hashes)):
         at, end = np.uint64(bounds[value]), np.uint64(bounds[value + 1])
-        state = salt + (end - at) * np.uint64(0x9E3779B97F4A7C15)
+        state = salt + (end - at) * GOLDEN
         while end - at > np.uint64(8):
             state = _scramble_one(state ^ words[at])
             at += np.uint64(8)

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from streamclust.algorithms.cursor import Census
 from streamclust.errors import LimitError
-from streamclust.source.hashing import Hashes
+from streamclust.hashes import Hashes, find
 from streamclust.source.plan import Plan
 
 # Beside its text, an item takes room here, in the features' index and while arrays are copied.
@@ -86,11 +86,3 @@ class Vocabulary:
     def census(self, plan: Plan, rows: int, filled: int) -> Census:
         counts, attributes = (self.words[name].to_numpy() for name in ("count", "attribute"))
         return Census(rows, filled, counts, attributes, np.array(plan.multivalued))
-
-
-def find(ascending: Hashes, wanted: Hashes) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
-    """Where each wanted value is or would be, and whether it is there."""
-    places = np.searchsorted(ascending, wanted)
-    known = places < len(ascending)
-    known[known] = ascending[places[known]] == wanted[known]
-    return places, known

@@ -2,18 +2,22 @@
 
 A blob is a 16-byte header (format, CRC-32, length) and an LZ4-compressed Arrow IPC stream, padded
 to a multiple of 16 bytes. It has one row: a list column for each array, and JSON as metadata.
+In a table, a full column of int64 is stored as its steps, to which sorted keys shrink quickly.
 The checksum covers the blob's address too, so a blob in the wrong place counts as damaged.
 """
 
 import json
 import struct
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from streamclust.databases.base import BLOBS, Session
 from streamclust.errors import DamagedStateError
@@ -39,6 +43,7 @@ class Part(IntEnum):
     LABELS = 7  # per block: cluster slots
     BEFORE = 8  # per block: each row's last published id, and whether it is unchanged
     DELETED = 9  # keys that have left the source
+    DIFFERING = 10  # assignments that are new, or have another id
 
 
 def address(run: int, part: Part, number: int = 0) -> int:
@@ -57,7 +62,7 @@ def pack(at: int, content: Mapping[str, Any]) -> pa.Buffer:
         if isinstance(value, np.ndarray):
             columns[name], shapes[name] = pa.array(value.ravel()), value.shape
         elif isinstance(value, pa.Table):
-            columns[name] = value.to_struct_array().combine_chunks()
+            columns[name] = _recoded(value, _steps).to_struct_array().combine_chunks()
         else:
             plain[name] = value
     lists = {name: pa.LargeListArray.from_arrays([0, len(v)], v) for name, v in columns.items()}
@@ -95,13 +100,23 @@ def unpack(at: int, blob: pa.Buffer) -> dict[str, Any]:
             content[name] = column.values.to_numpy(zero_copy_only=False).reshape(shapes[name])
             content[name].flags.writeable = False
         else:
-            content[name] = pa.Table.from_struct_array(column.values)
+            content[name] = _recoded(pa.Table.from_struct_array(column.values), np.cumsum)
     return content
 
 
-def read(session: Session, run: int, part: Part, number: int = 0) -> dict[str, Any]:
-    at = address(run, part, number)
-    return unpack(at, session.get_blob(at))
+@dataclass(frozen=True)
+class Reader:
+    """Reads a run's blobs, each time in a short transaction."""
+
+    transaction: Callable[[], AbstractContextManager[Session]]
+    run: int
+
+    def __call__(self, *parts: Part, block: int = 0) -> dict[str, Any]:
+        """The content of these parts together."""
+        addresses = [address(self.run, part, int(block)) for part in parts]
+        with self.transaction() as session:
+            stored = {at: session.get_blob(at) for at in addresses}
+        return {name: value for at in addresses for name, value in unpack(at, stored[at]).items()}
 
 
 def delete(session: Session, run: int, first_part: Part = Part.MODEL) -> None:
@@ -111,6 +126,17 @@ def delete(session: Session, run: int, first_part: Part = Part.MODEL) -> None:
         f"DELETE FROM {BLOBS} WHERE address BETWEEN {first} AND {last} "
         f"AND address & {2**_PART_BITS - 1} >= {int(first_part)}"
     )
+
+
+def _steps(values: NDArray[np.int64]) -> NDArray[np.int64]:
+    return np.diff(values, prepend=0)
+
+
+def _recoded(table: pa.Table, code: Callable[[NDArray[np.int64]], Any]) -> pa.Table:
+    for place, column in enumerate(table.columns):
+        if column.type == pa.int64() and not column.null_count:
+            table = table.set_column(place, table.field(place), [code(column.to_numpy())])
+    return table
 
 
 def _checksum(at: int, blob: pa.Buffer) -> int:

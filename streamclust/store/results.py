@@ -129,7 +129,7 @@ class Results:
         emptied = self.find(kind)
         if not emptied:
             create_table(self.session, self.sql(kind), columns, results_mark(self.job))
-        self.session.insert(self.sql(kind), rows)
+        self.session.insert(self.sql(kind), rows, fresh=not emptied)
         # After the rows: one sort is cheaper than an index insert for each.
         if not (emptied and emptied.primary_key):
             self.session.add_key(self.sql(kind), [column.name for column in key])

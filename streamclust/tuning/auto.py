@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.algorithms.base import Algorithm, State, Verdict
+from streamclust.algorithms.carried import Carried
 from streamclust.algorithms.cursor import UNASSIGNED, Batch, Cursor, Labels
 from streamclust.algorithms.features import Features
 from streamclust.algorithms.sample import Sample
@@ -37,13 +38,14 @@ class Auto(Algorithm):
         notes = {"choice": choice._asdict(), "night": False, "newborn": 0}
         return self._begin(features, notes, sample, labels, np.empty(0, np.int64))
 
-    def resume(self, cursor: Cursor, features: Features, notes: dict[str, Any]) -> State:
+    def resume(self, cursor: Cursor, carried: Carried, notes: dict[str, Any]) -> State:
+        features = carried.features
         if not features.clusters:
             return self.start(cursor)
         choice = Choice(**notes["choice"])
-        sample, labels, anchors = find_newcomers(cursor, features, self.parameters, choice)
+        sample, labels = find_newcomers(cursor, carried, self.parameters, choice)
         notes = {"choice": notes["choice"], "night": True, "newborn": len(np.unique(labels))}
-        return self._begin(features, notes, sample, labels, anchors)
+        return self._begin(features, notes, sample, labels, carried.firsts)
 
     def sweep(self, state: State, batch: Batch) -> int:
         loyalty = _LOYALTY * state.notes["night"] + _DAMPING * state.notes["passes"]

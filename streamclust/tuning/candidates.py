@@ -102,7 +102,7 @@ def _try(
         choice, labels = choose(sample, census, parameters)
         return labels, choice.evidence
     # In the table's order, on which CLOPE depends.
-    _, offsets, items, _, _ = sample.take(np.argsort(sample.positions)).rows
+    _, offsets, items, _, _ = sample.in_order().rows
     cursor = MemoryCursor.over(unlabelled(offsets, items), census)
     run(_ALGORITHMS[algorithm](parameters, cursor.census), cursor)
     labels = cursor.rows.labels

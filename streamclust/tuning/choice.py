@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from streamclust.algorithms.base import Parameters
 from streamclust.algorithms.cursor import UNASSIGNED, Census, Cursor, Labels
 from streamclust.algorithms.memory import join, take
-from streamclust.algorithms.sample import Hashes, Sample, by_content, draw, draw_distinct
+from streamclust.algorithms.sample import Sample, by_content, draw, draw_distinct
+from streamclust.hashes import Hashes
 from streamclust.tuning.founding import MOST_FOUNDED, nearest
 from streamclust.tuning.mixture import Mixture, Rows
 from streamclust.tuning.placement import Model

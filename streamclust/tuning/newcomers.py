@@ -6,15 +6,13 @@ which are new or changed, than among the rest. Or else it must be plainly distin
 first search would not have overlooked it.
 """
 
-from typing import NamedTuple
-
 import numpy as np
-from numpy.typing import NDArray
 
 from streamclust.algorithms.base import Parameters
-from streamclust.algorithms.cursor import UNASSIGNED, Batch, Cursor, Labels
+from streamclust.algorithms.carried import Carried
+from streamclust.algorithms.cursor import UNASSIGNED, Cursor, Labels
 from streamclust.algorithms.features import Features
-from streamclust.algorithms.sample import Sample, Sampler, by_position
+from streamclust.algorithms.sample import Sample
 from streamclust.tuning import choice as choosing
 from streamclust.tuning.choice import Mask
 from streamclust.tuning.evidence import Counts
@@ -29,24 +27,25 @@ _DISTINCT = 1.0  # nats per row that would be lost by merging into the most simi
 _MOST_TURNS, _BUDGET = 4, 1.5e9  # in units of `Mixture.work`
 
 
-class Newcomers(NamedTuple):
-    sample: Sample  # rows that move to new clusters, with the labels that they have now
-    labels: Labels  # their new slots
-    anchors: NDArray[np.int64]  # the position of a row in each old cluster
-
-
 def find_newcomers(
-    cursor: Cursor, features: Features, parameters: Parameters, choice: choosing.Choice
-) -> Newcomers:
-    """New groups; or under -k, the halves of large clusters in place of those that vanished."""
-    sample, anchors = _survey(cursor, features.slots, parameters)
+    cursor: Cursor, carried: Carried, parameters: Parameters, choice: choosing.Choice
+) -> tuple[Sample, Labels]:
+    """The rows that move to new clusters, with the labels that they have now, and their new slots.
+
+    Those are new groups; or under -k, halves of large clusters in place of those that vanished.
+    """
+    features, kept, fresh, anchors = carried
+    size = max(choosing.sample_rows(parameters, cursor.census) // 4, parameters.clusters or 0)
+    sample = choosing.joined(
+        *(each.at_most(size, choosing.MOST_ITEMS // 4) for each in (fresh, kept))
+    )
     missing = (parameters.clusters or 0) - features.clusters
     if missing > 0:
         sample = choosing.with_enough_kinds(sample, cursor, parameters)
-    carried, random = sample.rows.labels, choosing.generator(parameters)
+    before, random = sample.rows.labels, choosing.generator(parameters)
     rows = Rows.of(sample.rows, cursor.census, features.slots + MOST_FOUNDED, random)
     placed = Model.of(Counts.of(features), choice.equal_priors).choose(sample.rows)
-    labels = np.where(carried == UNASSIGNED, placed, carried)
+    labels = np.where(before == UNASSIGNED, placed, before)
     if parameters.clusters:
         held = sample.rows.pinned | np.isin(sample.positions, anchors)
         contents = choosing.contents_of(sample, cursor.census)
@@ -54,32 +53,11 @@ def find_newcomers(
         labels = choosing.split(rows, labels, contents, held, slots, random)
     else:
         mixture = _grow(Mixture.of_labels(rows, labels), random)
-        groups = _new_groups(mixture, carried, features, parameters, choice.exhaustive)
+        groups = _new_groups(mixture, before, features, parameters, choice.exhaustive)
         for slot, members in enumerate(groups, features.slots):
             labels[members] = slot
     moving = np.flatnonzero((labels >= features.slots) & ~sample.rows.pinned)
-    return Newcomers(sample.take(moving), labels[moving], anchors)
-
-
-def _survey(cursor: Cursor, slots: int, parameters: Parameters) -> tuple[Sample, NDArray[np.int64]]:
-    """In one reading: small samples of fresh and of carried rows, and each cluster's first row."""
-
-    def fresh(batch: Batch) -> Mask:
-        return np.less(batch.labels, 0)
-
-    size = max(choosing.sample_rows(parameters, cursor.census) // 4, parameters.clusters or 0)
-    samplers = [
-        Sampler(by_position(parameters.seed), size, choosing.MOST_ITEMS // 4, where)
-        for where in (fresh, lambda batch: ~fresh(batch))
-    ]
-    firsts = np.full(slots, -1, np.int64)
-    for batch in cursor:
-        for sampler in samplers:
-            sampler.offer(batch)
-        unseen = np.flatnonzero(np.append(firsts < 0, False)[batch.labels])
-        clusters, first = np.unique(batch.labels[unseen], return_index=True)
-        firsts[clusters] = batch.start + unseen[first]
-    return choosing.joined(*(sampler.sample() for sampler in samplers)), firsts[firsts >= 0]
+    return sample.take(moving), labels[moving]
 
 
 def _grow(best: Mixture, random: np.random.Generator) -> Mixture:

@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from streamclust.algorithms import carried
 from streamclust.algorithms.base import Parameters
 from streamclust.algorithms.cursor import Census
 from streamclust.algorithms.features import Features
@@ -88,6 +89,13 @@ def fit(kind, transactions, **parameters):
     cursor = cursor_of(transactions)
     algorithm = kind(Parameters(**parameters), cursor.census)
     return algorithm, run(algorithm, cursor).state, cursor.rows.labels.tolist()
+
+
+def resumed(algorithm, cursor, slots=None, **replaced):
+    """The state in which a later night starts from the cursor's labels. Slot i has the id i + 1."""
+    ids = np.arange(slots or cursor.rows.labels.max() + 1) + 1
+    outset = carried.recount(cursor, ids, algorithm.parameters)
+    return algorithm.resume(cursor, outset._replace(**replaced), {})
 
 
 def recount(cursor, slots=0, memory=2**28):

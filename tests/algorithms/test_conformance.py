@@ -14,7 +14,7 @@ from streamclust.algorithms.gacuc import Gacuc
 from streamclust.algorithms.hclope import Hclope
 from streamclust.algorithms.inbiac import Inbiac
 from streamclust.algorithms.memory import relabelled, run
-from tests.algorithms.data import baskets, cursor_of, planted, recount, summary, table
+from tests.algorithms.data import baskets, cursor_of, planted, recount, resumed, summary, table
 
 VARIANTS = {
     "clope": (Clope, {}),
@@ -61,10 +61,8 @@ def next_night(make, rows, labels, **options):
     cursor = cursor_of(rows, 64)
     cursor.rows.labels[:] = labels
     cursor.rows.pinned[:] = (cursor.rows.labels >= 0) & options.get("freeze", False)
-    features = recount(cursor, max(labels) + 1)
-    features.ids = np.arange(features.slots) + 1
     algorithm = make(cursor, **options)
-    state = run(algorithm, cursor, stored(algorithm.resume(cursor, features, {}), cursor)).state
+    state = run(algorithm, cursor, stored(resumed(algorithm, cursor), cursor)).state
     assert summary(state.features) == summary(recount(cursor))
     assert (cursor.rows.labels >= 0).tolist() == list(map(bool, rows))
     return np.append(state.features.ids, -1)[cursor.rows.labels].tolist(), state
@@ -152,7 +150,7 @@ def test_clusters_born_apart_are_reconciled(width, most):
     cursor = cursor_of(groups(*"aabcba"))
     cursor.rows.labels[:] = np.repeat(range(6), 40)
     clope = Clope(Parameters(width=width, max_clusters=most), cursor.census)
-    state = clope.resume(cursor, recount(cursor), {})
+    state = resumed(clope, cursor)
     relabel = clope.reconcile(state, newborn=np.arange(2, 6, dtype=np.int32))
     cursor.rows.labels[:] = relabel[cursor.rows.labels]
     assert summary(state.features) == summary(recount(cursor))
@@ -170,6 +168,6 @@ def test_rows_find_their_clusters_among_billions(make):
     features.add_copies(cursor.rows, np.where(expected == 2, 75_000_000, 8_000_000))
     cursor.rows.labels[::3] = -1
     algorithm = make(cursor)
-    state = run(algorithm, cursor, algorithm.resume(cursor, features, {})).state
+    state = run(algorithm, cursor, resumed(algorithm, cursor, features=features)).state
     assert cursor.rows.labels.tolist() == expected.tolist()
     assert algorithm.rank(state, cursor.rows)[0].tolist() == expected.tolist()

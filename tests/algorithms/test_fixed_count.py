@@ -21,6 +21,7 @@ from tests.algorithms.data import (
     public_baskets,
     purity,
     recount,
+    resumed,
     table,
 )
 
@@ -171,7 +172,7 @@ def test_deletions_leave_no_more_clusters_than_distinct_rows(kind):
     cursor = cursor_of(table(["aa", "aa", "aa", "bb", "bb"]))
     cursor.rows.labels[:] = [0, 0, 1, 2, 2]
     algorithm = kind(Parameters(clusters=4), cursor.census)
-    assert run(algorithm, cursor, algorithm.resume(cursor, recount(cursor, 4), {})).converged
+    assert run(algorithm, cursor, resumed(algorithm, cursor, slots=4)).converged
     assert partition(cursor.rows.labels) == [0, 0, 0, 1, 1]
 
 

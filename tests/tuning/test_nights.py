@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from streamclust.algorithms.base import Parameters
+from streamclust.algorithms.carried import recount
 from streamclust.algorithms.cursor import UNASSIGNED
-from streamclust.algorithms.features import Features
 from streamclust.algorithms.memory import run
 from streamclust.tuning.auto import Auto
 from tests.datasets import public
@@ -28,11 +28,9 @@ class Job:
         cursor, carried = cursor_over(self.values), self.ids > 0
         old_ids, cursor.rows.labels[carried] = np.unique(self.ids[carried], return_inverse=True)
         cursor.rows.pinned[:] = carried & self.parameters.freeze
-        features = Features(cursor.census, self.parameters.memory)
-        features.add(cursor.rows)
-        features.ids = old_ids
         auto = Auto(self.parameters, cursor.census)
-        state = run(auto, cursor, auto.resume(cursor, features, self.notes)).state
+        outset = recount(cursor, old_ids, self.parameters)
+        state = run(auto, cursor, auto.resume(cursor, outset, self.notes)).state
         assert UNASSIGNED not in cursor.rows.labels
         assert state.features.sizes.tolist() == np.bincount(cursor.rows.labels).tolist()
         ids = state.features.ids.copy()

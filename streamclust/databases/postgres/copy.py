@@ -1,4 +1,4 @@
-"""Bulk rows in and out of Postgres: COPY as CSV, parsed and written by Arrow."""
+"""Bulk rows in and out of Postgres: COPY, parsed and written by Arrow."""
 
 import secrets
 import select
@@ -24,6 +24,14 @@ CHUNK_BYTES = 2**21
 _MARK = "\x1f" + secrets.token_urlsafe(6)
 _SEPARATOR, _NULL = _MARK + ",", _MARK + "0"
 
+# COPY's text format costs the server a tenth less than CSV. No text of Postgres holds a NUL, so
+# that can stand for a true backslash while the other escapes are undone.
+_ESCAPES = {
+    "\\\\": "\0",
+    **{r"\b": "\b", r"\f": "\f", r"\n": "\n", r"\r": "\r", r"\t": "\t", r"\v": "\v"},
+    "\0": "\\",
+}
+
 
 def copy_out(connection: psycopg.Connection[Any], scan: Scan) -> Iterator[pa.Table]:
     """The rows of a scan. A limit never parts rows that share a key."""
@@ -39,18 +47,20 @@ def copy_out(connection: psycopg.Connection[Any], scan: Scan) -> Iterator[pa.Tab
         )
     if scan.limit is not None:
         query += f" FETCH FIRST {scan.limit} ROWS {'WITH TIES' if scan.order else 'ONLY'}"
-    with connection.cursor().copy(f"COPY ({query}) TO STDOUT (FORMAT csv)".encode()):
+    with connection.cursor().copy(f"COPY ({query}) TO STDOUT".encode()):
         for chunk in _chunks(connection.pgconn):
             yield _parsed(chunk, scan)
 
 
-def copy_in(connection: psycopg.Connection[Any], table: str, batches: Iterable[pa.Table]) -> None:
+def copy_in(
+    connection: psycopg.Connection[Any], table: str, batches: Iterable[pa.Table], freeze: bool
+) -> None:
     batches = iter(batches)
     if (first := next(batches, None)) is None:
         return
     columns = ", ".join(map(quote, first.column_names))
     with connection.cursor().copy(
-        f"COPY {table} ({columns}) FROM STDIN (FORMAT csv)".encode()
+        f"COPY {table} ({columns}) FROM STDIN (FORMAT csv, FREEZE {freeze})".encode()
     ) as copy:
         for batch in chain([first], batches):
             text = pa.BufferOutputStream()
@@ -102,21 +112,30 @@ def _parsed(chunk: bytes, scan: Scan) -> pa.Table:
         csv.ReadOptions(
             column_names=list(forms), skip_rows=1, block_size=len(chunk) + 1, use_threads=False
         ),
-        csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
+        csv.ParseOptions(delimiter="\t", quote_char=False, ignore_empty_lines=False),
         csv.ConvertOptions(
             column_types={
                 name: "string" if form is Form.LIST else form.value for name, form in forms.items()
             },
-            null_values=[""],
+            null_values=[r"\N"],
             strings_can_be_null=True,
-            quoted_strings_can_be_null=False,
             check_utf8=False,
         ),
     )
+    escaped = chunk.count(b"\\") > sum(column.null_count for column in table.columns)
     for place, (name, form) in enumerate(forms.items()):
+        if escaped and form in (Form.TEXT, Form.LIST):
+            table = table.set_column(place, name, _unescaped(table[name]))
         if form is Form.LIST:
             table = table.set_column(place, name, _split(table[name].combine_chunks()))
     return table
+
+
+def _unescaped(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pc.any(pc.match_substring(text, "\\")).as_py():
+        for escape, character in _ESCAPES.items():
+            text = pc.replace_substring(text, escape, character)
+    return text
 
 
 def _split(joined: pa.Array) -> pa.Array:

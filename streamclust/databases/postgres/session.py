@@ -22,6 +22,7 @@ _SETTINGS = {
     "statement_timeout": "0",  # it would cover a whole COPY
     "idle_in_transaction_session_timeout": "10min",
     "jit": "off",
+    "random_page_cost": "1.1",  # we look keys up in their order, which is hardly random
     # Keys and values travel as text, which must read the same on every night and machine.
     "standard_conforming_strings": "on",
     "TimeZone": "UTC",
@@ -121,8 +122,9 @@ class PostgresSession(Session):
         sql, names = self.qualified(schema, name), tuple(name for (name,) in key)
         return Table(schema, name, sql, columns, names, is_view, comment, max(rows, 0) or None)
 
-    def insert(self, table: str, batches: Iterable[pa.Table]) -> None:
-        copy_in(self.driver, table, batches)
+    def insert(self, table: str, batches: Iterable[pa.Table], fresh: bool = False) -> None:
+        """Frozen rows spare their first reader, and vacuum, from writing every page again."""
+        copy_in(self.driver, table, batches, freeze=fresh)
 
     def create(self, table: str, schema: pa.Schema) -> None:
         columns = (f"{quote(item.name)} {_loaded(item.name, item.type)}" for item in schema)

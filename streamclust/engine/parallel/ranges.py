@@ -44,7 +44,8 @@ def snapshot_in_ranges(crew: Crew, login: Login, work: Work) -> Tally:
     with closing(crew.map(snapshot_range, calls, work.pace)) as results:
         for outlines in results:
             for number, outline in outlines:
-                count_block(work, tally, number, outline, work.read(Part.WORDS, number)["words"])
+                words = work.read(Part.WORDS, block=number)["words"]
+                count_block(work, tally, number, outline, words)
             # Pausing after an empty range would be no progress.
             work.advance("snapshot", progress.rows, total, resumable=bool(outlines))
     return tally

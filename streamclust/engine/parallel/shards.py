@@ -55,11 +55,7 @@ def sweep_shard(turn: Round, places: list[Place]) -> Swept:
     """Writes nothing, so Dask may run it any number of times."""
     with turn.ticket.redeemed() as lease:
         algorithm, outset, decoder = _outset(turn, lease)
-
-        def read(part: blobs.Part, number: int) -> dict[str, Any]:
-            with lease.reading() as session:
-                return blobs.read(session, turn.ticket.run, part, number)
-
+        read = blobs.Reader(lease.reading, turn.ticket.run)
         notes: dict[str, Any] = deepcopy(outset.notes) | {"tally": {}}
         state = replace(outset, features=outset.features.copy(), notes=notes)
         labels, moved = {}, 0

@@ -31,7 +31,7 @@ def state_from_sample(work: Work) -> State:
         return np.where(positions < SAMPLE_ROWS // 2, positions, drawn(batch))
 
     sample = Sampler(priority, SAMPLE_ROWS, SAMPLE_ITEMS).read(cursor)
-    sample = sample.take(np.argsort(sample.positions))
+    sample = sample.in_order()
     state = memory.run(algorithm, memory.MemoryCursor(sample.rows, cursor.census), state).state
     state.preset_positions, state.preset_labels = sample.positions, sample.rows.labels
     return state

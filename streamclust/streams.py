@@ -1,11 +1,15 @@
-"""Overlapping the wait for the database with the work on what it has sent."""
+"""Streams of batches: making them in the background, and joining small ones."""
 
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+import pyarrow as pa
+
 Item = TypeVar("Item")
+
+_GATHERED_BYTES, _GATHERED_TABLES = 2**22, 100
 
 
 def ahead(items: Generator[Item, None, None], depth: int = 2) -> Generator[Item, None, None]:
@@ -20,3 +24,16 @@ def ahead(items: Generator[Item, None, None], depth: int = 2) -> Generator[Item,
             for future in coming:
                 future.cancel()
             thread.submit(items.close)
+
+
+def gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """The same rows in fewer tables, since a statement costs as much as many thousand rows."""
+    waiting, size = [], 0
+    for table in filter(len, tables):
+        waiting.append(table)
+        size += table.nbytes
+        if size >= _GATHERED_BYTES or len(waiting) >= _GATHERED_TABLES:
+            yield pa.concat_tables(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield pa.concat_tables(waiting)
