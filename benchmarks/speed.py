@@ -121,8 +121,19 @@ def passes(bench):
         yield Figure(
             "million row-passes per CPU second", ours / 1e6, detail="Weka is not installed"
         )
-    for name, ratio in kernels.pass_costs().items():
-        yield Figure(f"`{name}` pass ÷ `clope` pass", ratio, "≤ 2")
+    db = bench.databases["DuckDB"]
+    source, alone = (*bench.species(db, 5), "--max-passes", 2), kernels.pass_costs()
+    runs = in_turns(
+        bench.repeats,
+        clope=lambda: bench.run(db, *source, *CLOPE),
+        gacuc=lambda: bench.run(db, *source, "--algorithm", "gacuc", "-k", tables.GROUPS),
+        inbiac=lambda: bench.run(db, *source, "--algorithm", "inbiac", "-k", tables.GROUPS),
+    )
+    each = {name: run.json["seconds"]["passes"] / run.json["passes"] for name, run in runs.items()}
+    for name, ratio in alone.items():
+        detail = f"{each[name]:.2f} s against {each['clope']:.2f} s; kernels alone: {ratio:.1f}"
+        title = f"`{name}` pass ÷ `clope` pass, {bench.title(5)}"
+        yield Figure(title, each[name] / each["clope"], "≤ 2", detail=detail)
     size = kernels.full_features_megabytes()
     yield Figure("features of 10,000 items × 1,000 clusters, MB", size, "≤ 60", "40")
 

@@ -42,13 +42,13 @@ def order_lines(rows, items=100_000, tastes=20):
 
 
 def noisy(rows, groups=300):
-    """So many groups that the passes cost more than reading does."""
+    """So many groups and stray values that the passes cost more than reading does."""
     design, random = np.random.default_rng(3), np.random.default_rng(4)
     typical = design.integers(12, size=(groups, COLUMNS))
     for start in range(0, rows, CHUNK_ROWS):
         ids = np.arange(start, min(start + CHUNK_ROWS, rows))
         values = typical[random.integers(groups, size=len(ids))]
-        stray = random.random(values.shape) < 0.002
+        stray = random.random(values.shape) < 0.02
         values[stray] = random.integers(12, size=stray.sum())
         yield pa.table(
             {"id": ids, **{f"c{c}": _LETTERS.take(values[:, c]) for c in range(COLUMNS)}}

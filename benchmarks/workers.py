@@ -11,7 +11,7 @@ from tests.dask_cluster import dask_cluster
 
 
 def workers(bench):
-    """CLOPE with some hundred clusters, on a scheduler and workers that are already running."""
+    """CLOPE with a thousand clusters, on a scheduler and workers that are already running."""
     db, millions = bench.databases["Postgres"], bench.rows(4) / 1e6
     source = ("--table", bench.table(db, tables.noisy, 4), *CLOPE, "--max-passes", 3)
     runs = {}

@@ -44,7 +44,9 @@ class PostgresServer:
     def __init__(self, folder, durable):
         self.data, self.port = folder / "data", free_port()
         self.dsn = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
-        self._call("initdb", "-U", "postgres", "-E", "UTF8", "--locale=C", "--no-sync")
+        self._call(
+            "initdb", "-U", "postgres", "-E", "UTF8", "--locale=C", "--no-sync", "-A", "trust"
+        )
         (self.data / "pg_hba.conf").write_text(
             "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
         )

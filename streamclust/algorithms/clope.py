@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.algorithms import effective, profit, pruning
+from streamclust.algorithms import effective, profit, pruning, sieve
 from streamclust.algorithms.base import Algorithm, Parameters, State, Verdict
 from streamclust.algorithms.carried import Carried
 from streamclust.algorithms.cursor import Batch, Census, Cursor, Labels
@@ -58,6 +58,8 @@ class Clope(Algorithm):
             if self._effective:
                 return effective.sweep(table, batch, row, self._repulsion, tally, work)
             terms = profit.terms_of(table, self.powers)
+            if sieve.pays(table, batch):
+                return sieve.sweep(table, batch, row, terms, tally, work, sieve.sieve_of(table))
             if pruning.pays(table, batch):
                 bounds = pruning.no_bounds(table, work)
                 return pruning.sweep(table, batch, row, terms, tally, work, bounds)

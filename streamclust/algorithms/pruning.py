@@ -21,7 +21,7 @@ from streamclust.algorithms.profit import (
     refresh,
     settle,
 )
-from streamclust.algorithms.scan import Work, beats
+from streamclust.algorithms.scan import Work, beats, count_bits
 from streamclust.algorithms.table import DENSE, SLOTS, Items, Table, entries, entry, occurrences
 from streamclust.compiled import inlined, lean_kernel
 
@@ -55,15 +55,6 @@ def no_bounds(table: Table, work: Work) -> Bounds:
 @inlined
 def _bit(item: Any) -> Any:
     return np.uint64(1) << (np.uint64(item) & np.uint64(63))
-
-
-@inlined
-def _count_bits(bits: Any) -> Any:
-    count = 0
-    while bits:  # LLVM knows this loop for a single instruction
-        bits &= bits - np.uint64(1)
-        count += 1
-    return count
 
 
 @inlined
@@ -139,7 +130,7 @@ def _search(
             slot, _ = entry(table, order[skipped], index)
             if bounds.shortest[slot] > length:
                 continue
-            missing = skipped + _count_bits(rest & ~bounds.signatures[slot])
+            missing = skipped + count_bits(rest & ~bounds.signatures[slot])
             if not beats(score, ceilings[length, missing]) and slot != current:
                 tried = _try(table, order, skipped, np.uint64(slot), score, terms)
                 older = best == UNASSIGNED or (best != current and slot < best)

@@ -1,6 +1,6 @@
 """What the sweeps share: a transaction against all clusters at once, and the rule for ties."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +39,15 @@ def unranked(batch: Batch) -> tuple[Labels, Labels]:
 def beats(score: float, other: float) -> bool:
     """Whether a score is higher by more than rounding explains."""
     return score - other > TIE * abs(score)
+
+
+@inlined
+def count_bits(bits: Any) -> Any:
+    count = 0
+    while bits:  # LLVM knows this loop for a single instruction
+        bits &= bits - np.uint64(1)
+        count += 1
+    return count
 
 
 @inlined

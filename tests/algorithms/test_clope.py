@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from streamclust.algorithms import pruning
+from streamclust.algorithms import pruning, sieve
 from streamclust.algorithms.base import Parameters
 from streamclust.algorithms.clope import Clope
 from streamclust.algorithms.memory import run
@@ -70,8 +70,22 @@ def test_the_pruned_search_makes_the_same_choices(seed, monkeypatch, any_layout)
     rows = baskets(1500, [30, 300][seed % 2], seed, longest=[6, 25, 120][seed % 3])
     options = {"repulsion": [1.2, 2, 2.6, 3.5][seed // 3], "max_clusters": 1000 if seed % 5 else 90}
     results = []
+    monkeypatch.setattr(sieve, "pays", lambda table, batch: False)
     for pays in (False, True):
         monkeypatch.setattr(pruning, "pays", lambda table, batch, pays=pays: pays)
+        _, state, labels = fit(Clope, rows, max_passes=4, **options)
+        results.append((labels, state.notes))
+    assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_sieve_makes_the_same_choices(seed, monkeypatch):
+    rows = planted(4000, [3, 20, 70][seed % 3], noise=[0, 0.002, 0.02, 0.3][seed % 4], seed=seed)[0]
+    rows = baskets(4000, 9, seed, longest=6) if seed % 5 == 0 else rows
+    options = {"repulsion": [0.8, 1.5, 2.6, 4][seed // 6], "max_clusters": 300 if seed % 7 else 10}
+    results = []
+    for pays in (False, True):
+        monkeypatch.setattr(sieve, "pays", lambda table, batch, pays=pays: pays)
         _, state, labels = fit(Clope, rows, max_passes=4, **options)
         results.append((labels, state.notes))
     assert results[0] == results[1]
