@@ -6,19 +6,6 @@ from alembic import op
 revision = "1"
 down_revision = None
 
-# Blobs are packed already, so neither database should spend time on compressing them.
-_BLOBS = {
-    "postgresql": [
-        "CREATE TABLE streamclust_blobs "
-        "(address bigint, piece integer, data bytea NOT NULL, PRIMARY KEY (address, piece))",
-        "ALTER TABLE streamclust_blobs ALTER data SET STORAGE EXTERNAL",
-    ],
-    "duckdb": [
-        "CREATE TABLE streamclust_blobs "
-        "(address BIGINT USING COMPRESSION rle, word UBIGINT USING COMPRESSION uncompressed)"
-    ],
-}
-
 
 def upgrade() -> None:
     op.create_table(
@@ -50,5 +37,12 @@ def upgrade() -> None:
         sa.Column("pid", sa.Integer, nullable=False),
         sa.Column("renewed_at", sa.DateTime, nullable=False),
     )
-    for statement in _BLOBS[op.get_bind().dialect.name]:
-        op.execute(statement)
+    if op.get_bind().dialect.name == "postgresql":  # on DuckDB, each run has tables of its own
+        op.create_table(
+            "streamclust_blobs",
+            sa.Column("address", sa.BigInteger, primary_key=True, autoincrement=False),
+            sa.Column("piece", sa.Integer, primary_key=True, autoincrement=False),
+            sa.Column("data", sa.LargeBinary, nullable=False),
+        )
+        # Blobs are packed already, so no time should go into compressing them.
+        op.execute("ALTER TABLE streamclust_blobs ALTER data SET STORAGE EXTERNAL")

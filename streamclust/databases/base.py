@@ -12,6 +12,7 @@ from streamclust.databases.catalog import Column, Key, Scan, Table, listed, quot
 from streamclust.errors import StreamclustError, UsageError, suggestion
 
 BLOBS = "streamclust_blobs"
+SHELF_SHIFT = 40  # blobs whose addresses agree above so many bits are dropped together
 
 
 class Session(ABC):
@@ -107,7 +108,10 @@ class Session(ABC):
         """The bytes at an address; empty if there are none."""
 
     @abstractmethod
-    def blob_bytes(self, first: int, last: int) -> int: ...
+    def shelf_bytes(self, shelf: int) -> int: ...
+
+    @abstractmethod
+    def drop_shelf(self, shelf: int) -> None: ...
 
     # An embedded database has one user and one process, and needs none of the following.
 

@@ -1,14 +1,16 @@
 """DuckDB: embedded, columnar, one process to a file.
 
 Per-row tables get no key or index, since an index lives in memory. Blobs are stored as rows of
-machine words: reading one large BLOB value loads all its neighbours too.
+machine words: reading one large BLOB value loads all its neighbours too. Each shelf of them is a
+table, since a DELETE needs memory for every row.
 """
 
 import re
 import tempfile
 import time
 from collections.abc import Generator, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from itertools import groupby
 from pathlib import Path
 
 import duckdb
@@ -16,7 +18,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 from duckdb_sqlalchemy import ConnectionWrapper
 
-from streamclust.databases.base import BLOBS, Database, Session
+from streamclust.databases.base import BLOBS, SHELF_SHIFT, Database, Session
 from streamclust.databases.catalog import (
     Column,
     Form,
@@ -40,6 +42,7 @@ from streamclust.errors import (
 from streamclust.streams import gathered
 
 LOCK_WAIT_SECONDS = 10.0
+_THREAD_BYTES = 60 * 10**6
 
 _KINDS = {
     r"BOOLEAN": Kind.BOOLEAN,
@@ -50,6 +53,8 @@ _KINDS = {
     r"BLOB|GEOMETRY.*": Kind.BINARY,
     r"JSON|VARIANT|(STRUCT|MAP|UNION|TUPLE)\(.*|.*\]": Kind.NESTED,
 }
+# Blobs are packed already, so no time should go into compressing them.
+_SHELF_COLUMNS = "address BIGINT USING COMPRESSION rle, word UBIGINT USING COMPRESSION uncompressed"
 _HERE = "database_name = current_database()"
 
 
@@ -57,6 +62,7 @@ class DuckDBSession(Session):
     def __init__(self, connection: sa.Connection) -> None:
         super().__init__(connection)
         self._catalog: str = connection.get_execution_options()["catalog"]
+        self._schema = "main"
         if connection.info.pop("moved", False):
             self.run(f"USE {self.qualified('main')}")
 
@@ -65,6 +71,7 @@ class DuckDBSession(Session):
         return ".".join(quote(part) for part in (self._catalog, schema, name) if part is not None)
 
     def use(self, schema: str, alone: bool = False) -> None:
+        self._schema = schema
         if schema != "main":
             self.connection.info["moved"] = True
             self.run(f"USE {self.qualified(schema)}")
@@ -122,25 +129,32 @@ class DuckDBSession(Session):
         self._run_on(schema.empty_table(), f"CREATE TABLE {table} AS FROM streamclust_arrow")
 
     def put_blobs(self, blobs: Mapping[int, pa.Buffer]) -> None:
-        addresses = ", ".join(map(str, blobs))
-        self.run(
-            f"DELETE FROM {BLOBS} WHERE address BETWEEN {min(blobs)} AND {max(blobs)} "
-            f"AND address IN ({addresses})"
-        )
-        parts = []
-        for address, blob in sorted(blobs.items()):
-            words = pa.Array.from_buffers(pa.uint64(), blob.size // 8, [None, blob])
-            parts.append(pa.record_batch([pa.repeat(address, len(words)), words], ["a", "w"]))
-        self._run_on(pa.Table.from_batches(parts), f"INSERT INTO {BLOBS} FROM streamclust_arrow")
+        for shelf, group in groupby(sorted(blobs), lambda address: address >> SHELF_SHIFT):
+            table, addresses = self._shelf(shelf), list(group)
+            self.run(
+                f"CREATE TABLE IF NOT EXISTS {table} ({_SHELF_COLUMNS}); "
+                f"DELETE FROM {table} WHERE address BETWEEN {addresses[0]} AND {addresses[-1]} "
+                f"AND address IN {addresses}"
+            )
+            words = pa.Table.from_batches(_words(at, blobs[at]) for at in addresses)
+            self._run_on(words, f"INSERT INTO {table} FROM streamclust_arrow")
 
     def get_blob(self, address: int) -> pa.Buffer:
-        query = f"SELECT word FROM {BLOBS} WHERE address = {address}"
-        words = self.driver.sql(query).to_arrow_table()["word"].combine_chunks()
-        return words.buffers()[1].slice(0, len(words) * 8) if len(words) else pa.py_buffer(b"")
+        query = f"SELECT word FROM {self._shelf(address >> SHELF_SHIFT)} WHERE address = {address}"
+        with suppress(duckdb.CatalogException):
+            if words := self.driver.sql(query).to_arrow_table()["word"].combine_chunks():
+                return words.buffers()[1].slice(0, len(words) * 8)
+        return pa.py_buffer(b"")
 
-    def blob_bytes(self, first: int, last: int) -> int:
-        query = f"SELECT 8 * count(*) FROM {BLOBS} WHERE address BETWEEN {first} AND {last}"
-        return int(self.value(query))
+    def shelf_bytes(self, shelf: int) -> int:
+        table = self.describe(self._schema, f"{BLOBS}_{shelf}")
+        return 8 * int(self.value(f"SELECT count(*) FROM {table.sql}")) if table else 0
+
+    def drop_shelf(self, shelf: int) -> None:
+        self.run(f"DROP TABLE IF EXISTS {self._shelf(shelf)}")
+
+    def _shelf(self, shelf: int) -> str:
+        return self.qualified(self._schema, f"{BLOBS}_{shelf}")
 
     def _run_on(self, data: pa.Table, sql: str) -> None:
         self.driver.from_arrow(data.__arrow_c_stream__()).query("streamclust_arrow", sql)
@@ -161,9 +175,9 @@ class DuckDB(Database):
         self.location = str(path)
         with self.translated():
             self._root = _open(path.absolute(), read_only)
-            [(catalog, file, self._callers_limit)] = self._root.execute(
-                "SELECT database_name, path, current_setting('memory_limit') "
-                f"FROM duckdb_databases() WHERE {_HERE}"
+            [(catalog, file, self._own_limit, self._own_threads)] = self._root.execute(
+                "SELECT database_name, path, current_setting('memory_limit'), "
+                f"current_setting('threads') FROM duckdb_databases() WHERE {_HERE}"
             ).fetchall()
         if file is None:  # DuckDB shows a CSV or Parquet file as a database that it never saves
             self._root.close()
@@ -177,14 +191,13 @@ class DuckDB(Database):
         )
 
     def limit_memory(self, size: int) -> None:
-        with self.translated():
-            self._root.execute(f"SET memory_limit = '{size}B'")
+        self._limit(f"{size}B", min(_threads(size), self._own_threads))
 
     def close(self) -> None:
         super().close()
-        # The calling program may have the same file open, and then shares the setting.
-        with closing(self._root), self.translated():
-            self._root.execute(f"SET memory_limit = '{self._callers_limit}'")
+        # The calling program may have the same file open, and then shares the settings.
+        with closing(self._root):
+            self._limit(self._own_limit, self._own_threads)
 
     def translate(self, error: BaseException) -> StreamclustError:
         if "transaction is aborted" in str(error) and isinstance(error.__context__, duckdb.Error):
@@ -192,7 +205,7 @@ class DuckDB(Database):
         cause = str(error).strip().partition("\n")[0]
         if "No space left" in cause:
             cause += ". Free some space and run again: the run goes on from its checkpoint."
-        if isinstance(error, duckdb.OutOfMemoryException):
+        if cause.startswith("Out of Memory"):  # in mid-stream, only the text says so
             return LimitError(f"DuckDB ran out of its share of the memory. Raise --memory. {cause}")
         if isinstance(error, duckdb.TransactionException) and "conflict" in cause.lower():
             return BusyError(f"Another connection is writing the same rows. Run again. {cause}")
@@ -218,6 +231,10 @@ class DuckDB(Database):
     def migration_support(self) -> None:
         import duckdb_sqlalchemy.alembic_impl  # noqa: F401
 
+    def _limit(self, memory: str, threads: int) -> None:
+        with self.translated():
+            self._root.execute(f"SET memory_limit = '{memory}'; SET threads = {threads}")
+
     def _cursor(self) -> duckdb.DuckDBPyConnection:
         cursor = self._root.cursor()
         cursor.execute("SET enable_progress_bar = false; SET SESSION TimeZone = 'UTC'")
@@ -229,6 +246,7 @@ def scratch(memory: int) -> Iterator[duckdb.DuckDBPyConnection]:
     """A private DuckDB that spills to a temporary folder, for joins larger than memory."""
     with tempfile.TemporaryDirectory(prefix="streamclust-") as folder:
         settings = {"memory_limit": f"{memory}B", "temp_directory": folder}
+        settings["threads"] = str(_threads(memory))
         try:
             with duckdb.connect(config={**settings}) as connection:
                 connection.execute("SET enable_progress_bar = false")
@@ -237,6 +255,11 @@ def scratch(memory: int) -> Iterator[duckdb.DuckDBPyConnection]:
             raise LimitError(
                 f"Matching rows by content failed: {error} Raise --memory, or give a --key."
             ) from None
+
+
+def _threads(memory: int) -> int:
+    """Each thread has buffers of its own, so too many run out of memory however they spill."""
+    return max(1, memory // _THREAD_BYTES)
 
 
 def _open(path: Path, read_only: bool) -> duckdb.DuckDBPyConnection:
@@ -257,6 +280,11 @@ def _open(path: Path, read_only: bool) -> duckdb.DuckDBPyConnection:
                     "Close it or wait for it, then run again."
                 ) from None
             time.sleep(0.2)
+
+
+def _words(address: int, blob: pa.Buffer) -> pa.RecordBatch:
+    words = pa.Array.from_buffers(pa.uint64(), blob.size // 8, [None, blob])
+    return pa.record_batch([pa.repeat(address, len(words)), words], ["address", "word"])
 
 
 def _column(name: str, type_name: str, nullable: bool, comment: str | None) -> Column:

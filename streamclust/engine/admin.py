@@ -8,7 +8,7 @@ from typing import Any
 from streamclust.databases.base import Database
 from streamclust.engine.locating import all_jobs, find_job
 from streamclust.errors import ConnectionLostError, DatabaseError, UsageError
-from streamclust.store import blobs
+from streamclust.store.blobs import Shelves
 from streamclust.store.column import owned_columns
 from streamclust.store.jobs import Job, Run
 from streamclust.store.lease import Lease, hold, is_running
@@ -82,7 +82,7 @@ def _status(job: Job) -> JobStatus:
     stored = [run for run in history if run.holds_data]
     names = [f"{job.name}_{kind}" for kind in KINDS] + [run.file_table for run in stored]
     with job.reading() as session:
-        state_bytes = sum(session.blob_bytes(*blobs.addresses_of(run.id)) for run in stored)
+        state_bytes = sum(session.shelf_bytes(s) for run in stored for s in Shelves.of(run.id))
         tables = filter(None, (session.describe(job.schema, name) for name in names))
         table_bytes = sum(map(session.table_bytes, tables))
     options = (published or history[-1]).options

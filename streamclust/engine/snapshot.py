@@ -5,6 +5,7 @@ from contextlib import closing
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from streamclust.engine.cursor import BlockCursor
 from streamclust.engine.work import Progress, Work
@@ -110,6 +111,7 @@ def finish_snapshot(work: Work, tally: Tally) -> None:
             "by --min-support or --max-support."
         )
     progress.filled = filled
+    pa.default_memory_pool().release_unused()  # the passes need little from Arrow
     if not options.force:
         _guard(work)
 

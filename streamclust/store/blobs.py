@@ -13,13 +13,13 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamclust.databases.base import BLOBS, Session
+from streamclust.databases.base import SHELF_SHIFT, Session
 from streamclust.errors import DamagedStateError
 
 FORMAT = 1
@@ -27,7 +27,7 @@ FORMAT = 1
 _HEADER = struct.Struct("<IIQ")
 _PACKED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 _UNTHREADED = pa.ipc.IpcReadOptions(use_threads=False)
-_PART_BITS, _NUMBER_BITS = 4, 36
+_PART_BITS = 4
 
 
 class Part(IntEnum):
@@ -46,13 +46,20 @@ class Part(IntEnum):
     DIFFERING = 10  # assignments that are new, or have another id
 
 
+class Shelves(NamedTuple):
+    """Where a run's blobs lie."""
+
+    lasting: int  # for as long as it is the published run
+    working: int  # until it ends
+
+    @classmethod
+    def of(cls, run: int) -> Self:
+        return cls(2 * run, 2 * run + 1)
+
+
 def address(run: int, part: Part, number: int = 0) -> int:
-    """Ascending by run and block, which is what lets DuckDB skip to a blob without an index."""
-    return (run << _NUMBER_BITS | number) << _PART_BITS | part
-
-
-def addresses_of(run: int) -> tuple[int, int]:
-    return address(run, Part.MODEL), address(run + 1, Part.MODEL) - 1
+    """Ascending by block, which is what lets DuckDB skip to a blob without an index."""
+    return Shelves.of(run)[part > Part.IDS] << SHELF_SHIFT | number << _PART_BITS | part
 
 
 def pack(at: int, content: Mapping[str, Any]) -> pa.Buffer:
@@ -88,7 +95,7 @@ def unpack(at: int, blob: pa.Buffer) -> dict[str, Any]:
         raise DamagedStateError(
             "The job's stored state is damaged and was not used. The result tables are untouched. "
             "Run it with --full-refresh.",
-            run=at >> _NUMBER_BITS + _PART_BITS,
+            run=(at >> SHELF_SHIFT) // 2,
         )
     batch = pa.ipc.open_stream(
         blob.slice(_HEADER.size, size), options=_UNTHREADED
@@ -119,13 +126,9 @@ class Reader:
         return {name: value for at in addresses for name, value in unpack(at, stored[at]).items()}
 
 
-def delete(session: Session, run: int, first_part: Part = Part.MODEL) -> None:
-    """Delete a run's blobs of this part and all later ones."""
-    first, last = addresses_of(run)
-    session.run(
-        f"DELETE FROM {BLOBS} WHERE address BETWEEN {first} AND {last} "
-        f"AND address & {2**_PART_BITS - 1} >= {int(first_part)}"
-    )
+def delete(session: Session, run: int) -> None:
+    for shelf in Shelves.of(run):
+        session.drop_shelf(shelf)
 
 
 def _steps(values: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -137,7 +137,7 @@ class Job:
                 )
             execute(runs.update().where(runs.c.id == run.id).values(holds_data=False, plan=None))
         if row.published_run and row.pending_run != row.published_run:
-            blobs.delete(session, row.published_run, blobs.Part.CHECKPOINT)
+            session.drop_shelf(blobs.Shelves.of(row.published_run).working)
         own = runs.c.job == self.name
         recent = sa.select(runs.c.id).where(own).order_by(runs.c.id.desc()).limit(KEPT_RUNS)
         execute(runs.delete().where(own, ~runs.c.holds_data, runs.c.id.not_in(recent)))

@@ -7,20 +7,29 @@ from pathlib import Path
 import pytest
 
 from streamclust import Observer
+from streamclust.databases.base import BLOBS, SHELF_SHIFT
 from streamclust.store.blobs import Part, address
 from tests.faults.driver import Command, watching
 from tests.nightly.checks import assert_current, assert_fails, first_night, results
 from tests.support import planted
 
 
+def shelf(db, at):
+    return BLOBS if db.is_postgres else f"{BLOBS}_{at >> SHELF_SHIFT}"
+
+
 def flip_a_bit(db, at):
     flipped = "data = set_bit(data, 999, 1 - get_bit(data, 999))" if db.is_postgres else None
     flipped = flipped or "word = xor(word, 4)"
-    assert db.sql(f"UPDATE streamclust_blobs SET {flipped} WHERE address = {at} RETURNING 1")
+    assert db.sql(f"UPDATE {shelf(db, at)} SET {flipped} WHERE address = {at} RETURNING 1")
 
 
 def lose(db, at):
-    assert db.sql(f"DELETE FROM streamclust_blobs WHERE address = {at} RETURNING 1")
+    assert db.sql(f"DELETE FROM {shelf(db, at)} WHERE address = {at} RETURNING 1")
+
+
+def lose_all(db, at):
+    db.sql(f"{'TRUNCATE' if db.is_postgres else 'DROP TABLE'} {shelf(db, at)}")
 
 
 def pause_at(db, kind, **options):
@@ -67,12 +76,17 @@ def test_a_full_disk_under_duckdb_loses_nothing(duck, share):
 
 @pytest.mark.parametrize(
     ("part", "harm"),
-    [(Part.CHECKPOINT, flip_a_bit), (Part.ITEMS, flip_a_bit), (Part.KEYS, lose)],
+    [
+        (Part.CHECKPOINT, flip_a_bit),
+        (Part.ITEMS, flip_a_bit),
+        (Part.KEYS, lose),
+        (Part.ITEMS, lose_all),
+    ],
 )
 def test_a_damaged_checkpoint_or_block_makes_the_run_start_over(db, part, harm):
     db.load("t", planted(400)[0])
     pause_at(db, "entering passes", table="t", batch_size=200)
-    harm(db, db.value(f"SELECT max(address) FROM streamclust_blobs WHERE address % 16 = {part}"))
+    harm(db, address(1, part, 0 if part is Part.CHECKPOINT else 200))
     assert any("damaged" in remark for remark in db.run(name="t").remarks)
     db.run(table="t", name="whole")
     assert results(db) == results(db, "whole")

@@ -147,14 +147,14 @@ def test_drop_removes_one_job_and_nothing_else(db):
     db.run(table="t", name="a.b", write_column="theirs")
     tables, kept = db.tables(), results(db, "a.b")
     rows, stored = db.sql("SELECT * FROM t ORDER BY id"), "SELECT count(*) FROM streamclust_blobs"
-    blobs = db.value(stored)
+    blobs = db.is_postgres and db.value(stored)  # on DuckDB they are tables
     db.run(table="t", name="a", write_column="ours")
     db.run(name="a", max_time=0)
     db.sql("DROP TABLE a_profiles; CREATE TABLE a_profiles (mine integer)")
     assert db.cli("drop", "--name", "a", "--yes").code == 0
     assert db.tables() == tables | {"a_profiles"}
     assert (results(db, "a.b"), db.sql("SELECT * FROM t ORDER BY id")) == (kept, rows)
-    assert db.value(stored) == blobs
+    assert not blobs or db.value(stored) == blobs
     assert [job.name for job in streamclust.status(db.dsn)] == ["a.b"]
 
 

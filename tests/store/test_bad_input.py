@@ -106,7 +106,7 @@ def test_a_source_past_a_limit_is_refused_and_leaves_no_blocks(duck, rows, key, 
     duck.sql(f"CREATE TABLE t AS SELECT {key} AS o, {item} AS sku FROM range({rows}) r(n)")
     words = ("--table", "t", "--key", "o", "--items", "sku", "--memory", "256MB")
     assert_fails(duck.cli("run", *words), 1, phrase)
-    assert duck.value("SELECT count(*) FROM streamclust_blobs") == 0
+    assert not any("blobs" in name for name in duck.tables())
 
 
 def test_too_many_rows_are_refused_by_their_estimate(postgres):

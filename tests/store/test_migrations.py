@@ -25,7 +25,11 @@ def test_the_migrated_schema_equals_the_declared_one(db):
             metadata.create_all(session.connection, checkfirst=False)
             assert stored_revision(session, "migrated") == REVISION
             made = {name for schema, name in session.tables() if schema == "migrated"}
-            assert made == {*metadata.tables, VERSION_TABLE, "streamclust_blobs"}
+            assert made == {
+                *metadata.tables,
+                VERSION_TABLE,
+                *["streamclust_blobs"] * db.is_postgres,
+            }
             for name in metadata.tables:
                 ours, theirs = (session.describe(home, name) for home in ("migrated", "declared"))
                 assert (ours.columns, ours.primary_key) == (theirs.columns, theirs.primary_key)

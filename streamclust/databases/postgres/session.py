@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import pyarrow as pa
 import sqlalchemy as sa
 
-from streamclust.databases.base import BLOBS, Session
+from streamclust.databases.base import BLOBS, SHELF_SHIFT, Session
 from streamclust.databases.catalog import Column, Kind, Table, literal, quote
 from streamclust.databases.postgres.copy import copy_in
 from streamclust.errors import DataError
@@ -143,9 +143,11 @@ class PostgresSession(Session):
         query = f"SELECT data FROM {BLOBS} WHERE address = {address} ORDER BY piece"
         return pa.py_buffer(b"".join(row[0] for row in self.driver.execute(query, binary=True)))
 
-    def blob_bytes(self, first: int, last: int) -> int:
-        query = f"SELECT sum(length(data)) FROM {BLOBS} WHERE address BETWEEN {first} AND {last}"
-        return int(self.value(query) or 0)
+    def shelf_bytes(self, shelf: int) -> int:
+        return int(self.value(f"SELECT sum(length(data)) FROM {_on(shelf)}") or 0)
+
+    def drop_shelf(self, shelf: int) -> None:
+        self.run(f"DELETE FROM {_on(shelf)}")
 
     def table_bytes(self, table: Table) -> int:
         return int(self.value(f"SELECT pg_total_relation_size({literal(table.sql)})"))
@@ -237,6 +239,11 @@ class PostgresSession(Session):
             f"WHERE l.locktype = 'advisory' AND l.classid = {token >> 32} "
             f"AND l.objid = {token & 0xFFFFFFFF} AND a.usename = session_user"
         )
+
+
+def _on(shelf: int) -> str:
+    first, end = shelf << SHELF_SHIFT, shelf + 1 << SHELF_SHIFT
+    return f"{BLOBS} WHERE address >= {first} AND address < {end}"
 
 
 def _loaded(name: str, arrow_type: pa.DataType) -> str:
