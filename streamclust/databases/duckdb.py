@@ -251,9 +251,11 @@ def scratch(memory: int) -> Iterator[duckdb.DuckDBPyConnection]:
             with duckdb.connect(config={**settings}) as connection:
                 connection.execute("SET enable_progress_bar = false")
                 yield connection
-        except duckdb.Error as error:
+        except (duckdb.Error, OSError) as error:
+            cause = str(error).partition("\n")[0]
             raise LimitError(
-                f"Matching rows by content failed: {error} Raise --memory, or give a --key."
+                f"Matching rows by content failed: {cause}. Raise --memory, free some space in "
+                f"{tempfile.gettempdir()}, or give a --key."
             ) from None
 
 

@@ -1,7 +1,11 @@
 """Changes are found by key and content, whatever made them."""
 
+from collections import Counter
+
+import numpy as np
 import pytest
 
+from streamclust.engine.matching import content
 from tests.nightly.checks import COLUMNS, assert_current, assert_fails, first_night, results
 from tests.support import planted
 
@@ -76,6 +80,22 @@ def test_rows_without_a_key_are_matched_by_content(db):
         301,
         302,
     ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_equal_rows_pair_up_one_to_one_across_batches(duck, monkeypatch, seed):
+    monkeypatch.setattr(content, "_BATCH_ROWS", 7)
+    random = np.random.default_rng(seed)
+    before, after = (list(map(str, random.integers(low, low + 9, 90))) for low in (0, 2))
+    duck.load("t", {"v": before})
+    duck.run(table="t", repulsion=2, batch_size=25)
+    duck.sql("DELETE FROM t")
+    duck.append("t", {"v": after})
+    gone = (Counter(before) - Counter(after)).total()
+    assert counts(duck.run(name="t")) == (gone, 0, gone)
+    rows = dict(duck.sql("SELECT row_number, v FROM t_assignments"))
+    assert Counter(rows.values()) == Counter(after)
+    assert sum(number <= 90 and before[number - 1] == v for number, v in rows.items()) == 90 - gone
 
 
 def test_a_row_that_loses_or_gains_all_its_items(postgres):

@@ -1,0 +1,85 @@
+"""Matching by content, for a source without a key.
+
+Both sides are sorted by hash in a private DuckDB, merged, and the pairs sorted back into the
+source's order. Sorts spill to disk however many rows are equal, which a join or a window does not.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamclust.databases.duckdb import scratch
+from streamclust.engine.cursor import places_of, stored_blocks
+from streamclust.engine.matching.pairs import Match, pair_up
+from streamclust.engine.model import Model
+from streamclust.engine.work import Work
+from streamclust.store.blobs import Part
+from streamclust.streams import gathered
+
+_BATCH_ROWS = 65_536
+_TABLES = {
+    "old": ["hash", "row_number", "id"],
+    "new": ["hash", "position"],
+    "pairs": ["position", "row_number", "id"],
+}
+
+
+def by_content(work: Work, previous: Model) -> Iterator[Match | pa.Table]:
+    """Yields matches, and tables of deleted row numbers.
+
+    The nth row of each content keeps the number of the nth before. A new row gets the next free.
+    """
+    with scratch(work.budget.database) as duck:
+        for name, columns in _TABLES.items():
+            duck.execute(f"CREATE TABLE {name} ({', '.join(f'{c} BIGINT' for c in columns)})")
+        for name, blocks in (("old", _old_rows(previous)), ("new", _new_rows(work))):
+            for rows in gathered(blocks):
+                duck.from_arrow(rows).insert_into(name)
+            _sort(duck, name)
+        yield from _merge(duck)
+        _sort(duck, "pairs")
+        [(highest,)] = duck.execute("SELECT coalesce(max(row_number), 0) FROM old").fetchall()
+        for place in places_of(work):
+            inside = f"position >= {place.start} AND position < {place.start + place.rows}"
+            pairs = duck.sql(f"FROM pairs WHERE {inside}").fetchnumpy()
+            row_numbers, ids = np.zeros((2, place.rows), np.int64)
+            here = pairs["position"] - place.start
+            row_numbers[here], ids[here] = pairs["row_number"], pairs["id"]
+            found = row_numbers > 0
+            row_numbers[~found] = highest + 1 + np.arange(place.rows - len(here))
+            highest = max(highest, row_numbers.max())
+            yield Match(place, found, found, ids, row_numbers)
+
+
+def _old_rows(previous: Model) -> Iterator[pa.Table]:
+    for number, _ in previous.blocks:
+        block = previous.read(Part.KEYS, Part.IDS, block=number)
+        columns = [block["hashes"].view(np.int64), block["row_numbers"], block["ids"]]
+        yield pa.table(columns, _TABLES["old"])
+
+
+def _new_rows(work: Work) -> Iterator[pa.Table]:
+    for place, block in stored_blocks(work, Part.KEYS):
+        positions = np.arange(place.start, place.start + place.rows)
+        yield pa.table([block["hashes"].view(np.int64), positions], _TABLES["new"])
+
+
+def _sort(duck: Any, table: str) -> None:
+    duck.execute(f"CREATE OR REPLACE TABLE {table} AS FROM {table} ORDER BY 1, 2")
+
+
+def _merge(duck: Any) -> Iterator[pa.Table]:
+    """Fill `pairs`, and yield the numbers of the old rows that are left over."""
+    news, olds = (duck.cursor().table(t).to_arrow_reader(_BATCH_ROWS) for t in ("new", "old"))
+    new = next(news, None)
+    for old in olds:
+        while new and old:
+            here, there, (ours, theirs) = pair_up(new["hash"].to_numpy(), old["hash"].to_numpy())
+            pairs = [new["position"].take(here), *old.take(there).columns[1:]]
+            duck.from_arrow(pa.table(pairs, _TABLES["pairs"])).insert_into("pairs")
+            gone = np.delete(old["row_number"].to_numpy()[:theirs], there)
+            yield pa.table({"row_number": gone})
+            new, old = new[ours:] or next(news, None), old[theirs:]
+        yield pa.table({"row_number": old["row_number"].to_numpy()})

@@ -1,0 +1,83 @@
+"""Matching by key: a merge of two sequences of blocks, both in key order."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from streamclust.engine.cursor import stored_blocks
+from streamclust.engine.matching.pairs import Match, Places, pair_up
+from streamclust.engine.model import Model
+from streamclust.engine.work import Work
+from streamclust.store.blobs import Part
+from streamclust.streams import ahead
+
+
+@dataclass
+class _Side:
+    """A block's keys, ready to be looked up."""
+
+    keys: pa.Table
+    hashes: NDArray[np.uint64]
+    single: pa.Array  # the key as one value
+
+    @classmethod
+    def of(cls, stored: dict[str, Any]) -> "_Side":
+        columns = [column.combine_chunks() for column in stored["keys"].columns]
+        if len(columns) > 1:  # each part after its length, so that parts cannot run together
+            texts = [column.cast(pa.string()) for column in columns]
+            parts = [p for text in texts for p in (pc.binary_length(text).cast(pa.string()), text)]
+            columns = [pc.binary_join_element_wise(*parts, ":")]
+        return cls(stored["keys"], stored["hashes"], columns[0])
+
+    @property
+    def last(self) -> list[Any]:
+        return [column[-1].as_py() for column in self.keys.columns]
+
+
+def by_key(work: Work, previous: Model) -> Iterator[Match | pa.Table]:
+    """Yields matches, and tables of deleted keys."""
+
+    def published(number: int) -> tuple[_Side, NDArray[np.int64], NDArray[np.bool_]]:
+        block = previous.read(Part.KEYS, Part.IDS, block=number)
+        return _Side.of(block), block["ids"], np.ones(len(block["ids"]), np.bool_)
+
+    olds = ahead(published(number) for number, _ in previous.blocks)
+    news = ((place, _Side.of(block)) for place, block in stored_blocks(work, Part.KEYS))
+    current = next(olds, None)
+    for place, new in news:
+        found, unchanged = np.zeros(place.rows, np.bool_), np.zeros(place.rows, np.bool_)
+        ids = np.zeros(place.rows, np.int64)
+        while current:
+            old, old_ids, gone = current
+            here, there = _pairs(new.single, old.single)
+            found[here], ids[here], gone[there] = True, old_ids[there], False
+            unchanged[here] = new.hashes[here] == old.hashes[there]
+            if gone[-1] and not _in_order(work, old.last, new.last):
+                break
+            yield old.keys.filter(gone)
+            current = next(olds, None)
+        yield Match(place, found, unchanged, ids)
+    while current:
+        yield current[0].keys.filter(current[2])
+        current = next(olds, None)
+
+
+def _in_order(work: Work, first: list[Any], second: list[Any]) -> bool:
+    """Only the database knows the order of its keys, unless they are integers."""
+    if all(isinstance(part, int) for part in first):
+        return first <= second
+    with work.lease.job.database.transaction() as session:
+        return session.in_order(work.table, work.plan.key, first, second)
+
+
+def _pairs(new: pa.Array, old: pa.Array) -> tuple[Places, Places]:
+    """The places, in each, of the keys that both have."""
+    if pa.types.is_integer(new.type):  # ascending in any database, so no hashing is needed
+        return pair_up(new.to_numpy(), old.to_numpy())[:2]
+    there = pc.index_in(new, old)
+    return np.flatnonzero(there.is_valid()), there.drop_null().to_numpy().astype(np.intp)

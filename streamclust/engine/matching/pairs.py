@@ -1,0 +1,45 @@
+"""What both ways of matching share: pairing two ascending arrays, and the result."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.compiled import lean_kernel
+from streamclust.engine.cursor import Place
+
+Numbers = NDArray[np.int64]
+Places = NDArray[np.intp]
+
+
+class Match(NamedTuple):
+    """What the last result says of a block's rows."""
+
+    place: Place
+    found: NDArray[np.bool_]
+    unchanged: NDArray[np.bool_]
+    ids: Numbers  # 0 for NULL, and for a row that is new
+    row_numbers: Numbers | None = None  # of a source without a key
+
+
+class Pairs(NamedTuple):
+    here: Places  # in the new array
+    there: Places  # in the old
+    walked: tuple[int, int]  # how far each was read when one of them ended
+
+
+def pair_up(new: Numbers, old: Numbers) -> Pairs:
+    """Where two ascending arrays hold the same number. Of equal ones, the nth meets the nth."""
+    here, there = np.empty((2, len(new)), np.intp)
+    count, ours, theirs = _walk(new, old, here, there)
+    return Pairs(here[:count], there[:count], (ours, theirs))
+
+
+@lean_kernel
+def _walk(new: Numbers, old: Numbers, here: Places, there: Places) -> tuple[int, int, int]:
+    count = ours = theirs = 0
+    while ours < len(new) and theirs < len(old):
+        here[count], there[count] = ours, theirs
+        count += new[ours] == old[theirs]
+        ours, theirs = ours + (new[ours] <= old[theirs]), theirs + (old[theirs] <= new[ours])
+    return count, ours, theirs
