@@ -7,7 +7,7 @@ import click
 import duckdb
 
 from benchmarks import size, speed, workers
-from benchmarks.bench import CLOPE, Bench
+from benchmarks.bench import Bench
 from tests.servers import private_postgres
 from tests.support import Db
 
@@ -32,8 +32,7 @@ def main(sections, scale, repeats, plot):
         duckdb.connect(file).close()
         databases = {"Postgres": Db(server.dsn), "DuckDB": Db(str(file))}
         bench = Bench(Path(name), databases, scale, repeats)
-        for options in (CLOPE, ()):  # so that no measured run compiles
-            bench.run(databases["DuckDB"], *bench.species(databases["DuckDB"], 0.3), *options)
+        bench.warm_up()
         click.echo("| measure | result | must | aim | detail |\n|---|---|---|---|---|")
         for section in sections or SECTIONS:
             for figure in SECTIONS[section](bench):

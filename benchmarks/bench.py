@@ -8,6 +8,7 @@ from typing import NamedTuple
 import streamclust
 from benchmarks import tables
 from benchmarks.processes import measure
+from streamclust.options import ALGORITHMS
 from tests.support import Db
 
 HERE = Path(__file__).parent
@@ -51,6 +52,16 @@ class Bench:
         """The options that name such a table."""
         table = self.table(db, tables.species, millions)
         return ("--table", table, "--key", "id", "--exclude", "truth")
+
+    def warm_up(self):
+        """Every algorithm on a first and a later night, so that no measured run compiles."""
+        db = self.databases["DuckDB"]
+        source = self.species(db, 0.1)
+        for place, algorithm in enumerate(ALGORITHMS):
+            clusters = ("-k", tables.GROUPS) * (algorithm in ("gacuc", "inbiac"))
+            self.run(db, *source, "--algorithm", algorithm, *clusters)
+            db.sql(f"UPDATE {source[1]} SET c0 = 'z' WHERE id = {place}")
+            self.run(db, first=False)
 
     def run(self, db, *options, first=True):
         """One `streamclust run`; as a job's `first`, unless told otherwise."""

@@ -96,7 +96,8 @@ def peers(bench):
         if run.output is None:
             details.append(f"{peer} stopped after {run.seconds:.0f} s")
             continue
-        runs = [run, *(measure(*command) for _ in range(bench.repeats - 1))]
+        close = fastest is None or run.seconds < 1.5 * fastest  # others need no median
+        runs = [run, *(measure(*command) for _ in range((bench.repeats - 1) * close))]
         bars[peer] = seconds = float(np.median([each.seconds for each in runs]))
         agreement = adjusted_rand_score(truth, np.load(f"{db.dsn}.labels.npy"))
         details.append(f"{peer} {seconds:.1f} s, {run.megabytes:,.0f} MB, ARI {agreement:.3f}")

@@ -17,6 +17,7 @@ from streamclust.engine.locating import find_job
 from streamclust.engine.model import published_run
 from streamclust.engine.prediction import Prediction, predict_into
 from streamclust.engine.settings import options_of
+from streamclust.engine.tune import Tuning, compare_candidates
 from streamclust.errors import UsageError
 from streamclust.options import DEFAULT_FILE, Options, normalise
 from streamclust.report.published import Published
@@ -39,11 +40,11 @@ def run(dsn: Dsn = None, *, observer: Observer | None = None, **options: Any) ->
         return runner.run(database, given, observer)
 
 
-def tune(dsn: Dsn = None, *, observer: Observer | None = None, **options: Any) -> preview.Tuning:
+def tune(dsn: Dsn = None, *, observer: Observer | None = None, **options: Any) -> Tuning:
     """Compare algorithms and parameters on a sample. Writes nothing to the database."""
     given = normalise(options)
     with _source_database(dsn, given, writes=False) as database:
-        return preview.tune(database, given, observer or Observer())
+        return compare_candidates(database, given, observer or Observer())
 
 
 def predict(

@@ -8,11 +8,10 @@ from streamclust.engine import preflight
 from streamclust.engine.matching import match
 from streamclust.engine.model import Model
 from streamclust.engine.pace import Pace, Paused
-from streamclust.engine.passes import run_passes, start
+from streamclust.engine.passes import Sweeper, run_passes, start
 from streamclust.engine.publishing import publish
 from streamclust.engine.settings import algorithm_class
 from streamclust.engine.snapshot import PlanBroken, finish_snapshot
-from streamclust.engine.sweeping import Sweeper
 from streamclust.engine.work import Phase, Progress, Work
 from streamclust.errors import DamagedStateError
 from streamclust.options import Options

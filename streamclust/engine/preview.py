@@ -1,20 +1,13 @@
-"""Looking without writing: `--dry-run` and `tune`."""
+"""Planning without writing, which is all of `--dry-run` and the start of `tune`."""
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
-from streamclust.algorithms.cursor import Batch, Census
-from streamclust.algorithms.memory import unlabelled
 from streamclust.budget import Budget
-from streamclust.compiled import on_first_compile
 from streamclust.databases import connect
 from streamclust.databases.base import Database
 from streamclust.databases.catalog import Table
@@ -22,32 +15,13 @@ from streamclust.engine import preflight
 from streamclust.engine.locating import place_job
 from streamclust.engine.pace import Pace
 from streamclust.engine.phases import new_summary
-from streamclust.engine.runner import COMPILING
-from streamclust.engine.settings import parameters_of, resolve
-from streamclust.engine.snapshot import check_baskets, parts_of, support_range
-from streamclust.errors import DataError
+from streamclust.engine.settings import resolve
 from streamclust.options import Options
-from streamclust.source.blocks import read_blocks
-from streamclust.source.encoding import decode
 from streamclust.source.loading import load_file
 from streamclust.source.plan import Plan
 from streamclust.source.planning import make_plan
-from streamclust.source.reading import check_keys
-from streamclust.source.vocabulary import Tally, Vocabulary
-from streamclust.store import blobs
 from streamclust.store.jobs import Job, Standing
 from streamclust.summary import Observer, Summary
-
-if TYPE_CHECKING:
-    from streamclust.tuning.candidates import Candidate
-
-
-@dataclass(frozen=True)
-class Tuning:
-    rows: int
-    candidates: "list[Candidate]"
-    skipped: dict[str, str]
-    job_exists: bool  # so that a run with other options needs --full-refresh
 
 
 @contextmanager
@@ -66,7 +40,7 @@ def dry_run(database: Database, given: dict[str, Any], observer: Observer) -> Su
     options = resolve(given, standing.latest)
     preflight.check(job, options, standing)
     summary = new_summary(job, options)
-    table, plan = _plan(job, options, standing, Pace(observer, None), summary.remarks)
+    table, plan = plan_only(job, options, standing, Pace(observer, None), summary.remarks)
     fields = {field.column.name: field for field in plan.fields}
     summary.skipped, summary.plan = plan.skipped, []
     for column in table.columns:
@@ -85,22 +59,7 @@ def dry_run(database: Database, given: dict[str, Any], observer: Observer) -> Su
     return summary
 
 
-def tune(database: Database, given: dict[str, Any], observer: Observer) -> Tuning:
-    from streamclust.tuning.candidates import compare
-
-    job, given = place_job(database, given)
-    latest, pace = job.standing().latest, Pace(observer, None)
-    # The job's columns count, but not its algorithm: that is what is in question.
-    forget = ("algorithm", "repulsion", "clusters", "polish", "width")
-    options = resolve(given | {"full_refresh": True, "forget": forget}, latest)
-    with on_first_compile(lambda: observer.note(COMPILING)), tempfile.TemporaryFile() as spool:
-        table, plan = _plan(job, options, Standing(), pace, [])
-        cursor = _spooled(database, table, plan, options, spool, pace)
-        candidates = compare(cursor, parameters_of(options), options.algorithm)
-    return Tuning(cursor.census.rows, candidates, plan.skipped, latest is not None)
-
-
-def _plan(
+def plan_only(
     job: Job, options: Options, standing: Standing, pace: Pace, remarks: list[str]
 ) -> tuple[Table, Plan]:
     database = job.database
@@ -116,47 +75,3 @@ def _plan(
     return table, preflight.remembered_plan(standing, options, table) or make_plan(
         database, table, options, preflight.owned(job, table), exact=True, progress=progress
     )
-
-
-@dataclass(frozen=True)
-class _SpoolCursor:
-    """A cursor over blocks in a temporary file. It yields what a run's snapshot would."""
-
-    spool: IO[bytes]
-    sizes: list[int]
-    vocabulary: Vocabulary
-    census: Census
-
-    def __iter__(self) -> Iterator[Batch]:
-        self.spool.seek(0)
-        start = 0
-        for size in self.sizes:
-            block = blobs.unpack(0, pa.py_buffer(self.spool.read(size)))
-            canonical = self.vocabulary.codes(block["dictionary"])
-            batch = unlabelled(*decode(block["lengths"], block["codes"], canonical))
-            yield batch._replace(start=start)
-            start += len(batch.labels)
-
-
-def _spooled(
-    database: Database, table: Table, plan: Plan, options: Options, spool: IO[bytes], pace: Pace
-) -> _SpoolCursor:
-    check_keys(database, table, plan)
-    tally, sizes = Tally(plan, Budget(options.memory).vocabulary), []
-    rows = filled = longest = 0
-    with closing(read_blocks(database, table, plan, options.batch_size)) as blocks:
-        for block in blocks:
-            tally.add(block.words)
-            tally.check_memory()
-            sizes.append(spool.write(blobs.pack(0, parts_of(block)[blobs.Part.ITEMS])))
-            rows, filled = rows + len(block.lengths), filled + int(np.count_nonzero(block.lengths))
-            longest = max(longest, int(block.lengths.max()))
-            pace.report("read", rows, None if plan.baskets else table.estimated_rows)
-    check_baskets(plan, longest)
-    vocabulary = tally.finish(support_range(options, filled))
-    cursor = _SpoolCursor(spool, sizes, vocabulary, vocabulary.census(plan, rows, filled))
-    if len(vocabulary) < len(tally):
-        filled = sum(int(np.count_nonzero(np.diff(batch.offsets))) for batch in cursor)
-    if not filled:
-        raise DataError(f"No row of {options.file or table} has any item. Check the source.")
-    return replace(cursor, census=replace(cursor.census, filled=filled))

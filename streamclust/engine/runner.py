@@ -11,9 +11,10 @@ from streamclust.databases.base import Database
 from streamclust.engine import preflight
 from streamclust.engine.locating import place_job
 from streamclust.engine.pace import Pace, Paused
+from streamclust.engine.passes import Sweeper
 from streamclust.engine.phases import cluster, new_summary
 from streamclust.engine.settings import differences, resolve
-from streamclust.engine.sweeping import Sweeper, sweeper_for
+from streamclust.engine.sweeping import sweeper_for
 from streamclust.engine.write_column import write_column
 from streamclust.errors import (
     BusyError,

@@ -9,8 +9,6 @@ from streamclust.engine.snapshot import take_snapshot
 from streamclust.errors import UsageError
 from streamclust.options import Options
 
-__all__ = ["Sweeper", "sweeper_for"]
-
 
 def sweeper_for(database: Database, options: Options) -> AbstractContextManager[Sweeper]:
     if not options.workers and not options.scheduler:

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from streamclust.databases.base import BLOBS, SHELF_SHIFT, Session
 from streamclust.databases.catalog import Column, Kind, Table, literal, quote
 from streamclust.databases.postgres.copy import copy_in
+from streamclust.databases.postgres.grants import missing_grants
 from streamclust.errors import DataError
 
 PIECE_BYTES = 2**23
@@ -55,8 +56,6 @@ _LOADED_TYPES = {
     pa.types.is_null: "text",
 }
 _RELATIONS = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
-_STATE_TABLES = "^streamclust_(version|jobs|runs|leases|blobs)$"
-_WRITING = ("SELECT", "INSERT", "UPDATE", "DELETE")
 _READABLE = "c.relkind IN ('r', 'p', 'v', 'm', 'f')"
 
 
@@ -153,46 +152,7 @@ class PostgresSession(Session):
         return int(self.value(f"SELECT pg_total_relation_size({literal(table.sql)})"))
 
     def missing_grants(self, source: Table | None, schema: str | None, alter: bool) -> list[str]:
-        role = self.value("SELECT quote_ident(current_user)")
-        needs = {}
-        if source:
-            facts = (
-                f"FROM {_RELATIONS} WHERE n.nspname = {literal(source.schema)} "
-                f"AND c.relname = {literal(source.name)}"
-            )
-            home = self.value(f"SELECT quote_ident(n.nspname) {facts}")
-            table = f"{home}.{self.value(f'SELECT quote_ident(c.relname) {facts}')}"
-            needs[f"GRANT USAGE ON SCHEMA {home} TO {role};"] = (
-                f"has_schema_privilege(n.oid, 'USAGE') {facts}"
-            )
-            readable = ["has_any_column_privilege(c.oid, 'SELECT')"] + [
-                f"has_column_privilege(c.oid, {literal(column.name)}, 'SELECT')"
-                for column in source.columns
-            ]
-            needs[f"GRANT SELECT ON {table} TO {role};"] = f"{' AND '.join(readable)} {facts}"
-            if alter:
-                needs[f"ALTER TABLE {table} OWNER TO {role};"] = (
-                    f"pg_has_role(c.relowner, 'USAGE') {facts}"
-                )
-        if schema is not None:
-            output = self.value(f"SELECT quote_ident({literal(schema)})")
-            if self.value(f"SELECT true FROM pg_namespace WHERE nspname = {literal(schema)}"):
-                needs[f"GRANT USAGE, CREATE ON SCHEMA {output} TO {role};"] = " AND ".join(
-                    f"has_schema_privilege({literal(schema)}, '{right}')"
-                    for right in ("USAGE", "CREATE")
-                )
-                for oid, name in self.rows(
-                    f"SELECT c.oid, c.relname FROM {_RELATIONS} WHERE n.nspname = "
-                    f"{literal(schema)} AND c.relname ~ '{_STATE_TABLES}' ORDER BY 2"
-                ):
-                    needs[f"GRANT {', '.join(_WRITING)} ON {output}.{name} TO {role};"] = (
-                        " AND ".join(f"has_table_privilege({oid}, '{r}')" for r in _WRITING)
-                    )
-            else:
-                needs[
-                    f"CREATE SCHEMA {output}; GRANT USAGE, CREATE ON SCHEMA {output} TO {role};"
-                ] = "has_database_privilege(current_database(), 'CREATE')"
-        return [cure for cure, test in needs.items() if not self.value(f"SELECT {test}")]
+        return missing_grants(self, source, schema, alter)
 
     def hides_rows(self, table: Table) -> bool:
         return bool(self.value(f"SELECT row_security_active({literal(table.sql)})"))

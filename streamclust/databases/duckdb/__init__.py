@@ -1,16 +1,13 @@
 """DuckDB: embedded, columnar, one process to a file.
 
-Per-row tables get no key or index, since an index lives in memory. Blobs are stored as rows of
-machine words: reading one large BLOB value loads all its neighbours too. Each shelf of them is a
-table, since a DELETE needs memory for every row.
+Per-row tables get no key or index, since an index lives in memory.
 """
 
 import re
 import tempfile
 import time
-from collections.abc import Generator, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
-from itertools import groupby
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import duckdb
@@ -18,19 +15,16 @@ import pyarrow as pa
 import sqlalchemy as sa
 from duckdb_sqlalchemy import ConnectionWrapper
 
-from streamclust.databases.base import BLOBS, SHELF_SHIFT, Database, Session
+from streamclust.databases.base import Database
 from streamclust.databases.catalog import (
-    Column,
     Form,
     Kind,
     Read,
     Scan,
-    Table,
     between,
     listed,
-    literal,
-    quote,
 )
+from streamclust.databases.duckdb.session import HERE, DuckDBSession
 from streamclust.errors import (
     BusyError,
     DatabaseError,
@@ -39,125 +33,9 @@ from streamclust.errors import (
     UsageError,
     redacted,
 )
-from streamclust.streams import gathered
 
 LOCK_WAIT_SECONDS = 10.0
 _THREAD_BYTES = 60 * 10**6
-
-_KINDS = {
-    r"BOOLEAN": Kind.BOOLEAN,
-    r"U?(TINYINT|SMALLINT|INTEGER)|BIGINT": Kind.INTEGER,
-    r"FLOAT|DOUBLE|DECIMAL.*|UBIGINT|U?HUGEINT|BIGNUM": Kind.NUMBER,
-    r"UUID": Kind.UUID,
-    r"DATE|TIME.*|INTERVAL": Kind.TIME,
-    r"BLOB|GEOMETRY.*": Kind.BINARY,
-    r"JSON|VARIANT|(STRUCT|MAP|UNION|TUPLE)\(.*|.*\]": Kind.NESTED,
-}
-# Blobs are packed already, so no time should go into compressing them.
-_SHELF_COLUMNS = "address BIGINT USING COMPRESSION rle, word UBIGINT USING COMPRESSION uncompressed"
-_HERE = "database_name = current_database()"
-
-
-class DuckDBSession(Session):
-    def __init__(self, connection: sa.Connection) -> None:
-        super().__init__(connection)
-        self._catalog: str = connection.get_execution_options()["catalog"]
-        self._schema = "main"
-        if connection.info.pop("moved", False):
-            self.run(f"USE {self.qualified('main')}")
-
-    def qualified(self, schema: str, name: str | None = None) -> str:
-        # With the catalog, since a file and a schema of the same name are ambiguous.
-        return ".".join(quote(part) for part in (self._catalog, schema, name) if part is not None)
-
-    def use(self, schema: str, alone: bool = False) -> None:
-        self._schema = schema
-        if schema != "main":
-            self.connection.info["moved"] = True
-            self.run(f"USE {self.qualified(schema)}")
-
-    def search_path(self) -> list[str]:
-        return ["main"]
-
-    def schemas(self) -> list[str]:
-        return [
-            row[0] for row in self.rows(f"SELECT schema_name FROM duckdb_schemas() WHERE {_HERE}")
-        ]
-
-    def tables(self) -> list[tuple[str, str]]:
-        return self.rows(
-            f"SELECT schema_name, table_name FROM duckdb_tables() WHERE {_HERE} UNION ALL "
-            f"SELECT schema_name, view_name FROM duckdb_views() WHERE {_HERE} AND NOT internal"
-        )
-
-    def describe(self, schema: str, name: str) -> Table | None:
-        def named(column: str) -> str:
-            return (
-                f"{_HERE} AND schema_name = {literal(schema)} "
-                f"AND lower({column}) = lower({literal(name)})"
-            )
-
-        found = self.rows(
-            "SELECT table_name, false, comment, estimated_size FROM duckdb_tables() "
-            f"WHERE {named('table_name')} UNION ALL "
-            f"SELECT view_name, true, comment, NULL FROM duckdb_views() WHERE {named('view_name')}"
-        )
-        if not found:
-            return None
-        [(name, is_view, comment, rows)] = found
-        sql = self.qualified(schema, name)
-        comments = dict(
-            self.rows(
-                f"SELECT column_name, comment FROM duckdb_columns() WHERE {named('table_name')}"
-            )
-        )
-        columns = tuple(
-            _column(column, type_name, null == "YES", comments.get(column))
-            for column, type_name, null, *_ in self.rows(f"DESCRIBE {sql}")
-        )
-        key = self.value(
-            "SELECT constraint_column_names FROM duckdb_constraints() "
-            f"WHERE {named('table_name')} AND constraint_type = 'PRIMARY KEY'"
-        )
-        return Table(schema, name, sql, columns, tuple(key or ()), is_view, comment, rows)
-
-    def insert(self, table: str, batches: Iterable[pa.Table], fresh: bool = False) -> None:
-        for batch in gathered(batches):
-            self._run_on(batch, f"INSERT INTO {table} BY NAME FROM streamclust_arrow")
-
-    def create(self, table: str, schema: pa.Schema) -> None:
-        self._run_on(schema.empty_table(), f"CREATE TABLE {table} AS FROM streamclust_arrow")
-
-    def put_blobs(self, blobs: Mapping[int, pa.Buffer]) -> None:
-        for shelf, group in groupby(sorted(blobs), lambda address: address >> SHELF_SHIFT):
-            table, addresses = self._shelf(shelf), list(group)
-            self.run(
-                f"CREATE TABLE IF NOT EXISTS {table} ({_SHELF_COLUMNS}); "
-                f"DELETE FROM {table} WHERE address BETWEEN {addresses[0]} AND {addresses[-1]} "
-                f"AND address IN {addresses}"
-            )
-            words = pa.Table.from_batches(_words(at, blobs[at]) for at in addresses)
-            self._run_on(words, f"INSERT INTO {table} FROM streamclust_arrow")
-
-    def get_blob(self, address: int) -> pa.Buffer:
-        query = f"SELECT word FROM {self._shelf(address >> SHELF_SHIFT)} WHERE address = {address}"
-        with suppress(duckdb.CatalogException):
-            if words := self.driver.sql(query).to_arrow_table()["word"].combine_chunks():
-                return words.buffers()[1].slice(0, len(words) * 8)
-        return pa.py_buffer(b"")
-
-    def shelf_bytes(self, shelf: int) -> int:
-        table = self.describe(self._schema, f"{BLOBS}_{shelf}")
-        return 8 * int(self.value(f"SELECT count(*) FROM {table.sql}")) if table else 0
-
-    def drop_shelf(self, shelf: int) -> None:
-        self.run(f"DROP TABLE IF EXISTS {self._shelf(shelf)}")
-
-    def _shelf(self, shelf: int) -> str:
-        return self.qualified(self._schema, f"{BLOBS}_{shelf}")
-
-    def _run_on(self, data: pa.Table, sql: str) -> None:
-        self.driver.from_arrow(data.__arrow_c_stream__()).query("streamclust_arrow", sql)
 
 
 class DuckDB(Database):
@@ -177,7 +55,7 @@ class DuckDB(Database):
             self._root = _open(path.absolute(), read_only)
             [(catalog, file, self._own_limit, self._own_threads)] = self._root.execute(
                 "SELECT database_name, path, current_setting('memory_limit'), "
-                f"current_setting('threads') FROM duckdb_databases() WHERE {_HERE}"
+                f"current_setting('threads') FROM duckdb_databases() WHERE {HERE}"
             ).fetchall()
         if file is None:  # DuckDB shows a CSV or Parquet file as a database that it never saves
             self._root.close()
@@ -282,17 +160,6 @@ def _open(path: Path, read_only: bool) -> duckdb.DuckDBPyConnection:
                     "Close it or wait for it, then run again."
                 ) from None
             time.sleep(0.2)
-
-
-def _words(address: int, blob: pa.Buffer) -> pa.RecordBatch:
-    words = pa.Array.from_buffers(pa.uint64(), blob.size // 8, [None, blob])
-    return pa.record_batch([pa.repeat(address, len(words)), words], ["address", "word"])
-
-
-def _column(name: str, type_name: str, nullable: bool, comment: str | None) -> Column:
-    element = re.sub(r"\[\d*\]$", "", type_name)
-    kinds = (kind for pattern, kind in _KINDS.items() if re.fullmatch(pattern, element, re.DOTALL))
-    return Column(name, type_name, next(kinds, Kind.TEXT), element != type_name, nullable, comment)
 
 
 def _selected(read: Read) -> str:
