@@ -46,7 +46,10 @@ def test_an_install_runs_the_demo_and_compiles_once(origin, tmp_path):
 
     environment = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}
     environment["XDG_CACHE_HOME"] = str(tmp_path / "cache")
-    first, second = (call(home / "bin/streamclust", "demo", env=environment) for _ in range(2))
+    first, second = (
+        call(home / "bin/streamclust", "demo", "--dsn", file, env=environment)
+        for file in ("a.duckdb", "b.duckdb")
+    )
     assert "20,000 rows in 6 clusters" in first.stdout
     assert "Compiling" in first.stderr
     assert "Compiling" not in second.stderr

@@ -31,7 +31,7 @@ from streamclust.store.migrate import migrate
 from streamclust.summary import Observer, Summary
 
 STALE = timedelta(hours=1)  # after which the source has most likely moved on
-COMPILING = "Compiling the inner loops for this machine. This happens once."
+COMPILING = "Compiling inner loops for this machine. Each is compiled only once."
 
 
 def run(database: Database, given: dict[str, Any], observer: Observer) -> Summary:
