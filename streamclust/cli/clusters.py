@@ -7,10 +7,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from streamclust.cli.text import aligned, counted, printable
+from streamclust.cli.text import aligned, printable
 from streamclust.description import Description
+from streamclust.figures import counted, percent, times
 from streamclust.report.agreement import Agreement
-from streamclust.report.overview import Cluster, Overview, percent, times
+from streamclust.report.overview import Cluster, Overview
 from streamclust.report.typical import Row
 
 BAR_CELLS = 16

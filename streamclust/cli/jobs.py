@@ -9,7 +9,8 @@ import click
 import streamclust
 from streamclust.cli import flags
 from streamclust.cli.progress import shown_progress
-from streamclust.cli.text import aligned, counted, printable
+from streamclust.cli.text import aligned, printable
+from streamclust.figures import counted
 
 if TYPE_CHECKING:
     from streamclust.engine.admin import JobStatus, RunStatus

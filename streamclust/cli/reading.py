@@ -10,7 +10,8 @@ import click
 import streamclust
 from streamclust.cli import flags
 from streamclust.cli.run import run_and_report
-from streamclust.cli.text import counted, printable
+from streamclust.cli.text import printable
+from streamclust.figures import counted
 from streamclust.options import DEFAULT_FILE
 
 

@@ -9,8 +9,9 @@ import streamclust
 from streamclust.cli import flags
 from streamclust.cli.progress import shown_progress
 from streamclust.cli.signals import pausing_on_signals
-from streamclust.cli.text import aligned, counted, printable
+from streamclust.cli.text import aligned, printable
 from streamclust.errors import BusyError, StreamclustError
+from streamclust.figures import counted
 from streamclust.options import DEFAULT_FILE
 from streamclust.summary import Summary
 

@@ -14,11 +14,6 @@ def printable(text: object, lines: bool = False) -> str:
     return _CONTROLS.sub(spelled, str(text))
 
 
-def counted(number: int, noun: str) -> str:
-    ending = "" if number == 1 else "es" if noun.endswith("s") else "s"
-    return f"{number:,} {noun}{ending}"
-
-
 def aligned(rows: list[list[object]], right: set[int] | None = None) -> str:
     """Rows as a plain table; the columns in `right` are aligned right."""
     cells = [[printable(cell) for cell in row] for row in rows]

@@ -103,23 +103,6 @@ def read_clusters(
     ]
 
 
-def percent(share: float) -> str:
-    """A share that never rounds to none or all unless it is."""
-    if 0 < share < 0.001:
-        return "<0.1%"
-    if 0.995 <= share < 1:
-        return ">99%"
-    return f"{share:.1%}" if 0 < share < 0.0995 else f"{share:.0%}"
-
-
-def times(lift: float) -> str:
-    return f"×{lift:.1f}" if lift < 9.95 else f"×{lift:,.0f}"
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _histogram(profiles: pa.Table, number: int) -> list[int]:
     counts = profiles["count"].filter(pc.equal(profiles["cluster_id"], number))
     return list(counts.sort("descending")[:HISTOGRAM_ITEMS].to_pylist())

@@ -4,9 +4,10 @@ from itertools import chain, repeat
 
 import jinja2
 
+from streamclust.figures import counted, percent, times
 from streamclust.report import charts
 from streamclust.report.heatmap import heat_map
-from streamclust.report.overview import Overview, percent, plural, times
+from streamclust.report.overview import Overview
 
 CLUSTERS = 500  # the largest get a card
 TRAITS = 6
@@ -29,7 +30,7 @@ def render(overview: Overview) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(percent=percent, times=times, plural=plural, number="{:,}".format)
+    templates.filters.update(percent=percent, times=times, counted=counted, number="{:,}".format)
     return templates.get_template("page.html").render(
         overview=overview,
         colours=colours,

@@ -1,0 +1,19 @@
+"""Numbers as people read them, in the terminal and on the page."""
+
+
+def counted(number: int, noun: str) -> str:
+    ending = "" if number == 1 else "es" if noun.endswith("s") else "s"
+    return f"{number:,} {noun}{ending}"
+
+
+def percent(share: float) -> str:
+    """A share that never rounds to none or all unless it is."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0.995 <= share < 1:
+        return ">99%"
+    return f"{share:.1%}" if 0 < share < 0.0995 else f"{share:.0%}"
+
+
+def times(lift: float) -> str:
+    return f"×{lift:.1f}" if lift < 9.95 else f"×{lift:,.0f}"
