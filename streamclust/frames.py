@@ -16,10 +16,8 @@ from numpy.typing import NDArray
 from streamclust import api
 from streamclust.databases.catalog import quote
 from streamclust.description import write_report
-from streamclust.engine.model import published_run
 from streamclust.errors import DataError, UsageError
 from streamclust.options import ADDRESS, FILE_ONLY, FOR_ONE_RUN, normalise
-from streamclust.report.published import Published
 from streamclust.summary import Observer, Summary
 
 NO_CLUSTER = -1
@@ -46,8 +44,7 @@ class Clustering:
         elif "items" not in options:
             options = options | {"exclude": (*options.get("exclude", ()), _POSITION)}
         self.summary = api.run(self._dsn, table=_JOB, observer=observer, **options)
-        with api.open_job(self._dsn, _JOB, None) as job:
-            published = Published(job, published_run(job))
+        with api.open_result(self._dsn, _JOB, None) as published:
             self.clusters = published.table("clusters", "ORDER BY cluster_id")
             self.profiles = published.table("profiles", "ORDER BY 1, count DESC, attribute, value")
             self._plan = published.plan

@@ -71,7 +71,6 @@ class FixedCount(Algorithm):
         features = carried.features
         if not features.clusters:
             return self.start(cursor)
-        features.ids[features.sizes == 0] = 0
         return self._replenished(cursor, features, [], fresh=False)
 
     def _from_seeds(self, rows: Batch, seeds: Rows) -> State:

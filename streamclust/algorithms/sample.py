@@ -38,8 +38,8 @@ class Sample(NamedTuple):
 
     def at_most(self, rows: int, items: int) -> "Sample":
         """A smaller sample of the same kind, with at least one row if this has any."""
-        fitting = max(1, int(np.searchsorted(self.rows.offsets[1:], items, side="right")))
-        return self.take(np.arange(min(rows, fitting, len(self.positions))))
+        areas = self.rows.offsets[1:]
+        return self.take(np.arange(len(areas))[: _fitting(areas, rows, items)])
 
 
 def draw(cursor: Cursor, seed: int, rows: int, items: int, where: Filter | None = None) -> Sample:
@@ -122,12 +122,17 @@ class Sampler:
         hashes, first, same = np.unique(hashes, return_index=True, return_inverse=True)
         weights = np.bincount(same, weights).astype(np.int64)
         areas = np.cumsum(np.diff(rows.offsets)[first])
-        fit = max(1, min(self._rows, int(np.searchsorted(areas, self._items, side="right"))))
+        fit = _fitting(areas, self._rows, self._items)
         if fit < len(hashes):
             self._highest = hashes[fit] - np.uint64(1)
         first = first[:fit]
         self._kept = Sample(take(rows, first), positions[first], weights[:fit], hashes[:fit])
         return self._kept
+
+
+def _fitting(areas: NDArray[np.int64], rows: int, items: int) -> int:
+    """How many rows keep within both bounds, by their running total of items. At least 1."""
+    return max(1, min(rows, int(np.searchsorted(areas, items, side="right"))))
 
 
 def _hash(start: int, count: int, seed: int) -> Hashes:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamclust.engine.cursor import BlockCursor, stored_blocks
+from streamclust.engine.cursor import Decoder, stored_blocks
 from streamclust.engine.work import Work
 from streamclust.source.encoding import narrow
 from streamclust.source.plan import Plan
@@ -19,7 +19,7 @@ from streamclust.summary import Summary
 
 def store_ids(work: Work, ids: NDArray[np.int64], summary: Summary) -> None:
     """Turn slots into ids, which the next run will compare with, and set aside what differs."""
-    decoder, id_of = BlockCursor(work).decoder, narrow(np.append(ids, 0))
+    decoder, id_of = Decoder.of(work), narrow(np.append(ids, 0))
     matched = work.progress.matched
     parts = decoder.label_parts | ({Part.BEFORE, Part.KEYS} if matched else set())
 

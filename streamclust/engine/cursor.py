@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +40,17 @@ class Decoder:
     relabel: Labels | None
     carried: Labels | None  # on a later night, the slot of each published id
     freeze: bool
+
+    @classmethod
+    def of(cls, work: Work) -> Self:
+        warm = work.progress.warm
+        return cls(
+            work.vocabulary,
+            swept=bool(work.progress.history),
+            relabel=work.relabel,
+            carried=_slots_by_id(carried_ids(work)) if warm else None,
+            freeze=warm and work.options.freeze,
+        )
 
     @property
     def label_parts(self) -> set[Part]:
@@ -79,15 +90,8 @@ class BlockCursor:
 
     def __init__(self, work: Work) -> None:
         self._work = work
-        self.places = places_of(work)
-        warm = work.progress.warm
-        self.decoder = Decoder(
-            work.vocabulary,
-            swept=bool(work.progress.history),
-            relabel=work.relabel,
-            carried=_slots_by_id(carried_ids(work)) if warm else None,
-            freeze=warm and work.options.freeze,
-        )
+        self._places = places_of(work)
+        self._decoder = Decoder.of(work)
 
     @property
     def census(self) -> Census:
@@ -100,7 +104,7 @@ class BlockCursor:
                 self._work.pace.report("start", place.start + place.rows, self._work.progress.rows)
 
     def visits(self, first: int = 0) -> Generator[Visit, None, None]:
-        return ahead(self.decoder.visit(self._work.read, place) for place in self.places[first:])
+        return ahead(self._decoder.visit(self._work.read, place) for place in self._places[first:])
 
 
 def stored_blocks(work: Work, *parts: Part) -> Generator[tuple[Place, dict[str, Any]], None, None]:

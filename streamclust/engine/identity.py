@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.algorithms.features import Features
-from streamclust.engine.cursor import BlockCursor, stored_blocks, unchanged_ids
+from streamclust.engine.cursor import Decoder, stored_blocks, unchanged_ids
 from streamclust.engine.model import Model
 from streamclust.engine.work import Work
 from streamclust.source.plan import Plan
@@ -54,7 +54,7 @@ def _claim(ids: NDArray[np.int64], candidates: Iterable[tuple[float, int, int]])
 def _by_overlap(work: Work, features: Features, previous: Model) -> list[tuple[float, int, int]]:
     # A changed row says nothing of its old cluster, unless it is the plan that changed.
     same_columns = _treatments(work.plan) == _treatments(previous.plan)
-    decoder = BlockCursor(work).decoder
+    decoder = Decoder.of(work)
     shared: Counter[int] = Counter()
     for place, block in stored_blocks(work, Part.BEFORE, *decoder.label_parts):
         labels, _ = decoder.labels(block, place)

@@ -60,6 +60,7 @@ class Results:
             self.session.run(f"ALTER TABLE {table.sql} DROP COLUMN {quote(name)}")
         for column in (column for column in [*identity, CLUSTER_ID] if _shape([column]) - kept):
             self.session.run(f"ALTER TABLE {table.sql} ADD COLUMN {column.definition}")
+        # Its key may be gone now, and a replicated table without one refuses DELETE.
         self.session.run(f"TRUNCATE {table.sql}")
         return False
 

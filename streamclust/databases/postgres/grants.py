@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from streamclust.databases.base import Session
 from streamclust.databases.catalog import Table, literal
 
-_RELATIONS = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
+RELATIONS = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
 _STATE_TABLES = "^streamclust_(version|jobs|runs|leases|blobs)$"
 _WRITING = ("SELECT", "INSERT", "UPDATE", "DELETE")
 
@@ -23,7 +23,7 @@ def missing_grants(
 
 def _to_read(session: Session, role: str, source: Table, alter: bool) -> Iterator[Need]:
     facts = (
-        f"FROM {_RELATIONS} WHERE n.nspname = {literal(source.schema)} "
+        f"FROM {RELATIONS} WHERE n.nspname = {literal(source.schema)} "
         f"AND c.relname = {literal(source.name)}"
     )
     home = _name(session, source.schema)
@@ -51,7 +51,7 @@ def _to_write(session: Session, role: str, schema: str) -> Iterator[Need]:
     rights = (f"has_schema_privilege({spelled}, '{right}')" for right in ("USAGE", "CREATE"))
     yield grant, " AND ".join(rights)
     for oid, name in session.rows(
-        f"SELECT c.oid, c.relname FROM {_RELATIONS} "
+        f"SELECT c.oid, c.relname FROM {RELATIONS} "
         f"WHERE n.nspname = {spelled} AND c.relname ~ '{_STATE_TABLES}' ORDER BY 2"
     ):
         rights = (f"has_table_privilege({oid}, '{right}')" for right in _WRITING)

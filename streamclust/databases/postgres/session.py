@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from streamclust.databases.base import BLOBS, SHELF_SHIFT, Session
 from streamclust.databases.catalog import Column, Kind, Table, literal, quote
 from streamclust.databases.postgres.copy import copy_in
-from streamclust.databases.postgres.grants import missing_grants
+from streamclust.databases.postgres.grants import RELATIONS, missing_grants
 from streamclust.errors import DataError
 
 PIECE_BYTES = 2**23
@@ -55,7 +55,6 @@ _LOADED_TYPES = {
     pa.types.is_large_string: "text",
     pa.types.is_null: "text",
 }
-_RELATIONS = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
 _READABLE = "c.relkind IN ('r', 'p', 'v', 'm', 'f')"
 
 
@@ -85,14 +84,14 @@ class PostgresSession(Session):
 
     def tables(self) -> list[tuple[str, str]]:
         return self.rows(
-            f"SELECT n.nspname, c.relname FROM {_RELATIONS} WHERE {_READABLE} "
+            f"SELECT n.nspname, c.relname FROM {RELATIONS} WHERE {_READABLE} "
             "AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema' ORDER BY 1, 2"
         )
 
     def describe(self, schema: str, name: str) -> Table | None:
         found = self.rows(
             "SELECT c.oid, c.relkind NOT IN ('r', 'p'), obj_description(c.oid, 'pg_class'), "
-            f"c.reltuples::bigint FROM {_RELATIONS} WHERE {_READABLE} "
+            f"c.reltuples::bigint FROM {RELATIONS} WHERE {_READABLE} "
             f"AND n.nspname = {literal(schema)} AND c.relname = {literal(name)}"
         )
         if not found:

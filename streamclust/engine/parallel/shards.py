@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamclust.algorithms.base import Algorithm, State
 from streamclust.algorithms.features import Difference
-from streamclust.engine.cursor import BlockCursor, Decoder, Place
+from streamclust.engine.cursor import Decoder, Place
 from streamclust.engine.model import Model
 from streamclust.engine.pace import Pace
 from streamclust.engine.parallel.ticket import Ticket
@@ -91,4 +91,4 @@ def _load(turn: Round, lease: Lease) -> _Outset:
     work.restore()
     if not work.state or (len(work.progress.history), work.progress.position) != turn[1:]:
         raise over
-    return _Outset(algorithm_of(work), work.state, BlockCursor(work).decoder)
+    return _Outset(algorithm_of(work), work.state, Decoder.of(work))
