@@ -3,6 +3,7 @@
 Per-row tables get no key or index, since an index lives in memory.
 """
 
+import os
 import re
 import tempfile
 import time
@@ -121,7 +122,7 @@ class DuckDB(Database):
 
 @contextmanager
 def scratch(memory: int) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A private DuckDB that spills to a temporary folder, for joins larger than memory."""
+    """A private DuckDB that spills to a temporary folder, for sorts larger than memory."""
     with tempfile.TemporaryDirectory(prefix="streamclust-") as folder:
         settings = {"memory_limit": f"{memory}B", "temp_directory": folder}
         settings["threads"] = str(_threads(memory))
@@ -139,7 +140,7 @@ def scratch(memory: int) -> Iterator[duckdb.DuckDBPyConnection]:
 
 def _threads(memory: int) -> int:
     """Each thread has buffers of its own, so too many run out of memory however they spill."""
-    return max(1, memory // _THREAD_BYTES)
+    return max(1, min(memory // _THREAD_BYTES, os.cpu_count() or 1))
 
 
 def _open(path: Path, read_only: bool) -> duckdb.DuckDBPyConnection:
