@@ -10,10 +10,11 @@ demo: .venv/installed
 test: .venv/installed-test servers
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
+# What mypy infers can vary with the hash seed; a fixed one gives every machine the same verdict.
 lint: .venv/installed-test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy
+	PYTHONHASHSEED=0 $(BIN)/mypy
 	$(BIN)/lint-imports
 
 benchmark: .venv/installed-test .venv/installed-benchmark servers

@@ -33,7 +33,7 @@ class Leaves(NamedTuple):
         lengths, free = np.diff(rows.offsets), np.zeros(len(copies), np.bool_)
         ones = np.ones_like(rows.items)
         more = Leaves(np.ones_like(lengths), lengths, lengths, copies, free, rows.items, ones)
-        return Leaves._make(map(np.concatenate, zip(self, more, strict=True)))
+        return Leaves._make(np.concatenate([self[f], more[f]]) for f in range(len(self)))
 
 
 class Graph(NamedTuple):
