@@ -12,7 +12,7 @@ import streamclust
 from streamclust.databases import postgres as postgres_module
 from tests.faults.driver import Fault, kill_at, wait_for, watching
 from tests.nightly.checks import assert_current, assert_fails, first_night
-from tests.servers import pgbouncer, program
+from tests.servers import pgbouncer, private_postgres, program
 from tests.support import Db, planted
 
 OURS = "pg_stat_activity WHERE application_name = 'streamclust' AND datname = current_database()"
@@ -49,6 +49,21 @@ def test_no_reader_queues_for_long_behind_a_wait_for_a_lock(postgres):
             assert not run.done()
         assert run.result().status == "complete"
     assert postgres.value("SELECT count(segment) FROM t") == 100
+
+
+def test_autovacuum_gives_way():
+    """It does so only for a wait that outlasts `deadlock_timeout`."""
+    with private_postgres() as server:
+        db = Db(server.dsn)
+        first_night(db, rows=20_000, write_column="segment")
+        db.sql("ALTER SYSTEM SET autovacuum_naptime = 1")
+        db.sql(
+            "ALTER TABLE t SET (autovacuum_vacuum_cost_delay = 100, "
+            "autovacuum_vacuum_cost_limit = 1); UPDATE t SET c0 = c1; SELECT pg_reload_conf()"
+        )
+        vacuuming = "SELECT 1 FROM pg_stat_progress_vacuum WHERE relid = 't'::regclass"
+        wait_for(lambda: db.sql(vacuuming))
+        assert "column public.t.segment" in streamclust.drop(db.dsn, name="t")
 
 
 def test_a_source_that_stays_locked_is_exit_75_at_max_time(postgres):

@@ -19,7 +19,9 @@ for _library in ("psycopg", "sqlalchemy.pool"):
     logging.getLogger(_library).addHandler(logging.NullHandler())
 
 _SETTINGS = {
-    "lock_timeout": "1s",  # whoever queues behind our wait is held up no longer than this
+    # Whoever queues behind our wait is held up no longer than this. Any shorter, and autovacuum
+    # would not be told to give way, which happens after `deadlock_timeout`: 1 s by default.
+    "lock_timeout": "1500ms",
     "statement_timeout": "0",  # it would cover a whole COPY
     "idle_in_transaction_session_timeout": "10min",
     "jit": "off",
