@@ -104,8 +104,8 @@ class Session(ABC):
         """Store or replace byte strings by address. Their lengths are multiples of 16."""
 
     @abstractmethod
-    def get_blob(self, address: int) -> pa.Buffer:
-        """The bytes at an address; empty if there are none."""
+    def get_blobs(self, addresses: Iterable[int]) -> dict[int, pa.Buffer]:
+        """The bytes at those of the addresses that have any."""
 
     @abstractmethod
     def shelf_bytes(self, shelf: int) -> int: ...

@@ -110,6 +110,7 @@ class Scan:
     until: Key | None = None  # inclusive
     limit: int | None = None
     batch_rows: int = 65_536  # a hint
+    coded: Sequence[Read] = ()  # text that may arrive as Arrow dictionaries
 
 
 def quote(name: str) -> str:

@@ -35,7 +35,7 @@ def store_ids(work: Work, ids: NDArray[np.int64], summary: Summary) -> None:
                     moved = block["found"] & (block["old_ids"] != tonight)
                     summary.moved += int(np.count_nonzero(moved))
                     yield _rows(work.plan, block | own).filter(moved | ~block["found"])
-                work.advance("ids", place.start + place.rows, summary.rows, resumable=False)
+                work.advance("assigning", place.start + place.rows, summary.rows, resumable=False)
 
     work.spool(Part.DIFFERING, differing())
 

@@ -1,6 +1,6 @@
 """The cursor over a run's stored blocks."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -23,6 +23,9 @@ class Place(NamedTuple):
     number: int
     start: int
     rows: int
+
+
+Blocks = Generator[tuple[Place, dict[str, Any]], None, None]
 
 
 class Visit(NamedTuple):
@@ -59,9 +62,11 @@ class Decoder:
             return {Part.LABELS}
         return set() if self.carried is None else {Part.BEFORE}
 
-    def visit(self, read: Reader, place: Place) -> Visit:
+    def visits(self, read: Reader, places: Sequence[Place]) -> Generator[Visit, None, None]:
         parts = self.label_parts | ({Part.BEFORE} if self.freeze else set())
-        block = read(Part.ITEMS, *parts, block=place.number)
+        return (self._visit(*found) for found in _blocks(read, places, Part.ITEMS, *parts))
+
+    def _visit(self, place: Place, block: dict[str, Any]) -> Visit:
         canonical = self.vocabulary.codes(block["dictionary"])
         offsets, codes = decode(block["lengths"], block["codes"], canonical)
         labels, stored = self.labels(block, place)
@@ -104,12 +109,16 @@ class BlockCursor:
                 self._work.pace.report("start", place.start + place.rows, self._work.progress.rows)
 
     def visits(self, first: int = 0) -> Generator[Visit, None, None]:
-        return ahead(self._decoder.visit(self._work.read, place) for place in self._places[first:])
+        return ahead(self._decoder.visits(self._work.read, self._places[first:]))
 
 
-def stored_blocks(work: Work, *parts: Part) -> Generator[tuple[Place, dict[str, Any]], None, None]:
+def stored_blocks(work: Work, *parts: Part) -> Blocks:
     """These parts of every block, read on another thread."""
-    return ahead((place, work.read(*parts, block=place.number)) for place in places_of(work))
+    return ahead(_blocks(work.read, places_of(work), *parts))
+
+
+def _blocks(read: Reader, places: Sequence[Place], *parts: Part) -> Blocks:
+    yield from zip(places, read.each([place.number for place in places], *parts), strict=True)
 
 
 def places_of(work: Work) -> list[Place]:

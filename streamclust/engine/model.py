@@ -1,5 +1,6 @@
 """What stays of a published run: enough to start the next night and to predict."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -59,6 +60,9 @@ class Model:
     @property
     def read(self) -> Reader:
         return Reader(self.job.reading, self.run.id)
+
+    def each_block(self, *parts: Part) -> Iterator[dict[str, Any]]:
+        return self.read.each(self.blocks[:, 0].tolist(), *parts)
 
     def revive(self) -> tuple[Algorithm, State]:
         options = options_of(self.run)

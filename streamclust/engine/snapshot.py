@@ -56,8 +56,8 @@ def restore_tally(work: Work) -> Tally:
         check_rows(work.table.estimated_rows or 0)
     check_keys(work.lease.job.database, work.table, work.plan)
     tally = Tally(work.plan, work.budget.vocabulary)
-    for number, _ in work.progress.blocks:
-        tally.add(work.read(Part.WORDS, block=number)["words"])
+    for block in work.read.each([number for number, _ in work.progress.blocks], Part.WORDS):
+        tally.add(block["words"])
     return tally
 
 
@@ -65,7 +65,8 @@ def parts_of(block: Block) -> dict[Part, dict[str, Any]]:
     """A block is stored in parts, so that a pass reads neither keys nor text."""
     dictionary = block.words["hash"].to_numpy()
     return {
-        Part.KEYS: {"keys": block.keys, "hashes": block.hashes},
+        Part.KEYS: {"keys": block.keys},
+        Part.HASHES: {"hashes": block.hashes},
         Part.WORDS: {"words": block.words},
         Part.ITEMS: {"lengths": block.lengths, "codes": block.codes, "dictionary": dictionary},
     }

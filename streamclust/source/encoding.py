@@ -138,9 +138,10 @@ def _items(values: pa.Array, owners: Places, field: Field, plan: Plan) -> _Items
     if values.type == pa.string():
         firsts, places = distinct(hashes := hash_text(values, salt))
         return _Items(owners, places, values.take(firsts), hashes[firsts])
-    encoded = values.dictionary_encode(null_encoding="encode")  # so that few integers are spelled
-    words = _text(encoded.dictionary)
-    return _Items(owners, encoded.indices.to_numpy().copy(), words, hash_text(words, salt))
+    encoded = values.dictionary_encode()  # if it is not yet, so that few integers are spelled
+    words = pa.concat_arrays([_text(encoded.dictionary), pa.nulls(1, pa.string())])
+    places = encoded.indices.fill_null(len(words) - 1).to_numpy().astype(np.int32)
+    return _Items(owners, places, words, hash_text(words, salt))
 
 
 def _unnested(values: pa.Array, separator: str | None) -> tuple[pa.Array, NDArray[np.int64]]:

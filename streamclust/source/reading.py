@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from streamclust.databases.base import Database
 from streamclust.databases.catalog import Key, Scan, Table
 from streamclust.errors import DataError, LimitError
-from streamclust.source.plan import Plan
+from streamclust.source.plan import Plan, Use
 
 MAX_LINES = 1_000_000  # rows that share one key
 SHARD = 65_536  # no batch crosses a multiple of so many transactions
@@ -54,7 +54,8 @@ def read_transactions(
     key that was handed out is known not to repeat. `position` counts those up to `after`.
     """
     chunk_rows = rows_per_batch(len(plan.reads))
-    scan = Scan(table, plan.reads, plan.key, after, until, batch_rows=chunk_rows)
+    coded = [f.read for f in plan.fields if f.use is Use.CATEGORY and f.column not in plan.copied]
+    scan = Scan(table, plan.reads, plan.key, after, until, batch_rows=chunk_rows, coded=coded)
     held, starts = None, np.zeros(0, np.intp)
     with closing(database.stream(scan)) as chunks:
         for chunk in chunks:

@@ -9,10 +9,11 @@ The checksum covers the blob's address too, so a blob in the wrong place counts 
 import json
 import struct
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -28,22 +29,25 @@ _HEADER = struct.Struct("<IIQ")
 _PACKED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 _UNTHREADED = pa.ipc.IpcReadOptions(use_threads=False)
 _PART_BITS = 4
+_READ_BYTES, _READ_BLOCKS = 2**22, 16
+_NOTHING = pa.py_buffer(b"")
 
 
 class Part(IntEnum):
-    """What a blob holds. The first three stay with a published run."""
+    """What a blob holds. The first four stay with a published run."""
 
     MODEL = 0  # the list of blocks, the vocabulary, the features and the algorithm's notes
-    KEYS = 1  # per block: keys and content hashes
-    IDS = 2  # per block: the published cluster ids
-    CHECKPOINT = 3
-    VOCABULARY = 4
-    WORDS = 5  # per block: its dictionary with the text
-    ITEMS = 6  # per block: its transactions
-    LABELS = 7  # per block: cluster slots
-    BEFORE = 8  # per block: each row's last published id, and whether it is unchanged
-    DELETED = 9  # keys that have left the source
-    DIFFERING = 10  # assignments that are new, or have another id
+    KEYS = 1  # per block: what the assignments copy from the source
+    HASHES = 2  # per block: each row's content hash
+    IDS = 3  # per block: the published cluster ids
+    CHECKPOINT = 4
+    VOCABULARY = 5
+    WORDS = 6  # per block: its dictionary with the text
+    ITEMS = 7  # per block: its transactions
+    LABELS = 8  # per block: cluster slots
+    BEFORE = 9  # per block: each row's last published id, and whether it is unchanged
+    DELETED = 10  # keys that have left the source
+    DIFFERING = 11  # assignments that are new, or have another id
 
 
 class Shelves(NamedTuple):
@@ -120,10 +124,20 @@ class Reader:
 
     def __call__(self, *parts: Part, block: int = 0) -> dict[str, Any]:
         """The content of these parts together."""
-        addresses = [address(self.run, part, int(block)) for part in parts]
-        with self.transaction() as session:
-            stored = {at: session.get_blob(at) for at in addresses}
-        return {name: value for at in addresses for name, value in unpack(at, stored[at]).items()}
+        return next(self.each([block], *parts))
+
+    def each(self, blocks: Sequence[int], *parts: Part) -> Generator[dict[str, Any], None, None]:
+        """The same for many blocks. Small ones share a query, which costs as much as megabytes."""
+        done, count = 0, 1
+        while group := blocks[done : done + count]:
+            addresses = [[address(self.run, part, block) for part in parts] for block in group]
+            with self.transaction() as session:
+                stored = session.get_blobs(chain.from_iterable(addresses))
+            for own in addresses:
+                contents = (unpack(at, stored.get(at, _NOTHING)) for at in own)
+                yield {name: value for content in contents for name, value in content.items()}
+            fitting = _READ_BYTES * count // (1 + sum(blob.size for blob in stored.values()))
+            done, count = done + count, max(1, min(fitting, _READ_BLOCKS))
 
 
 def delete(session: Session, run: int) -> None:

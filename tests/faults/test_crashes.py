@@ -22,7 +22,7 @@ from tests.support import planted
 SEED = int(os.environ.get("STREAMCLUST_TEST_SEED", "0"))
 EVERY_NIGHT = {
     *("acquire", "begin", "plan", "publish", "add column", "write range", "close", "release"),
-    *(f"within {phase}" for phase in ("snapshot", "pass", "ids")),
+    *(f"within {phase}" for phase in ("snapshot", "pass", "assigning")),
     *(f"entering {phase}" for phase in ("match", "start", "passes", "pass", "publish")),
 }
 KINDS = (EVERY_NIGHT | {"migrate"}, EVERY_NIGHT | {"within match"})

@@ -1,11 +1,14 @@
 """Values come back from the databases, and from blobs, exactly as they went in."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 
 from streamclust.databases import connect
 from streamclust.databases.catalog import Form, Read, Scan
 from streamclust.store import blobs
+from streamclust.store.migrate import migrate
 
 
 def test_text_made_of_escapes_is_read_as_it_is(db):
@@ -27,3 +30,26 @@ def test_text_made_of_escapes_is_read_as_it_is(db):
 def test_a_blob_keeps_keys_whose_steps_overflow():
     keys = pa.table({"full": [2**63 - 1, -(2**63), 0, 2**63 - 1], "gaps": [1, None, 3, 4]})
     assert blobs.unpack(7, blobs.pack(7, {"keys": keys}))["keys"] == keys
+
+
+def test_blobs_that_were_stored_out_of_order_are_read_together(db):
+    """Large enough for DuckDB to read them on several threads."""
+    random = np.random.default_rng(0)
+    parts = {blobs.Part.KEYS: 50_000, blobs.Part.ITEMS: 30_000, blobs.Part.LABELS: 9}
+    contents = [
+        {part: random.integers(2**62, size=random.integers(most)) for part, most in parts.items()}
+        for _ in range(40)
+    ]
+    with connect(db.dsn) as database:
+        migrate(database, db.schema)
+        transaction = partial(database.transaction, db.schema)
+        for part in parts:
+            for numbers in np.split(random.permutation(40), 2):
+                stored = {blobs.address(1, part, int(n)): contents[n][part] for n in numbers}
+                with transaction() as session:
+                    session.put_blobs(
+                        {at: blobs.pack(at, {part.name: words}) for at, words in stored.items()}
+                    )
+        read = blobs.Reader(transaction, 1).each(range(40), *parts)
+        for content, block in zip(contents, read, strict=True):
+            assert all(np.array_equal(block[part.name], content[part]) for part in parts)

@@ -17,14 +17,8 @@ import sqlalchemy as sa
 from duckdb_sqlalchemy import ConnectionWrapper
 
 from streamclust.databases.base import Database
-from streamclust.databases.catalog import (
-    Form,
-    Kind,
-    Read,
-    Scan,
-    between,
-    listed,
-)
+from streamclust.databases.catalog import Scan
+from streamclust.databases.duckdb.scanning import query_for
 from streamclust.databases.duckdb.session import HERE, DuckDBSession
 from streamclust.errors import (
     BusyError,
@@ -91,15 +85,9 @@ class DuckDB(Database):
         return DatabaseError(f"DuckDB failed on {self.location}: {cause}")
 
     def stream(self, scan: Scan) -> Generator[pa.Table, None, None]:
-        selected = ", ".join(f"{_selected(read)} AS c{at}" for at, read in enumerate(scan.reads))
-        rows = f"{scan.table.sql} s WHERE {between(scan.order, 's', scan.after, scan.until)}"
         with self.translated(), closing(self._cursor()) as cursor:
             cursor.begin()
-            query = f"SELECT {selected} FROM {rows}"
-            if scan.order and not _is_stored_in_order(cursor, scan):
-                query += f" ORDER BY {listed(scan.order, 's')}"
-            if scan.limit is not None:
-                query += f" LIMIT {scan.limit}"
+            query = query_for(cursor, scan)
             try:
                 # sql() streams; execute() would load the whole result first.
                 for batch in cursor.sql(query).to_arrow_reader(scan.batch_rows):
@@ -161,20 +149,3 @@ def _open(path: Path, read_only: bool) -> duckdb.DuckDBPyConnection:
                     "Close it or wait for it, then run again."
                 ) from None
             time.sleep(0.2)
-
-
-def _selected(read: Read) -> str:
-    value = f"s.{read.column.sql}"
-    if read.form is Form.NUMBER and read.column.type.startswith(("FLOAT", "DECIMAL")):
-        value += "::VARCHAR"  # the double nearest to what the user sees, as from Postgres
-    target = {Form.INTEGER: "BIGINT", Form.NUMBER: "DOUBLE", Form.LIST: "VARCHAR[]"}
-    return f"{value}::{target.get(read.form, 'VARCHAR')}"
-
-
-def _is_stored_in_order(cursor: duckdb.DuckDBPyConnection, scan: Scan) -> bool:
-    """Looking costs one read of the key; a needless sort would spill the whole table."""
-    if scan.table.is_view or any(column.kind is Kind.TEXT for column in scan.order[1:]):
-        return False  # inside a tuple, text may not compare by its collation
-    key = f"({listed(scan.order, 's')})"
-    descents = f"SELECT {key} < lag({key}) OVER () AS falls FROM {scan.table.sql} s"
-    return not cursor.execute(f"SELECT 1 FROM ({descents}) WHERE falls LIMIT 1").fetchall()

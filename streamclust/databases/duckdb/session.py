@@ -5,12 +5,13 @@ too. Each shelf of them is a table, since a DELETE needs memory for every row.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from streamclust.databases.base import BLOBS, SHELF_SHIFT, Session
@@ -108,22 +109,21 @@ class DuckDBSession(Session):
         self._run_on(schema.empty_table(), f"CREATE TABLE {table} AS FROM streamclust_arrow")
 
     def put_blobs(self, blobs: Mapping[int, pa.Buffer]) -> None:
-        for shelf, group in groupby(sorted(blobs), lambda address: address >> SHELF_SHIFT):
-            table, addresses = self._shelf(shelf), list(group)
+        for table, addresses in self._by_shelf(blobs):
             self.run(
                 f"CREATE TABLE IF NOT EXISTS {table} ({_SHELF_COLUMNS}); "
-                f"DELETE FROM {table} WHERE address BETWEEN {addresses[0]} AND {addresses[-1]} "
-                f"AND address IN {addresses}"
+                f"DELETE FROM {table} WHERE {_among(addresses)}"
             )
             words = pa.Table.from_batches(_words(at, blobs[at]) for at in addresses)
             self._run_on(words, f"INSERT INTO {table} FROM streamclust_arrow")
 
-    def get_blob(self, address: int) -> pa.Buffer:
-        query = f"SELECT word FROM {self._shelf(address >> SHELF_SHIFT)} WHERE address = {address}"
-        with suppress(duckdb.CatalogException):
-            if words := self.driver.sql(query).to_arrow_table()["word"].combine_chunks():
-                return words.buffers()[1].slice(0, len(words) * 8)
-        return pa.py_buffer(b"")
+    def get_blobs(self, addresses: Iterable[int]) -> dict[int, pa.Buffer]:
+        blobs: dict[int, pa.Buffer] = {}
+        for table, among in self._by_shelf(addresses):
+            with suppress(duckdb.CatalogException):
+                rows = self.driver.sql(f"FROM {table} WHERE {_among(among)}").to_arrow_table()
+                blobs |= _blobs(*(column.combine_chunks() for column in rows.columns))
+        return blobs
 
     def shelf_bytes(self, shelf: int) -> int:
         table = self.describe(self._schema, f"{BLOBS}_{shelf}")
@@ -135,8 +135,27 @@ class DuckDBSession(Session):
     def _shelf(self, shelf: int) -> str:
         return self.qualified(self._schema, f"{BLOBS}_{shelf}")
 
+    def _by_shelf(self, addresses: Iterable[int]) -> Iterator[tuple[str, list[int]]]:
+        for shelf, group in groupby(sorted(addresses), lambda address: address >> SHELF_SHIFT):
+            yield self._shelf(shelf), list(group)
+
     def _run_on(self, data: pa.Table, sql: str) -> None:
         self.driver.from_arrow(data.__arrow_c_stream__()).query("streamclust_arrow", sql)
+
+
+def _among(ascending: list[int]) -> str:
+    """Not with IN, which becomes a join and so loses the order of the words."""
+    bounds = f"{ascending[0]} AND {ascending[-1]}"
+    return f"address BETWEEN {bounds} AND list_position({ascending}, address) > 0"
+
+
+def _blobs(addresses: pa.Array, words: pa.Array) -> dict[int, pa.Buffer]:
+    runs = pc.run_end_encode(addresses)
+    spans = pairwise([0, *runs.run_ends.to_pylist()])
+    return {
+        address: words.buffers()[1].slice(8 * start, 8 * (end - start))
+        for address, (start, end) in zip(runs.values.to_pylist(), spans, strict=True)
+    }
 
 
 def _words(address: int, blob: pa.Buffer) -> pa.RecordBatch:

@@ -88,6 +88,7 @@ class Postgres(Database):
         with self.transaction() as session:
             paged = scan.limit is None and session.is_indexed(scan.table, scan.order)
             if not paged:
+                session.run("SET LOCAL random_page_cost TO DEFAULT")  # a view keeps its usual plan
                 yield from copy_out(session.driver, scan)
                 return
         columns = [read.column for read in scan.reads]

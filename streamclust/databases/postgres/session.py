@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 
 import pyarrow as pa
 import sqlalchemy as sa
@@ -139,9 +140,13 @@ class PostgresSession(Session):
                 for piece, start in enumerate(range(0, blob.size, PIECE_BYTES)):
                     copy.write_row((address, piece, view[start : start + PIECE_BYTES]))
 
-    def get_blob(self, address: int) -> pa.Buffer:
-        query = f"SELECT data FROM {BLOBS} WHERE address = {address} ORDER BY piece"
-        return pa.py_buffer(b"".join(row[0] for row in self.driver.execute(query, binary=True)))
+    def get_blobs(self, addresses: Iterable[int]) -> dict[int, pa.Buffer]:
+        query = f"SELECT address, data FROM {BLOBS} WHERE address = ANY (%s) ORDER BY 1, piece"
+        rows = self.driver.execute(query, [list(addresses)], binary=True)
+        return {
+            address: pa.py_buffer(b"".join(data for _, data in pieces))
+            for address, pieces in groupby(rows, lambda row: row[0])
+        }
 
     def shelf_bytes(self, shelf: int) -> int:
         return int(self.value(f"SELECT sum(length(data)) FROM {_on(shelf)}") or 0)

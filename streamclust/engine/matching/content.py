@@ -54,14 +54,13 @@ def by_content(work: Work, previous: Model) -> Iterator[Match | pa.Table]:
 
 
 def _old_rows(previous: Model) -> Iterator[pa.Table]:
-    for number, _ in previous.blocks:
-        block = previous.read(Part.KEYS, Part.IDS, block=number)
+    for block in previous.each_block(Part.HASHES, Part.IDS):
         columns = [block["hashes"].view(np.int64), block["row_numbers"], block["ids"]]
         yield pa.table(columns, _TABLES["old"])
 
 
 def _new_rows(work: Work) -> Iterator[pa.Table]:
-    for place, block in stored_blocks(work, Part.KEYS):
+    for place, block in stored_blocks(work, Part.HASHES):
         positions = np.arange(place.start, place.start + place.rows)
         yield pa.table([block["hashes"].view(np.int64), positions], _TABLES["new"])
 

@@ -9,12 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from streamclust.compiled import lean_kernel
 from streamclust.engine.cursor import stored_blocks
 from streamclust.engine.matching.pairs import Match, Places, pair_up
 from streamclust.engine.model import Model
 from streamclust.engine.work import Work
 from streamclust.store.blobs import Part
 from streamclust.streams import ahead
+
+_COMPARED = Part.KEYS, Part.HASHES
 
 
 @dataclass
@@ -42,12 +45,11 @@ class _Side:
 def by_key(work: Work, previous: Model) -> Iterator[Match | pa.Table]:
     """Yields matches, and tables of deleted keys."""
 
-    def published(number: int) -> tuple[_Side, NDArray[np.int64], NDArray[np.bool_]]:
-        block = previous.read(Part.KEYS, Part.IDS, block=number)
-        return _Side.of(block), block["ids"], np.ones(len(block["ids"]), np.bool_)
+    def published(block: dict[str, Any]) -> tuple[_Side, NDArray[np.int64], NDArray[np.bool_]]:
+        return _Side.of(block), block["ids"].astype(np.int64), np.ones(len(block["ids"]), np.bool_)
 
-    olds = ahead(published(number) for number, _ in previous.blocks)
-    news = ((place, _Side.of(block)) for place, block in stored_blocks(work, Part.KEYS))
+    olds = ahead(published(block) for block in previous.each_block(*_COMPARED, Part.IDS))
+    news = ((place, _Side.of(block)) for place, block in stored_blocks(work, *_COMPARED))
     current = next(olds, None)
     for place, new in news:
         found, unchanged = np.zeros(place.rows, np.bool_), np.zeros(place.rows, np.bool_)
@@ -55,8 +57,7 @@ def by_key(work: Work, previous: Model) -> Iterator[Match | pa.Table]:
         while current:
             old, old_ids, gone = current
             here, there = _pairs(new.single, old.single)
-            found[here], ids[here], gone[there] = True, old_ids[there], False
-            unchanged[here] = new.hashes[here] == old.hashes[there]
+            _carry(here, there, (new.hashes, found, unchanged, ids), (old.hashes, gone, old_ids))
             if gone[-1] and not _in_order(work, old.last, new.last):
                 break
             yield old.keys.filter(gone)
@@ -81,3 +82,13 @@ def _pairs(new: pa.Array, old: pa.Array) -> tuple[Places, Places]:
         return pair_up(new.to_numpy(), old.to_numpy())[:2]
     there = pc.index_in(new, old)
     return np.flatnonzero(there.is_valid()), there.drop_null().to_numpy().astype(np.intp)
+
+
+@lean_kernel
+def _carry(here: Places, there: Places, new: tuple[Any, ...], old: tuple[Any, ...]) -> None:
+    """Give each row that was found its old id, and strike it off the old block."""
+    (hashes, found, unchanged, ids), (old_hashes, gone, old_ids) = new, old
+    for pair in range(len(here)):
+        row, old_row = np.uint64(here[pair]), np.uint64(there[pair])
+        found[row], gone[old_row], ids[row] = True, False, old_ids[old_row]
+        unchanged[row] = hashes[row] == old_hashes[old_row]

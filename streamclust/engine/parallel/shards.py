@@ -59,8 +59,7 @@ def sweep_shard(turn: Round, places: list[Place]) -> Swept:
         notes: dict[str, Any] = deepcopy(outset.notes) | {"tally": {}}
         state = replace(outset, features=outset.features.copy(), notes=notes)
         labels, moved = {}, 0
-        for place in places:
-            _, batch, stored = decoder.visit(read, place)
+        for place, batch, stored in decoder.visits(read, places):
             state.apply_presets(batch)
             moved += int(algorithm.sweep(state, batch))
             if stored is None or not np.array_equal(stored, batch.labels):

@@ -1,0 +1,73 @@
+"""The query for a scan, spared a sort where it can be, and with repetitive text as codes."""
+
+import duckdb
+
+from streamclust.databases.catalog import Form, Kind, Read, Scan, between, listed
+
+CODED_FROM_ROWS = 200_000  # in a smaller table, finding the values costs more than it saves
+_HEAD_ROWS = 30_000
+_REPEATS = 16  # a dictionary travels with every batch, so it must be this much shorter than one
+
+Cursor = duckdb.DuckDBPyConnection
+
+
+def query_for(cursor: Cursor, scan: Scan) -> str:
+    """The query holds only within the cursor's transaction."""
+    rows = f"{scan.table.sql} s WHERE {between(scan.order, 's', scan.after, scan.until)}"
+    codes = _codes(cursor, scan, rows)
+    selected = (f"{codes.get(read, _value(read))} AS c{at}" for at, read in enumerate(scan.reads))
+    query = f"SELECT {', '.join(selected)} FROM {rows}"
+    if scan.order and not _is_stored_in_order(cursor, scan):
+        query += f" ORDER BY {listed(scan.order, 's')}"
+    return query if scan.limit is None else f"{query} LIMIT {scan.limit}"
+
+
+def _value(read: Read) -> str:
+    value = f"s.{read.column.sql}"
+    if read.form is Form.NUMBER and read.column.type.startswith(("FLOAT", "DECIMAL")):
+        value += "::VARCHAR"  # the double nearest to what the user sees, as from Postgres
+    target = {Form.INTEGER: "BIGINT", Form.NUMBER: "DOUBLE", Form.LIST: "VARCHAR[]"}
+    return f"{value}::{target.get(read.form, 'VARCHAR')}"
+
+
+def _codes(cursor: Cursor, scan: Scan, rows: str) -> dict[Read, str]:
+    """Casts to temporary enums, for the columns whose every value is found to be in one.
+
+    DuckDB stores such text as a dictionary, and TRY_CAST, unlike CAST, converts only that.
+    """
+    if (scan.table.estimated_rows or 0) < CODED_FROM_ROWS:  # also a view, which may be costly
+        return {}
+    most = scan.batch_rows // _REPEATS
+    texts = (read for read in scan.coded if read.column.type == "VARCHAR")
+    enums = {read: f"temp.main.values_{at}" for at, read in enumerate(texts)}
+    casts = {read: f"TRY_CAST({_value(read)} AS {enum})" for read, enum in enums.items()}
+    coded: dict[Read, str] = {}
+    for source in (f"(FROM {rows} LIMIT {_HEAD_ROWS}) s", rows):
+        for read, enum in enums.items():
+            cursor.execute(
+                f'CREATE OR REPLACE TEMP TYPE {enum} AS ENUM (SELECT DISTINCT v COLLATE "binary" '
+                f"FROM (SELECT {_value(read)} AS v FROM {source}) WHERE v NOT NULL LIMIT {most})"
+            )
+        few = {read: f"len(enum_range(NULL::{enum})) < {most}" for read, enum in enums.items()}
+        whole = {
+            read: f"count({casts[read]}) = count({_value(read)})" for read in _passing(cursor, few)
+        }
+        coded |= {read: casts[read] for read in _passing(cursor, whole, f"FROM {rows}")}
+        enums = {read: enums[read] for read in whole if read not in coded}
+    return coded
+
+
+def _passing(cursor: Cursor, tests: dict[Read, str], clauses: str = "") -> list[Read]:
+    if not tests:
+        return []
+    [results] = cursor.execute(f"SELECT {', '.join(tests.values())} {clauses}").fetchall()
+    return [read for read, passed in zip(tests, results, strict=True) if passed]
+
+
+def _is_stored_in_order(cursor: Cursor, scan: Scan) -> bool:
+    """Looking costs one read of the key; a needless sort would spill the whole table."""
+    if scan.table.is_view or any(column.kind is Kind.TEXT for column in scan.order[1:]):
+        return False  # inside a tuple, text may not compare by its collation
+    key = f"({listed(scan.order, 's')})"
+    descents = f"SELECT {key} < lag({key}) OVER () AS falls FROM {scan.table.sql} s"
+    return not cursor.execute(f"SELECT 1 FROM ({descents}) WHERE falls LIMIT 1").fetchall()
