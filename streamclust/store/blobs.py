@@ -136,8 +136,9 @@ class Reader:
             for own in addresses:
                 contents = (unpack(at, stored.get(at, _NOTHING)) for at in own)
                 yield {name: value for content in contents for name, value in content.items()}
+            # It grows slowly, since one small block says little about the next.
             fitting = _READ_BYTES * count // (1 + sum(blob.size for blob in stored.values()))
-            done, count = done + count, max(1, min(fitting, _READ_BLOCKS))
+            done, count = done + count, max(1, min(fitting, 2 * count, _READ_BLOCKS))
 
 
 def delete(session: Session, run: int) -> None:
