@@ -20,6 +20,7 @@ from unittest.mock import patch
 import psutil
 import sqlalchemy as sa
 
+from streamclust import Observer
 from streamclust.cli import main
 from streamclust.databases.base import Database
 from streamclust.engine import work, write_column
@@ -132,6 +133,12 @@ def kill_at(db, *arguments, fault):
     outcome = command.finish()
     assert outcome.code == -signal.SIGKILL, (fault, outcome, command.commits)
     assert command.commits[-1] == (fault.side, fault.kind or command.commits[-1][1])
+
+
+def pause_at(db, kind, **options):
+    observer = Observer()
+    with watching(lambda side, at: at == kind and observer.stop.set()):
+        assert db.run(observer=observer, **options).status == "paused"
 
 
 def wait_for(condition):

@@ -6,10 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from streamclust import Observer
 from streamclust.databases.base import BLOBS, SHELF_SHIFT
 from streamclust.store.blobs import Part, address
-from tests.faults.driver import Command, watching
+from tests.faults.driver import Command, pause_at, watching
 from tests.nightly.checks import assert_current, assert_fails, first_night, results
 from tests.support import planted
 
@@ -30,12 +29,6 @@ def lose(db, at):
 
 def lose_all(db, at):
     db.sql(f"{'TRUNCATE' if db.is_postgres else 'DROP TABLE'} {shelf(db, at)}")
-
-
-def pause_at(db, kind, **options):
-    observer = Observer()
-    with watching(lambda side, at: at == kind and observer.stop.set()):
-        assert db.run(observer=observer, **options).status == "paused"
 
 
 @pytest.mark.parametrize("table", ["streamclust_blobs", "t_profiles"])

@@ -1,0 +1,43 @@
+"""Jobs, checkpoints and results open as every release stored them."""
+
+import lzma
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import streamclust
+from tests.servers import program
+from tests.store.released.make import ADDED, HERE, JOBS, ROWS, TODAY
+
+FORMATS = sorted(file.name.removesuffix(".sql.xz") for file in HERE.glob("*.sql.xz"))
+
+
+def restore(db, stem):
+    if db.is_postgres:
+        dump = lzma.decompress((HERE / f"{stem}.sql.xz").read_bytes())
+        psql = [program("psql"), "-X", "--set=ON_ERROR_STOP=1", db.dsn]
+        subprocess.run(psql, input=dump, check=True, stdout=subprocess.DEVNULL)
+    else:
+        Path(db.dsn).write_bytes(lzma.decompress((HERE / f"{stem}.duckdb.xz").read_bytes()))
+
+
+def test_todays_format_is_among_them():
+    assert TODAY in FORMATS
+
+
+@pytest.mark.parametrize("stem", FORMATS)
+def test_a_stored_job_goes_on_to_its_next_night(db, stem):
+    restore(db, stem)
+    assert len(streamclust.status(db.dsn)) == 2 * len(JOBS)
+    for name, options in JOBS.items():
+        table = options.get("table", "t")
+        key = "id" if table == "t" else "row_number"
+        scored = streamclust.predict(db.dsn, name=name, table=table, into=f"{name}_scores")
+        assert (scored.rows, scored.unassigned) == (ROWS + ADDED, 0)
+        for job, resumed in ((name, False), (f"{name}_paused", True)):
+            night = db.run(name=job)
+            assert (night.resumed, night.refit) == (resumed, False)
+            assert (night.new, night.changed, night.deleted) == (ADDED, 0, 0)
+            assert not any("damaged" in remark for remark in night.remarks)
+        assert db.ids(name, key) == db.ids(f"{name}_paused", key)
