@@ -30,6 +30,10 @@ class DatabaseError(StreamclustError):
     """The database could not be reached, or refused a statement."""
 
 
+class RejectedError(DatabaseError):
+    """A value does not fit its type, or breaks a constraint. The same rows would fail again."""
+
+
 class ConnectionLostError(DatabaseError):
     """A connection broke. A run retries this from its checkpoint."""
 

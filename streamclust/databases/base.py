@@ -1,5 +1,6 @@
 """What streamclust asks of a database. Driver errors are translated here, once."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -8,11 +9,16 @@ from typing import Any, ClassVar, Self
 import pyarrow as pa
 import sqlalchemy as sa
 
-from streamclust.databases.catalog import Column, Key, Scan, Table, listed, quote, typed
+from streamclust.databases.catalog import Access, Column, Key, Scan, Table, listed, quote, typed
 from streamclust.errors import StreamclustError, UsageError, suggestion
 
 BLOBS = "streamclust_blobs"
 SHELF_SHIFT = 40  # blobs whose addresses agree above so many bits are dropped together
+
+_SPELLED_ONE_WAY = re.compile(
+    r"u?(tiny|small|big|huge)?int(eger)?|(numeric|decimal|enum)\(.*\)"
+    r"|uuid|boolean|date|timestamp.*|text|varchar|character.*"
+)
 
 
 class Session(ABC):
@@ -67,6 +73,10 @@ class Session(ABC):
             == 1
         )
 
+    def may_respell(self, table: Table, column: Column) -> bool:
+        """Whether equal values can have different texts, as in citext, or as 1 and 1.0 do."""
+        return bool(column.collation) or not _SPELLED_ONE_WAY.fullmatch(column.type.lower())
+
     @abstractmethod
     def qualified(self, schema: str, name: str | None = None) -> str:
         """The full, quoted name of a schema or of a table in it."""
@@ -119,8 +129,8 @@ class Session(ABC):
         """The space a table takes, where the database can tell."""
         return 0
 
-    def missing_grants(self, source: Table | None, schema: str | None, alter: bool) -> list[str]:
-        """The statements that would let this role read (and alter) and create tables."""
+    def missing_grants(self, access: Access) -> list[str]:
+        """The statements that would give this role the access."""
         return []
 
     def hides_rows(self, table: Table) -> bool:

@@ -48,8 +48,12 @@ class Column:
         return quote(self.name)
 
     @property
+    def full_type(self) -> str:
+        return self.type + (f" COLLATE {self.collation}" if self.collation else "")
+
+    @property
     def definition(self) -> str:
-        return f"{self.sql} {self.type}" + (f" COLLATE {self.collation}" if self.collation else "")
+        return f"{self.sql} {self.full_type}"
 
 
 class Read(NamedTuple):
@@ -111,6 +115,18 @@ class Scan:
     limit: int | None = None
     batch_rows: int = 65_536  # a hint
     coded: Sequence[Read] = ()  # text that may arrive as Arrow dictionaries
+
+
+@dataclass(frozen=True)
+class Access:
+    """What a command needs of its role."""
+
+    source: Table | None = None
+    read: Sequence[Column] = ()  # a role may be allowed only some of the source's columns
+    copied: Sequence[Column] = ()  # whose types the result tables use
+    alter: bool = False
+    schema: str | None = None  # to write in
+    tables: Sequence[str] = ()  # to write there, if they exist
 
 
 def quote(name: str) -> str:

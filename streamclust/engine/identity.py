@@ -2,7 +2,8 @@
 
 A cluster that was carried over has its id already. After a refit, a cluster takes the id of the
 old one with which it shares most rows. Failing that, it takes the id of an old cluster with the
-same profile, whose rows have all been replaced. Any other gets an id that was never used.
+same profile, whose rows have all been replaced, or with the same members, which have all changed.
+Any other gets an id that was never used.
 """
 
 from collections import Counter
@@ -23,14 +24,19 @@ MIN_OVERLAP = 0.1  # of the smaller cluster: a few strays pass on no id
 MIN_LIKENESS = 0.95  # the cosine between two clusters' item counts
 _LOOKED_AT = 1000  # the largest clusters whose profiles are compared
 
+Claim = tuple[float, int, int]  # its strength, a slot and an old id
+
 
 def assign_ids(work: Work, features: Features, next_id: int) -> NDArray[np.int64]:
     """The id of each slot; 0 for a free one."""
     ids, previous = np.where(features.sizes > 0, features.ids, 0), work.previous
-    if previous and work.progress.matched and not work.progress.warm:
+    refitted = work.progress.matched and not work.progress.warm
+    if previous and refitted:
         _claim(ids, _by_overlap(work, features, previous))
     if previous:
         _claim(ids, _by_profile(work, features, previous, ids))
+    if previous and refitted and work.progress.changed and len(_unnamed(features, ids)):
+        _claim(ids, _by_members(work, features, previous))
     fresh = _unnamed(features, ids)
     ids[fresh] = next_id + np.arange(len(fresh))
     return ids
@@ -42,7 +48,7 @@ def _unnamed(features: Features, ids: NDArray[np.int64]) -> NDArray[np.intp]:
     return slots[np.argsort(-features.sizes[slots], kind="stable")]
 
 
-def _claim(ids: NDArray[np.int64], candidates: Iterable[tuple[float, int, int]]) -> None:
+def _claim(ids: NDArray[np.int64], candidates: Iterable[Claim]) -> None:
     """Pair slots with old ids, the strongest claim first."""
     taken = set(ids.tolist())
     for _, slot, old_id in sorted(candidates, key=lambda claim: (-claim[0], *claim[1:])):
@@ -51,28 +57,40 @@ def _claim(ids: NDArray[np.int64], candidates: Iterable[tuple[float, int, int]])
             taken.add(old_id)
 
 
-def _by_overlap(work: Work, features: Features, previous: Model) -> list[tuple[float, int, int]]:
-    # A changed row says nothing of its old cluster, unless it is the plan that changed.
+def _by_overlap(work: Work, features: Features, previous: Model) -> list[Claim]:
+    # A changed row says little of its old cluster, unless it is the plan that changed.
     same_columns = _treatments(work.plan) == _treatments(previous.plan)
-    decoder = Decoder.of(work)
-    shared: Counter[int] = Counter()
-    for place, block in stored_blocks(work, Part.BEFORE, *decoder.label_parts):
-        labels, _ = decoder.labels(block, place)
-        old_ids = unchanged_ids(block) if same_columns else block["old_ids"].astype(np.int64)
-        pairs = (labels.astype(np.int64) << 32 | old_ids)[(labels >= 0) & (old_ids > 0)]
-        pairs, counts = np.unique(pairs, return_counts=True)
-        shared.update(dict(zip(pairs.tolist(), counts.tolist(), strict=True)))
-    claims = ((count, *divmod(pair, 2**32)) for pair, count in shared.items())
     return [
         (count, slot, old_id)
-        for count, slot, old_id in claims
+        for count, slot, old_id in _overlaps(work, only_unchanged=same_columns)
         if count >= MIN_OVERLAP * min(features.sizes[slot], previous.summary.sizes[old_id])
     ]
 
 
+def _by_members(work: Work, features: Features, previous: Model) -> list[Claim]:
+    """Most of both clusters, which keys that were merely dealt out anew do not reach."""
+    return [
+        (count, slot, old_id)
+        for count, slot, old_id in _overlaps(work, only_unchanged=False)
+        if count > max(features.sizes[slot], previous.summary.sizes[old_id]) / 2
+    ]
+
+
+def _overlaps(work: Work, only_unchanged: bool) -> list[Claim]:
+    decoder = Decoder.of(work)
+    shared: Counter[int] = Counter()
+    for place, block in stored_blocks(work, Part.BEFORE, *decoder.label_parts):
+        labels, _ = decoder.labels(block, place)
+        old_ids = unchanged_ids(block) if only_unchanged else block["old_ids"].astype(np.int64)
+        pairs = (labels.astype(np.int64) << 32 | old_ids)[(labels >= 0) & (old_ids > 0)]
+        pairs, counts = np.unique(pairs, return_counts=True)
+        shared.update(dict(zip(pairs.tolist(), counts.tolist(), strict=True)))
+    return [(count, *divmod(pair, 2**32)) for pair, count in shared.items()]
+
+
 def _by_profile(
     work: Work, features: Features, previous: Model, ids: NDArray[np.int64]
-) -> list[tuple[float, int, int]]:
+) -> list[Claim]:
     old = previous.features
     unclaimed = (old["sizes"] > 0) & ~np.isin(old["ids"], ids)
     unnamed = _unnamed(features, ids)[:_LOOKED_AT]

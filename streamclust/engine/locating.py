@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from streamclust.databases.base import Database
-from streamclust.databases.catalog import quote
+from streamclust.databases.catalog import Access, quote
 from streamclust.errors import UsageError, suggestion
 from streamclust.options import MAX_NAME_BYTES
 from streamclust.store.jobs import Job, job_names
@@ -17,7 +17,7 @@ def all_jobs(database: Database, output_schema: str | None = None) -> list[Job]:
     """The jobs in one schema, or in all that this role can see."""
     with database.transaction() as session:
         visible = (
-            [_schema(output_schema, session.schemas())] if output_schema else session.schemas()
+            [spelled(output_schema, session.schemas())] if output_schema else session.schemas()
         )
         homes = [s for s, table in session.tables() if table == VERSION_TABLE and s in visible]
     found = []
@@ -25,7 +25,7 @@ def all_jobs(database: Database, output_schema: str | None = None) -> list[Job]:
         with database.transaction() as session:
             table = session.describe(schema, jobs.name)
             # Another role's state tables may be closed to this one.
-            if table and (output_schema or not session.missing_grants(table, None, alter=False)):
+            if table and (output_schema or not session.missing_grants(Access(table))):
                 found += [Job(database, schema, name) for name in job_names(session, schema)]
     return found
 
@@ -62,7 +62,7 @@ def place_job(database: Database, given: dict[str, Any]) -> tuple[Job, dict[str,
             table = session.find_table(given["table"])
             given = given | {"table": f"{quote(table.schema)}.{quote(table.name)}"}
         home = table.schema if table else next(iter(session.search_path()), "public")
-        schema = schema and _schema(schema, session.schemas())
+        schema = schema and spelled(schema, session.schemas())
     name = given.get("name") or _short(table.name if table else _stem(given["file"]))
     if schema is None:
         # The job may have been sent to another schema on its first run.
@@ -80,8 +80,9 @@ def place_job(database: Database, given: dict[str, Any]) -> tuple[Job, dict[str,
     return Job(database, schema, name), given | {"name": name, "output_schema": schema}
 
 
-def _schema(typed: str, existing: list[str]) -> str:
-    alike = [schema for schema in existing if schema.casefold() == typed.casefold()]
+def spelled(typed: str, existing: list[str]) -> str:
+    """The one existing name that differs at most in letter case, or else the name as typed."""
+    alike = [name for name in existing if name.casefold() == typed.casefold()]
     return alike[0] if len(alike) == 1 else typed
 
 

@@ -19,6 +19,7 @@ from streamclust.source.loading import load_file
 from streamclust.source.plan import Plan
 from streamclust.source.planning import make_plan
 from streamclust.store import blobs
+from streamclust.store.column import owned_columns
 from streamclust.store.jobs import Job, Run, Standing
 from streamclust.store.lease import Lease
 from streamclust.store.results import KINDS
@@ -111,7 +112,9 @@ def _prepare(
         if run.full_refresh
         else preflight.remembered_plan(Standing(standing.published), options, table)
     )
-    plan = remembered or _fresh_plan(job, table, options, pace, exact)
+    plan = remembered or _fresh_plan(
+        job, preflight.keyed(table, options, standing), options, pace, exact
+    )
     with lease.commit() as session:
         job.record(session, run, plan=asdict(plan))
     return Work(lease, run, options, table, plan, previous, pace, Progress(remarks=remarks))
@@ -153,6 +156,12 @@ def _describe_source(work: Work, summary: Summary) -> None:
         summary.remarks.append(
             f"New in the source and not used: {names}. --full-refresh adopts them."
         )
+    written = table.find(work.options.write_column or "")
+    summary.remarks += [
+        f"Column {column.name!r} of {table} is no longer written, and holds old ids. Drop it."
+        for column in owned_columns(table, job)
+        if column != written
+    ]
     with job.database.transaction() as session:
         if session.hides_rows(table):
             summary.remarks.append(

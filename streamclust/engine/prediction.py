@@ -1,5 +1,6 @@
 """Scoring rows against a stored model, which stays as it is."""
 
+import re
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -12,11 +13,12 @@ from streamclust.algorithms.cursor import UNASSIGNED
 from streamclust.algorithms.memory import unlabelled
 from streamclust.budget import Budget
 from streamclust.databases.base import Session
-from streamclust.databases.catalog import Column, Kind, Table, unquote
+from streamclust.databases.catalog import Access, Column, Kind, Table, unquote
+from streamclust.engine.locating import spelled
 from streamclust.engine.model import Model
 from streamclust.engine.preflight import check_grants
 from streamclust.engine.settings import options_of
-from streamclust.errors import UsageError
+from streamclust.errors import UsageError, suggestion
 from streamclust.source.blocks import read_blocks
 from streamclust.source.encoding import decode
 from streamclust.source.plan import ROW_NUMBER, Field, Plan, Use
@@ -47,9 +49,10 @@ def predict_into(
     with job.database.transaction() as session:
         table = session.find_table(table_name)
         schema, name = _target(session, job, into)
-        own_table(session, schema, name, predictions_mark(job), _OTHER_NAME)
+        own_table(session, schema, name, predictions_mark(job, name), _OTHER_NAME)
         plan = plan_for(model, table, key)
-        check_grants(session, table, schema, False, [read.column for read in plan.reads])
+        read = [read.column for read in plan.reads]
+        check_grants(session, Access(table, read, plan.copied, schema=schema, tables=[name]))
     check_keys(job.database, table, plan)
     columns = [*plan.identity(_SCORE_NAMES), *SCORES]
     prediction = Prediction(f"{schema}.{name}")
@@ -72,7 +75,7 @@ def _refill(
     job: Job, schema: str, name: str, columns: Sequence[Column], rows: Iterable[pa.Table]
 ) -> None:
     with job.database.transaction() as session:
-        sql, mark = session.qualified(schema, name), predictions_mark(job)
+        sql, mark = session.qualified(schema, name), predictions_mark(job, name)
         session.take_turn(f"predict {sql}")
         existing = own_table(session, schema, name, mark, _OTHER_NAME)
         if existing is None:
@@ -91,7 +94,7 @@ def plan_for(model: Model, table: Table, key: Sequence[str]) -> Plan:
     names = key or (own if own and all(map(table.find, own)) else table.primary_key)
     fields = [_adapted(field, table) for field in model.plan.fields]
     plan = replace(model.plan, key=[], fields=fields)
-    plan = plan.on(table, "A table to predict needs the job's columns.")
+    plan = plan.on(table, "A table to predict needs the job's columns.", copying=False)
     in_lines = plan.baskets and plan.fields[0].use is Use.CATEGORY
     if in_lines and not key and list(names) != own:
         raise UsageError(
@@ -153,10 +156,16 @@ def _layout(columns: Sequence[Column]) -> list[tuple[str, str]]:
 
 def _target(session: Session, job: Job, into: str) -> tuple[str, str]:
     """`--into` names a table beside the job's results, unless it begins with a schema."""
-    schema, _, name = into.partition(".")
-    if not name or unquote(schema) not in session.schemas():
+    schemas, (prefix, _, name) = session.schemas(), into.partition(".")
+    schema = spelled(unquote(prefix), schemas)
+    if not name or schema not in schemas:
+        if re.fullmatch(r"\w+\.\w+", into):
+            raise UsageError(
+                f"--into: there is no schema {prefix!r}. {suggestion(prefix, schemas)} "
+                "For a table with a dot in its name, put the name in double quotes."
+            )
         schema, name = job.schema, into
-    schema, name = unquote(schema), unquote(name)
+    name = spelled(unquote(name), [table for home, table in session.tables() if home == schema])
     if not 0 < len(name.encode()) <= 63:
         raise UsageError("--into must be a table name of at most 63 bytes.")
     return schema, name

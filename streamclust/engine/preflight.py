@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from streamclust.databases.base import Session
-from streamclust.databases.catalog import Column, Table
+from streamclust.databases.catalog import Access, Table
 from streamclust.engine.locating import all_jobs
 from streamclust.errors import DatabaseError
 from streamclust.options import Options
@@ -22,27 +22,24 @@ def check(job: Job, options: Options, standing: Standing) -> None:
         table = session.find_table(options.table) if options.table else None
         for kind in KINDS:
             Results(session, job).find(kind)
-    columns = []
+    access = to_write(job)
     if table:
         plan = remembered_plan(standing, options, table)
-        plan = plan or outline(table, options, owned(job, table))
-        columns = [read.column for read in plan.reads]
+        plan = plan or outline(keyed(table, options, standing), options, owned(job, table))
+        read, alter = [read.column for read in plan.reads], bool(options.write_column)
+        access = replace(access, source=table, read=read, copied=plan.copied, alter=alter)
         if options.write_column:
             check_column(table, plan.key, options.write_column, job)
     with job.database.transaction() as session:
-        check_grants(session, table, job.schema, bool(options.write_column), columns)
+        check_grants(session, access)
 
 
-def check_grants(
-    session: Session,
-    table: Table | None,
-    schema: str | None,
-    alter: bool,
-    columns: Collection[Column] = (),
-) -> None:
-    """A role may be allowed only some of a table's columns. It needs those that are read."""
-    source = table and replace(table, columns=tuple(columns))
-    if missing := session.missing_grants(source, schema, alter):
+def to_write(job: Job) -> Access:
+    return Access(schema=job.schema, tables=[f"{job.name}_{kind}" for kind in KINDS])
+
+
+def check_grants(session: Session, access: Access) -> None:
+    if missing := session.missing_grants(access):
         statements = "".join(f"\n    {statement}" for statement in missing)
         other = "\nOr choose another --output-schema." if "CREATE" in statements else ""
         raise DatabaseError(f"This role lacks a permission. Have its owner run:{statements}{other}")
@@ -56,10 +53,18 @@ def remembered_plan(standing: Standing, options: Options, table: Table) -> Plan 
     return Plan.from_json(standing.published.plan).on(table, REFIT)
 
 
+def keyed(table: Table, options: Options, standing: Standing) -> Table:
+    """A rebuild loses the primary key. A refit keeps it all the same, for dashboards join on it."""
+    last = standing.published
+    if table.primary_key or not last or not last.plan or "key" in options.forget:
+        return table
+    was_primary = [] if last.options["key"] else last.plan["key"]
+    return replace(table, primary_key=tuple(column["name"] for column in was_primary))
+
+
 def owned(job: Job, table: Table) -> Collection[str]:
-    """The columns that hold some job's cluster ids. A view shows them without their mark."""
-    names = {column.name for column in owned_columns(table)}
-    if table.is_view:
-        runs = (other.standing().latest for other in all_jobs(job.database))
-        names |= {run.options["write_column"] for run in runs if run} - {None}
-    return names
+    """The columns that hold some job's ids. A view or a copy shows them without their mark."""
+    standings = [other.standing() for other in (all_jobs(job.database) if table.is_view else [job])]
+    runs = (run for each in standings for run in (each.published, each.pending) if run)
+    names = {run.options["write_column"] for run in runs} - {None}
+    return names | {column.name for column in owned_columns(table)}

@@ -10,7 +10,7 @@ from typing import Any
 from streamclust.budget import Budget
 from streamclust.databases import connect
 from streamclust.databases.base import Database
-from streamclust.databases.catalog import Table
+from streamclust.databases.catalog import Access, Table
 from streamclust.engine import preflight
 from streamclust.engine.locating import place_job
 from streamclust.engine.pace import Pace
@@ -67,10 +67,11 @@ def plan_only(
     with database.transaction() as session:
         if options.table:
             table = session.find_table(options.table)
-            preflight.check_grants(session, table, None, alter=False)
+            preflight.check_grants(session, Access(table, table.columns))
         else:
             progress = partial(pace.report, "load")
             table = load_file(session, "main", job.name, options, remarks.append, progress)
+    table = preflight.keyed(table, options, standing)
     progress = partial(pace.report, "plan", total=table.estimated_rows)
     return table, preflight.remembered_plan(standing, options, table) or make_plan(
         database, table, options, preflight.owned(job, table), exact=True, progress=progress

@@ -3,8 +3,10 @@
 from dataclasses import asdict
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from streamclust.algorithms.base import Arrays
 from streamclust.algorithms.features import Features
 from streamclust.engine.assignments import store_ids, write_assignments
 from streamclust.engine.identity import assign_ids
@@ -12,6 +14,7 @@ from streamclust.engine.model import with_prefix
 from streamclust.engine.passes import algorithm_of
 from streamclust.engine.profiles import cluster_rows, generate_labels, profile_rows
 from streamclust.engine.work import Work
+from streamclust.errors import RejectedError
 from streamclust.source.plan import Plan
 from streamclust.store.blobs import Part
 from streamclust.store.jobs import Standing
@@ -22,7 +25,7 @@ from streamclust.summary import Summary
 def publish(work: Work, standing: Standing, summary: Summary) -> None:
     """Publish the run, and fill in the summary."""
     assert work.state
-    job, previous, features = work.lease.job, work.previous, work.state.features
+    previous, features = work.previous, work.state.features
     ids = assign_ids(work, features, standing.next_cluster_id)
     _summarise(work, features, ids, summary)
     store_ids(work, ids, summary)
@@ -41,13 +44,29 @@ def publish(work: Work, standing: Standing, summary: Summary) -> None:
     )
     work.checkpoint({"phase": "publish", "done": 0, "total": summary.rows})
 
+    clusters = cluster_rows(arrays, labels, previous.labels if previous else {})
+    try:
+        _commit(work, standing, summary, arrays, clusters)
+    except RejectedError:
+        if not work.progress.deleted:
+            raise
+        # A key that has gone may be no value of its type any more. A full comparison names none.
+        work.progress.matched = False
+        _commit(work, standing, summary, arrays, clusters)
+
+
+def _commit(
+    work: Work, standing: Standing, summary: Summary, arrays: Arrays, clusters: pa.Table
+) -> None:
+    job, last_plan = work.lease.job, standing.published and standing.published.plan
     with work.lease.commit() as session:
+        # In this order, the user may give the other two tables foreign keys to the clusters.
         results = Results(session, job, work.run.id)
-        last_plan = standing.published and standing.published.plan
+        results.write_clusters(clusters)
         write_assignments(work, results, Plan.from_json(last_plan) if last_plan else None, summary)
         results.write_profiles(profile_rows(arrays, work.vocabulary, work.plan))
-        results.write_clusters(cluster_rows(arrays, labels, previous.labels if previous else {}))
-        next_id = max(standing.next_cluster_id, int(ids.max(initial=0)) + 1)
+        results.retire_clusters(clusters)
+        next_id = max(standing.next_cluster_id, int(arrays["ids"].max(initial=0)) + 1)
         job.set(session, published_run=work.run.id, next_cluster_id=next_id)
         job.record(
             session, work.run, summary=summary.to_json(), plan=asdict(work.plan), progress=None

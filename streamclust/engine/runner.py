@@ -22,6 +22,7 @@ from streamclust.errors import (
     ConnectionLostError,
     DatabaseError,
     LimitError,
+    RejectedError,
     StreamclustError,
 )
 from streamclust.options import Options
@@ -51,7 +52,7 @@ def _check(database: Database, given: dict[str, Any]) -> tuple[Job, dict[str, An
         standing = job.standing()
     except DatabaseError:
         with database.transaction() as session:  # the state tables may be another role's
-            preflight.check_grants(session, None, job.schema, alter=False)
+            preflight.check_grants(session, preflight.to_write(job))
         raise
     options = resolve(given, standing.latest)
     database.limit_memory(Budget(options.memory).database)
@@ -140,7 +141,7 @@ def _recording_failure(lease: Lease, run: Run, summary: Summary) -> Iterator[Non
 
 def _may_yet_succeed(run: Run, error: StreamclustError) -> bool:
     """After space was freed, say, or with more --memory. A source past a limit must change."""
-    if run.progress is None:
+    if run.progress is None or isinstance(error, RejectedError):
         return False
     is_read = run.progress["phase"] != "snapshot"
     passing = isinstance(error, DatabaseError | ClusterError)

@@ -66,7 +66,7 @@ def parts_of(block: Block) -> dict[Part, dict[str, Any]]:
     dictionary = block.words["hash"].to_numpy()
     return {
         Part.KEYS: {"keys": block.keys},
-        Part.HASHES: {"hashes": block.hashes},
+        Part.HASHES: {"hashes": block.hashes, "details": block.details},
         Part.WORDS: {"words": block.words},
         Part.ITEMS: {"lengths": block.lengths, "codes": block.codes, "dictionary": dictionary},
     }

@@ -3,7 +3,7 @@
 from streamclust.databases.catalog import Key
 from streamclust.engine.model import Model
 from streamclust.engine.pace import Pace, Paused
-from streamclust.errors import DatabaseError, UsageError
+from streamclust.errors import DatabaseError, LockWaitError, UsageError
 from streamclust.store.blobs import Part
 from streamclust.store.column import add_column, check_column, write_range
 from streamclust.store.jobs import Run
@@ -16,7 +16,7 @@ UNINDEXED_RANGES = 20  # without an index each range reads the whole table
 def write_column(lease: Lease, run: Run, name: str, pace: Pace) -> None:
     try:
         _write(lease, run, name, pace)
-    except (DatabaseError, UsageError) as error:
+    except (DatabaseError, LockWaitError, UsageError) as error:
         raise type(error)(f"The result is published, but --write-column stopped. {error}") from None
 
 

@@ -1,7 +1,7 @@
 """Turning source rows into a block: transactions as small integer codes.
 
 A block carries its own dictionary, so it can be made anywhere and in any order. An item is known
-across blocks by the hash of its column and value. A transaction's hash is the sum of its values'.
+across blocks by the hash of its column and value. A transaction's hash is the sum of its items'.
 """
 
 from typing import Any, NamedTuple
@@ -26,7 +26,8 @@ Places = NDArray[np.int32]
 
 class Block(NamedTuple):
     keys: pa.Table  # what the assignments copy from the source
-    hashes: Hashes  # of each transaction's content
+    hashes: Hashes  # of each transaction's items; without a key, of all that is copied
+    details: NDArray[Any]  # hashes of its numbers, which can change within their bins
     lengths: NDArray[Any]
     codes: NDArray[Any]  # rows of `words`, transaction after transaction
     words: pa.Table  # hash, attribute, value, count
@@ -51,13 +52,12 @@ def encode(rows: Rows, plan: Plan) -> Block:
         np.arange(size, dtype=np.int32), np.diff(rows.starts, append=len(rows.table))
     )
     hashes, lengths = np.zeros(size, np.uint64), np.zeros(size, np.int64)
-    fields, words = [], []
+    fields, words, details = [], [], np.zeros(size, np.uint64)
     for attribute, field in enumerate(plan.fields):
         values = columns[field.read]
         if field.use is Use.BINS:
             values = _numbers(values, field)
-            # The number, not its bin: a row has changed even if it stays in its bins.
-            hashes += hash_numbers(
+            details += hash_numbers(
                 values.to_numpy(zero_copy_only=False), salt_of(field.column.name)
             )
         if not plan.key and field.use is not Use.CATEGORY:
@@ -89,7 +89,7 @@ def encode(rows: Rows, plan: Plan) -> Block:
     keys = pa.table([columns[Read.exact(c)] for c in plan.copied], [c.name for c in plan.copied])
     if size < len(keys):
         keys = keys.take(rows.starts)
-    return Block(keys, hashes, narrow(lengths), codes, dictionary)
+    return Block(keys, hashes, narrow(details), narrow(lengths), codes, dictionary)
 
 
 def decode(

@@ -80,23 +80,27 @@ class Plan:
         """How many of the identity's columns tell rows apart."""
         return len(self.key) or 1
 
-    def on(self, table: Table, cure: str) -> Self:
-        """The same plan for a table as it is now. A column that is gone or retyped is an error."""
+    def on(self, table: Table, cure: str, copying: bool = True) -> Self:
+        """The same plan for a table as it is now. A column that is gone or retyped is an error.
 
-        def current(planned: Column, exactly: bool) -> Column:
+        Another type of the same kind will do, except where the assignments are `copying` it.
+        """
+
+        def current(planned: Column) -> Column:
             column = table.find(planned.name)
             if column is None:
                 raise UsageError(f"Column {planned.name!r} is missing from {table}. {cure}")
             same_kind = (column.kind, column.array) == (planned.kind, planned.array)
-            if not same_kind or (exactly and column.type != planned.type):
+            exactly = copying and planned in self.copied
+            if not same_kind or (exactly and column.full_type != planned.full_type):
                 raise UsageError(
                     f"Column {planned.name!r} of {table} has changed its type from "
-                    f"{planned.type} to {column.type}. {cure}"
+                    f"{planned.full_type} to {column.full_type}. {cure}"
                 )
             return column
 
-        fields = [replace(f, column=current(f.column, exactly=False)) for f in self.fields]
-        return replace(self, key=[current(c, exactly=True) for c in self.key], fields=fields)
+        fields = [replace(f, column=current(f.column)) for f in self.fields]
+        return replace(self, key=list(map(current, self.key)), fields=fields)
 
     def confirmed(self) -> Self:
         """The plan once a snapshot has borne out what it assumed."""

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamclust.databases.base import Database
-from streamclust.databases.catalog import Key, Scan, Table
+from streamclust.databases.catalog import Key, Scan, Table, listed
 from streamclust.errors import DataError, LimitError
 from streamclust.source.plan import Plan, Use
 
@@ -32,11 +32,21 @@ def rows_per_batch(columns: int) -> int:
 
 
 def check_keys(database: Database, table: Table, plan: Plan) -> None:
-    """A NULL key is in no range of keys, so it has to be looked for."""
+    """Look for what reading cannot notice: a NULL key, and one key in two spellings."""
     with database.transaction() as session:
         for column in (column for column in plan.key if column.nullable):
             if session.rows(f"SELECT 1 FROM {table.sql} s WHERE s.{column.sql} IS NULL LIMIT 1"):
                 raise _null_key(column.name)
+        for column in (column for column in plan.key if session.may_respell(table, column)):
+            text = f's.{column.sql}::text COLLATE "C"'
+            for one, other in session.rows(
+                f"SELECT min({text}), max({text}) FROM {table.sql} s "
+                f"GROUP BY {listed(plan.key, 's')} HAVING min({text}) <> max({text}) LIMIT 1"
+            ):
+                raise DataError(
+                    f"The key column {column.name!r} holds {one!r} and {other!r}, which are equal "
+                    "to the database. Spell them alike, in the table or in a view of it."
+                )
 
 
 def read_transactions(

@@ -38,14 +38,14 @@ class Part(IntEnum):
 
     MODEL = 0  # the list of blocks, the vocabulary, the features and the algorithm's notes
     KEYS = 1  # per block: what the assignments copy from the source
-    HASHES = 2  # per block: each row's content hash
+    HASHES = 2  # per block: each row's content hashes
     IDS = 3  # per block: the published cluster ids
     CHECKPOINT = 4
     VOCABULARY = 5
     WORDS = 6  # per block: its dictionary with the text
     ITEMS = 7  # per block: its transactions
     LABELS = 8  # per block: cluster slots
-    BEFORE = 9  # per block: each row's last published id, and whether it is unchanged
+    BEFORE = 9  # per block: each row's last published id, and whether its items are unchanged
     DELETED = 10  # keys that have left the source
     DIFFERING = 11  # assignments that are new, or have another id
 

@@ -19,8 +19,9 @@ def results_mark(job: Job) -> str:
     return f"{_PREFIX}results of job {quote(job.name)}."
 
 
-def predictions_mark(job: Job) -> str:
-    return f"{_PREFIX}predictions of job {_address(job)}."
+def predictions_mark(job: Job, table: str) -> str:
+    """With the table's name, since `CREATE TABLE … (LIKE …)` can copy a comment."""
+    return f"{_PREFIX}predictions {quote(table)} of job {_address(job)}."
 
 
 def column_mark(job: Job) -> str:

@@ -85,7 +85,7 @@ class Results:
         with self._staged(columns, rows) as stage:
             if deleted is None:
                 self._prune(table, stage, _equal(keys))
-                self._prune_repeats("assignments", keys)
+                self._prune_repeats("assignments", keys, _equal(keys))
             self._merge(table, stage, _equal(keys), columns[key_width:], columns)
 
     def assigned_sizes(self) -> Mapping[int | None, int]:
@@ -102,13 +102,16 @@ class Results:
             return
         match = _equal([CLUSTER_ID])
         with self._staged([CLUSTER_ID, *_MEASURES, *_LABELS], [clusters]) as stage:
-            self._prune(table, stage, match)
-            self._prune_repeats("clusters", [CLUSTER_ID])
+            self._prune_repeats("clusters", [CLUSTER_ID], match)
             self._merge(table, stage, match, _MEASURES, columns)
             self.session.run(
                 f"UPDATE {table} t SET label = s.label FROM {stage} s WHERE {match} "
                 "AND (t.label IS NULL OR t.label = s.last_generated AND t.label <> s.label)"
             )
+
+    def retire_clusters(self, remaining: pa.Table) -> None:
+        with self._staged([CLUSTER_ID], [remaining.select([CLUSTER_ID.name])]) as stage:
+            self._prune(self.sql("clusters"), stage, _equal([CLUSTER_ID]))
 
     def write_profiles(self, profiles: Iterable[pa.Table]) -> None:
         table, columns = self.sql("profiles"), [CLUSTER_ID, *_ITEM, *_COUNTS]
@@ -122,6 +125,7 @@ class Results:
         )
         with self._staged(columns, profiles) as stage:
             self._prune(table, stage, match)
+            self._prune_repeats("profiles", [CLUSTER_ID, *_ITEM], match)
             self._merge(table, stage, match, _COUNTS, columns)
 
     def _create(
@@ -150,12 +154,12 @@ class Results:
             f"DELETE FROM {table} t WHERE NOT EXISTS (SELECT 1 FROM {stage} s WHERE {match})"
         )
 
-    def _prune_repeats(self, kind: str, key: Sequence[Column]) -> None:
+    def _prune_repeats(self, kind: str, key: Sequence[Column], match: str) -> None:
         """Where no index forbids it, someone may have inserted a row twice."""
         if (table := self.find(kind)) and not table.primary_key:
             keys = listed(key, "r")
             repeats = f"SELECT {keys} FROM {table.sql} r GROUP BY {keys} HAVING count(*) > 1"
-            self.session.run(f"DELETE FROM {table.sql} t USING ({repeats}) s WHERE {_equal(key)}")
+            self.session.run(f"DELETE FROM {table.sql} t USING ({repeats}) s WHERE {match}")
 
     def _merge(
         self,
@@ -183,4 +187,4 @@ def _equal(columns: Sequence[Column]) -> str:
 
 
 def _shape(columns: Iterable[Column]) -> set[tuple[str, str]]:
-    return {(column.name, column.type.lower()) for column in columns}
+    return {(column.name, column.full_type.lower()) for column in columns}

@@ -157,6 +157,17 @@ def test_a_role_with_some_columns_in_a_schema_that_another_role_began(postgres, 
     assert_current(postgres, "mine", ["c0", "c1"])
 
 
+def test_the_grants_cover_another_roles_results_and_the_type_of_the_key(postgres, role):
+    postgres.load("t", planted(200)[0])
+    postgres.sql("CREATE SCHEMA types; CREATE DOMAIN types.id AS bigint")
+    postgres.sql("ALTER TABLE t ALTER id TYPE types.id")
+    postgres.run(table="t")
+    postgres.sql(f"DELETE FROM t WHERE id < 9; GRANT USAGE ON SCHEMA public TO {role.name}")
+    for _ in range(2):  # the job's options can be read only after the first
+        postgres.sql("".join(printed_grants(role.cli("run", "--table", "t"))))
+    assert role.run(table="t").deleted == 8
+
+
 def test_row_level_security_is_reported_and_a_role_may_have_strict_settings(postgres, role):
     postgres.load("t", planted(200)[0])
     postgres.sql(

@@ -118,3 +118,14 @@ def test_a_label_that_a_user_set_survives_and_a_generated_one_follows_the_data(d
     db.sql("UPDATE t_clusters SET label = NULL")
     db.run(name="t")
     assert db.sql(labels)[0] not in [(None,), after[0]]
+
+
+def test_foreign_keys_to_the_clusters_let_them_come_and_go(postgres):
+    postgres.load("t", planted(400, noise=0)[0])
+    postgres.run(table="t")
+    for table in ("t_assignments", "t_profiles"):
+        postgres.sql(f"ALTER TABLE {table} ADD FOREIGN KEY (cluster_id) REFERENCES t_clusters")
+    postgres.sql("DELETE FROM t WHERE id IN (SELECT id FROM t_assignments WHERE cluster_id = 4)")
+    postgres.append("t", planted(90, noise=0, first_id=1000, group=9)[0])
+    assert set(postgres.run(name="t").sizes) == {1, 2, 3, 5}
+    assert_current(postgres)

@@ -78,7 +78,8 @@ def test_result_tables_that_were_dropped_or_tampered_with_are_mended(db):
     db.sql(
         "DELETE FROM t_assignments WHERE id < 9; INSERT INTO t_assignments VALUES (-1, 77); "
         "UPDATE t_assignments SET cluster_id = 1 WHERE id < 50; UPDATE t_clusters SET size = 0; "
-        "DELETE FROM t_profiles WHERE cluster_id = 2"
+        "DELETE FROM t_profiles WHERE cluster_id = 2; "
+        "INSERT INTO t_profiles SELECT * FROM t_profiles WHERE cluster_id = 3"
     )
     if not db.is_postgres:  # where no key forbids it
         db.sql("INSERT INTO t_assignments FROM t_assignments WHERE id = 60")
@@ -139,7 +140,7 @@ def test_history_and_stored_state_are_bounded(postgres, monkeypatch):
     for _ in range(3):
         postgres.run(name="t")
     assert postgres.value("SELECT count(*) FROM streamclust_runs") == 2
-    assert postgres.value("SELECT count(*) FROM streamclust_blobs") == blobs == 3
+    assert postgres.value("SELECT count(*) FROM streamclust_blobs") == blobs == 4
 
 
 def test_drop_removes_one_job_and_nothing_else(db):

@@ -75,3 +75,19 @@ def test_a_model_from_a_file_scores_a_table_with_proper_types(postgres):
         "t", "row_number"
     )
     assert postgres.value("SELECT min(fit) FROM scores") > 0.75
+
+
+def test_a_table_made_like_the_scores_is_not_taken_for_them(postgres):
+    first_night(postgres)
+    streamclust.predict(postgres.dsn, table="t", into="scores")
+    postgres.sql("CREATE TABLE history (LIKE scores INCLUDING ALL)")
+    assert_fails(postgres.cli("predict", "--table", "t", "--into", "history"), 2, "--into")
+
+
+def test_into_forgives_letter_case_and_questions_an_unknown_schema(db):
+    first_night(db)
+    for into in ("scores", "SCORES", f"{db.schema.title()}.Scores"):
+        assert streamclust.predict(db.dsn, table="t", into=into).table == f"{db.schema}.scores"
+    assert_fails(db.cli("predict", "--table", "t", "--into", "x.scores"), 2, "no schema 'x'")
+    streamclust.predict(db.dsn, table="t", into='"x.scores"')
+    assert "x.scores" in db.tables()

@@ -109,3 +109,10 @@ def test_a_failing_trigger_leaves_the_result_published_and_says_so(postgres):
     postgres.sql("DROP TRIGGER guard ON t")
     assert postgres.run(name="t").written == 0
     assert postgres.ids("t") == segments(postgres)
+
+
+def test_a_column_that_is_no_longer_written_is_reported(db):
+    first_night(db, write_column="segment")
+    assert not any("old ids" in remark for remark in db.run(name="t").remarks)
+    remarks = db.run(name="t", write_column="tribe").remarks
+    assert sum("'segment'" in remark and "old ids" in remark for remark in remarks) == 1

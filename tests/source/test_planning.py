@@ -127,3 +127,13 @@ def test_ids_e_mails_and_timestamps_do_not_change_the_result_for_adult(duck, pos
     duck.run(table="t")
     assert set(postgres.run(table="t", key="id").skipped) == {"token", "email", "seen"}
     assert duck.ids("t") == postgres.ids("t")
+
+
+def test_a_domain_is_treated_as_the_type_at_its_bottom(postgres):
+    postgres.sql(
+        "CREATE DOMAIN amount AS numeric; CREATE DOMAIN price AS amount; "
+        "CREATE DOMAIN moment AS date; CREATE TABLE t AS SELECT (n % 90 * 1.5)::price AS price, "
+        "'{2020-01-01}'::moment[] AS visits FROM generate_series(1, 300) n"
+    )
+    plan = postgres.run(table="t", dry_run=True).plan
+    assert [entry["use"] for entry in plan] == ["bins", "skipped"]

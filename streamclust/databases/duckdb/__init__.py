@@ -24,6 +24,7 @@ from streamclust.errors import (
     BusyError,
     DatabaseError,
     LimitError,
+    RejectedError,
     StreamclustError,
     UsageError,
     redacted,
@@ -82,7 +83,9 @@ class DuckDB(Database):
             return LimitError(f"DuckDB ran out of its share of the memory. Raise --memory. {cause}")
         if isinstance(error, duckdb.TransactionException) and "conflict" in cause.lower():
             return BusyError(f"Another connection is writing the same rows. Run again. {cause}")
-        return DatabaseError(f"DuckDB failed on {self.location}: {cause}")
+        rejected = isinstance(error, duckdb.DataError | duckdb.IntegrityError)
+        kind = RejectedError if rejected else DatabaseError
+        return kind(f"DuckDB failed on {self.location}: {cause}")
 
     def stream(self, scan: Scan) -> Generator[pa.Table, None, None]:
         with self.translated(), closing(self._cursor()) as cursor:

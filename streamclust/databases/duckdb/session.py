@@ -7,6 +7,7 @@ too. Each shelf of them is a table, since a DELETE needs memory for every row.
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import groupby, pairwise
 
 import duckdb
@@ -100,6 +101,14 @@ class DuckDBSession(Session):
             f"WHERE {named('table_name')} AND constraint_type = 'PRIMARY KEY'"
         )
         return Table(schema, name, sql, columns, tuple(key or ()), is_view, comment, rows)
+
+    def may_respell(self, table: Table, column: Column) -> bool:
+        """The catalog does not tell a column's collation, but comparing does."""
+        if column.type != "VARCHAR":
+            return super().may_respell(table, column)
+        order = partial(self.in_order, table, [column])
+        pairs = [("a", "A"), ("e", "é"), ("é", "e\N{COMBINING ACUTE ACCENT}")]
+        return any(order([one], [other]) and order([other], [one]) for one, other in pairs)
 
     def insert(self, table: str, batches: Iterable[pa.Table], fresh: bool = False) -> None:
         for batch in gathered(batches):

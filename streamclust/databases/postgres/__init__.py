@@ -21,6 +21,7 @@ from streamclust.errors import (
     ConnectionLostError,
     DatabaseError,
     LockWaitError,
+    RejectedError,
     StreamclustError,
 )
 
@@ -79,6 +80,8 @@ class Postgres(Database):
         if broken or (state or "").startswith(_LOST):
             self.engine.dispose()  # the idle connections have most likely gone too
             return ConnectionLostError(f"The connection to Postgres was lost: {cause}")
+        if isinstance(error, psycopg.DataError | psycopg.IntegrityError):
+            return RejectedError(f"Postgres refused: {cause}")
         if isinstance(error, errors.DiskFull):
             cause += " Free some space and run again: the run goes on from its checkpoint."
         return DatabaseError(f"Postgres refused: {cause}")

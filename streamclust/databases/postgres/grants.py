@@ -1,27 +1,25 @@
 """What a role lacks, as the statements that would give it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from streamclust.databases.base import Session
-from streamclust.databases.catalog import Table, literal
+from streamclust.databases.catalog import Access, Table, literal
 
 RELATIONS = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
-_STATE_TABLES = "^streamclust_(version|jobs|runs|leases|blobs)$"
+_STATE_TABLES = [f"streamclust_{name}" for name in ("version", "jobs", "runs", "leases", "blobs")]
 _WRITING = ("SELECT", "INSERT", "UPDATE", "DELETE")
 
 Need = tuple[str, str]  # a statement, and the test that makes it needless
 
 
-def missing_grants(
-    session: Session, source: Table | None, schema: str | None, alter: bool
-) -> list[str]:
+def missing_grants(session: Session, access: Access) -> list[str]:
     role = session.value("SELECT quote_ident(current_user)")
-    needs = list(_to_read(session, role, source, alter)) if source else []
-    needs += [] if schema is None else _to_write(session, role, schema)
-    return [cure for cure, test in needs if not session.value(f"SELECT {test}")]
+    needs = list(_to_read(session, role, access.source, access)) if access.source else []
+    needs += _to_write(session, role, access.schema, access.tables) if access.schema else []
+    return [cure for cure, test in dict(needs).items() if not session.value(f"SELECT {test}")]
 
 
-def _to_read(session: Session, role: str, source: Table, alter: bool) -> Iterator[Need]:
+def _to_read(session: Session, role: str, source: Table, access: Access) -> Iterator[Need]:
     facts = (
         f"FROM {RELATIONS} WHERE n.nspname = {literal(source.schema)} "
         f"AND c.relname = {literal(source.name)}"
@@ -33,15 +31,21 @@ def _to_read(session: Session, role: str, source: Table, alter: bool) -> Iterato
         f"has_schema_privilege(n.oid, 'USAGE') {facts}",
     )
     readable = ["has_any_column_privilege(c.oid, 'SELECT')"] + [
-        f"has_column_privilege(c.oid, {literal(column.name)}, 'SELECT')"
-        for column in source.columns
+        f"has_column_privilege(c.oid, {literal(column.name)}, 'SELECT')" for column in access.read
     ]
     yield f"GRANT SELECT ON {table} TO {role};", f"{' AND '.join(readable)} {facts}"
-    if alter:
+    copied = ", ".join(literal(column.name) for column in access.copied) or "NULL"
+    for oid, name in session.rows(
+        "SELECT t.typnamespace, t.typnamespace::regnamespace::text FROM pg_attribute a "
+        f"JOIN pg_type t ON t.oid = a.atttypid WHERE a.attname IN ({copied}) "
+        f"AND a.attrelid = (SELECT c.oid {facts})"
+    ):
+        yield f"GRANT USAGE ON SCHEMA {name} TO {role};", f"has_schema_privilege({oid}, 'USAGE')"
+    if access.alter:
         yield f"ALTER TABLE {table} OWNER TO {role};", f"pg_has_role(c.relowner, 'USAGE') {facts}"
 
 
-def _to_write(session: Session, role: str, schema: str) -> Iterator[Need]:
+def _to_write(session: Session, role: str, schema: str, tables: Sequence[str]) -> Iterator[Need]:
     output, spelled = _name(session, schema), literal(schema)
     grant = f"GRANT USAGE, CREATE ON SCHEMA {output} TO {role};"
     if not session.value(f"SELECT true FROM pg_namespace WHERE nspname = {spelled}"):
@@ -50,9 +54,10 @@ def _to_write(session: Session, role: str, schema: str) -> Iterator[Need]:
         return
     rights = (f"has_schema_privilege({spelled}, '{right}')" for right in ("USAGE", "CREATE"))
     yield grant, " AND ".join(rights)
+    written = ", ".join(map(literal, [*_STATE_TABLES, *tables]))
     for oid, name in session.rows(
-        f"SELECT c.oid, c.relname FROM {RELATIONS} "
-        f"WHERE n.nspname = {spelled} AND c.relname ~ '{_STATE_TABLES}' ORDER BY 2"
+        f"SELECT c.oid, quote_ident(c.relname) FROM {RELATIONS} "
+        f"WHERE n.nspname = {spelled} AND c.relname IN ({written}) ORDER BY 2"
     ):
         rights = (f"has_table_privilege({oid}, '{right}')" for right in _WRITING)
         yield f"GRANT {', '.join(_WRITING)} ON {output}.{name} TO {role};", " AND ".join(rights)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from streamclust.databases.base import BLOBS, SHELF_SHIFT, Session
-from streamclust.databases.catalog import Column, Kind, Table, literal, quote
+from streamclust.databases.catalog import Access, Column, Kind, Table, literal, quote
 from streamclust.databases.postgres.copy import copy_in
 from streamclust.databases.postgres.grants import RELATIONS, missing_grants
 from streamclust.errors import DataError
@@ -58,6 +58,12 @@ _LOADED_TYPES = {
     pa.types.is_large_string: "text",
     pa.types.is_null: "text",
 }
+_ELEMENT = "CASE t.typcategory WHEN 'A' THEN t.typelem ELSE t.oid END"
+# A partition's columns are those of its root, whose comments it does not inherit.
+_COMMENT = (
+    "(SELECT col_description(r.attrelid, r.attnum) FROM pg_attribute r WHERE r.attname = a.attname "
+    "AND r.attrelid = coalesce(pg_partition_root(a.attrelid), a.attrelid))"
+)
 _READABLE = "c.relkind IN ('r', 'p', 'v', 'm', 'f')"
 
 
@@ -103,11 +109,11 @@ class PostgresSession(Session):
         # A domain is read as the type it is based on, and an array by its elements.
         attributes = self.rows(
             "SELECT a.attname, format_type(a.atttypid, a.atttypmod), e.typname, e.typcategory, "
-            "t.typcategory = 'A', NOT a.attnotnull, col_description(a.attrelid, a.attnum), "
+            f"t.typcategory = 'A', NOT a.attnotnull, {_COMMENT}, "
             "nullif(a.attcollation, d.typcollation)::regcollation::text "
             "FROM pg_attribute a JOIN pg_type d ON d.oid = a.atttypid "
-            "JOIN pg_type t ON t.oid = coalesce(nullif(d.typbasetype, 0), d.oid) "
-            "JOIN pg_type e ON e.oid = CASE t.typcategory WHEN 'A' THEN t.typelem ELSE t.oid END "
+            f"JOIN pg_type t ON t.oid = {_base('d.oid')} "
+            f"JOIN pg_type e ON e.oid = {_base(_ELEMENT)} "
             f"WHERE a.attrelid = {oid} AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum"
         )
         columns = tuple(
@@ -157,8 +163,8 @@ class PostgresSession(Session):
     def table_bytes(self, table: Table) -> int:
         return int(self.value(f"SELECT pg_total_relation_size({literal(table.sql)})"))
 
-    def missing_grants(self, source: Table | None, schema: str | None, alter: bool) -> list[str]:
-        return missing_grants(self, source, schema, alter)
+    def missing_grants(self, access: Access) -> list[str]:
+        return missing_grants(self, access)
 
     def hides_rows(self, table: Table) -> bool:
         return bool(self.value(f"SELECT row_security_active({literal(table.sql)})"))
@@ -205,6 +211,15 @@ class PostgresSession(Session):
             f"WHERE l.locktype = 'advisory' AND l.classid = {token >> 32} "
             f"AND l.objid = {token & 0xFFFFFFFF} AND a.usename = session_user"
         )
+
+
+def _base(oid: str) -> str:
+    """The type under a domain, and under any domains that it is made of."""
+    return (
+        f"(WITH RECURSIVE chain AS (SELECT oid, typbasetype FROM pg_type WHERE oid = {oid} "
+        "UNION ALL SELECT b.oid, b.typbasetype FROM pg_type b, chain "
+        "WHERE b.oid = chain.typbasetype) SELECT oid FROM chain WHERE typbasetype = 0)"
+    )
 
 
 def _on(shelf: int) -> str:

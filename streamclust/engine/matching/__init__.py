@@ -34,11 +34,11 @@ def match(work: Work) -> None:
         done = 0
         for result in results:
             if isinstance(result, Match):
-                place, found, unchanged, ids, row_numbers = result
+                place, found, unchanged, ids, changed, row_numbers = result
                 before = {"found": found, "unchanged": unchanged, "old_ids": narrow(ids)}
                 work.write(Part.BEFORE, place.number, **before, row_numbers=row_numbers)
                 progress.new -= int(np.count_nonzero(found))
-                progress.changed += int(np.count_nonzero(found & ~unchanged))
+                progress.changed += changed
                 carried += int(np.count_nonzero(ids * unchanged))
                 done += place.rows
             else:
@@ -54,5 +54,8 @@ def match(work: Work) -> None:
 
 
 def _comparable(work: Work, previous: Model) -> bool:
-    """A refit may have changed what tells rows apart."""
-    return work.plan.identity() == previous.plan.identity()
+    """A refit may have changed what tells rows apart. A wider type of the same kind has not."""
+    now, then = (
+        [(c.name, c.kind, c.array) for c in p.identity()] for p in (work.plan, previous.plan)
+    )
+    return now == then

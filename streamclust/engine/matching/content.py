@@ -50,7 +50,7 @@ def by_content(work: Work, previous: Model) -> Iterator[Match | pa.Table]:
             found = row_numbers > 0
             row_numbers[~found] = highest + 1 + np.arange(place.rows - len(here))
             highest = max(highest, row_numbers.max())
-            yield Match(place, found, found, ids, row_numbers)
+            yield Match(place, found, found, ids, row_numbers=row_numbers)
 
 
 def _old_rows(previous: Model) -> Iterator[pa.Table]:

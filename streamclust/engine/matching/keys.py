@@ -14,6 +14,8 @@ from streamclust.engine.cursor import stored_blocks
 from streamclust.engine.matching.pairs import Match, Places, pair_up
 from streamclust.engine.model import Model
 from streamclust.engine.work import Work
+from streamclust.errors import RejectedError
+from streamclust.hashes import Hashes
 from streamclust.store.blobs import Part
 from streamclust.streams import ahead
 
@@ -25,7 +27,7 @@ class _Side:
     """A block's keys, ready to be looked up."""
 
     keys: pa.Table
-    hashes: NDArray[np.uint64]
+    content: tuple[Hashes, NDArray[Any]]  # a block's hashes and details
     single: pa.Array  # the key as one value
 
     @classmethod
@@ -35,7 +37,7 @@ class _Side:
             texts = [column.cast(pa.string()) for column in columns]
             parts = [p for text in texts for p in (pc.binary_length(text).cast(pa.string()), text)]
             columns = [pc.binary_join_element_wise(*parts, ":")]
-        return cls(stored["keys"], stored["hashes"], columns[0])
+        return cls(stored["keys"], (stored["hashes"], stored["details"]), columns[0])
 
     @property
     def last(self) -> list[Any]:
@@ -53,16 +55,17 @@ def by_key(work: Work, previous: Model) -> Iterator[Match | pa.Table]:
     current = next(olds, None)
     for place, new in news:
         found, unchanged = np.zeros(place.rows, np.bool_), np.zeros(place.rows, np.bool_)
-        ids = np.zeros(place.rows, np.int64)
+        ids, changed = np.zeros(place.rows, np.int64), 0
         while current:
             old, old_ids, gone = current
             here, there = _pairs(new.single, old.single)
-            _carry(here, there, (new.hashes, found, unchanged, ids), (old.hashes, gone, old_ids))
+            tonight = *new.content, found, unchanged, ids
+            changed += _carry(here, there, tonight, (*old.content, gone, old_ids))
             if gone[-1] and not _in_order(work, old.last, new.last):
                 break
             yield old.keys.filter(gone)
             current = next(olds, None)
-        yield Match(place, found, unchanged, ids)
+        yield Match(place, found, unchanged, ids, changed)
     while current:
         yield current[0].keys.filter(current[2])
         current = next(olds, None)
@@ -72,8 +75,11 @@ def _in_order(work: Work, first: list[Any], second: list[Any]) -> bool:
     """Only the database knows the order of its keys, unless they are integers."""
     if all(isinstance(part, int) for part in first):
         return first <= second
-    with work.lease.job.database.transaction() as session:
-        return session.in_order(work.table, work.plan.key, first, second)
+    try:
+        with work.lease.job.database.transaction() as session:
+            return session.in_order(work.table, work.plan.key, first, second)
+    except RejectedError:  # the old key is no value of its type any more, as in an altered enum
+        return True
 
 
 def _pairs(new: pa.Array, old: pa.Array) -> tuple[Places, Places]:
@@ -85,10 +91,14 @@ def _pairs(new: pa.Array, old: pa.Array) -> tuple[Places, Places]:
 
 
 @lean_kernel
-def _carry(here: Places, there: Places, new: tuple[Any, ...], old: tuple[Any, ...]) -> None:
-    """Give each row that was found its old id, and strike it off the old block."""
-    (hashes, found, unchanged, ids), (old_hashes, gone, old_ids) = new, old
+def _carry(here: Places, there: Places, new: tuple[Any, ...], old: tuple[Any, ...]) -> int:
+    """Give each row that was found its old id, and strike it off. Return how many have changed."""
+    hashes, details, found, unchanged, ids = new
+    old_hashes, old_details, gone, old_ids = old
+    changed = 0
     for pair in range(len(here)):
         row, old_row = np.uint64(here[pair]), np.uint64(there[pair])
         found[row], gone[old_row], ids[row] = True, False, old_ids[old_row]
         unchanged[row] = hashes[row] == old_hashes[old_row]
+        changed += not unchanged[row] or details[row] != old_details[old_row]
+    return changed
