@@ -4,7 +4,7 @@ Item codes are canonical: 0 is the commonest item, and the codes and their order
 transaction depend only on the data's content, never on row order, batch size or database.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -38,6 +38,7 @@ class Census:
     counts: NDArray[np.int64]  # transactions per item code, in falling order
     attributes: NDArray[np.int32]  # the column that each item code comes from
     multivalued: NDArray[np.bool_]  # per column: can one transaction hold several of its items?
+    names: Sequence[str] = ()  # of the columns, for remarks
 
     @property
     def baskets(self) -> bool:

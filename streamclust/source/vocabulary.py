@@ -85,4 +85,5 @@ class Vocabulary:
 
     def census(self, plan: Plan, rows: int, filled: int) -> Census:
         counts, attributes = (self.words[name].to_numpy() for name in ("count", "attribute"))
-        return Census(rows, filled, counts, attributes, np.array(plan.multivalued))
+        names = [field.column.name for field in plan.fields]
+        return Census(rows, filled, counts, attributes, np.array(plan.multivalued), names)

@@ -95,6 +95,12 @@ class Auto(Algorithm):
                 f"Chose the best of {choice.candidates} candidates on a sample of {sample}: "
                 f"{choice.clusters:,} clusters, with {choice.evidence:.2f} bits of evidence a row."
             )
+        if choice.echoes and not state.notes["night"]:
+            names = ", ".join(repr(self.census.names[column]) for column in choice.echoes)
+            remarks.append(
+                f"Left out of the search: {names}. They repeat each other and tell nothing of "
+                "the other columns."
+            )
         if asked and features.clusters < asked:
             free = " that are free to move" if self.parameters.freeze else ""
             remarks.append(

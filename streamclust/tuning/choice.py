@@ -12,6 +12,7 @@ from streamclust.algorithms.cursor import UNASSIGNED, Census, Cursor, Labels
 from streamclust.algorithms.memory import join, take
 from streamclust.algorithms.sample import Sample, by_content, draw, draw_distinct
 from streamclust.hashes import Hashes
+from streamclust.tuning.echoes import find_echoes
 from streamclust.tuning.founding import MOST_FOUNDED, nearest
 from streamclust.tuning.mixture import Mixture, Rows
 from streamclust.tuning.placement import Model
@@ -40,6 +41,7 @@ class Choice(NamedTuple):
     supported: bool  # is there evidence for that many clusters?
     exhaustive: bool  # would a distinct group have been given a cluster?
     equal_priors: bool
+    echoes: list[int]  # the columns that were left out of the search
 
 
 def generator(parameters: Parameters) -> Generator:
@@ -93,7 +95,8 @@ def contents_of(sample: Sample, census: Census) -> Hashes:
 def choose(sample: Sample, census: Census, parameters: Parameters) -> tuple[Choice, Labels]:
     """Cluster the sample. Labels count from 0 without gaps, and equal rows share one."""
     asked, most, random = parameters.clusters or 1, most_clusters(parameters), generator(parameters)
-    rows = Rows.of(sample.rows, census, most + MOST_FOUNDED, random)
+    echoes = find_echoes(sample.rows, census)
+    rows = Rows.of(sample.rows, census, most + MOST_FOUNDED, random, echoes)
     smallest = min_size(parameters, census) * rows.number / census.filled
     if rows.number < census.filled:
         smallest *= 0.6  # a group can be short by chance; the passes apply the true limit
@@ -124,6 +127,7 @@ def choose(sample: Sample, census: Census, parameters: Parameters) -> tuple[Choi
         supported=len(sizes) >= asked and mixture.score > DECISIVE,
         exhaustive=exhaustive and not equal_priors,
         equal_priors=equal_priors,
+        echoes=echoes,
     )
     return choice, labels
 

@@ -9,6 +9,7 @@ That estimates a lower bound on the evidence of the mixture. Where no row is in 
 evidence of the clustering.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -33,10 +34,20 @@ class Rows(NamedTuple):
     baseline: float = 0.0  # the evidence for a single cluster
 
     @classmethod
-    def of(cls, batch: Batch, census: Census, clusters: int, random: np.random.Generator) -> Self:
-        present = np.bincount(batch.items) > 0
+    def of(
+        cls,
+        batch: Batch,
+        census: Census,
+        clusters: int,
+        random: np.random.Generator,
+        without: Sequence[int] = (),
+    ) -> Self:
+        """`without` lists columns to leave out."""
+        present = np.bincount(batch.items, minlength=len(census.attributes)) > 0
+        wanted = present & ~np.isin(census.attributes, without)
+        present = wanted if wanted.any() else present  # a later night may have nothing else
         codes = np.flatnonzero(present)[: CELLS // clusters]
-        kept = batch.items <= codes[-1]
+        kept = present[batch.items] & (batch.items <= codes[-1])
         offsets = np.append(0, np.cumsum(kept))[batch.offsets]
         items = (np.cumsum(present) - 1).astype(np.uint32)[batch.items[kept]]
         dice = random.random(len(batch.labels))

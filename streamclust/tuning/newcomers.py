@@ -43,7 +43,7 @@ def find_newcomers(
     if missing > 0:
         sample = choosing.with_enough_kinds(sample, cursor, parameters)
     before, random = sample.rows.labels, choosing.generator(parameters)
-    rows = Rows.of(sample.rows, cursor.census, features.slots + MOST_FOUNDED, random)
+    rows = Rows.of(sample.rows, cursor.census, features.slots + MOST_FOUNDED, random, choice.echoes)
     placed = Model.of(Counts.of(features), choice.equal_priors).choose(sample.rows)
     labels = np.where(before == UNASSIGNED, placed, before)
     if parameters.clusters:
