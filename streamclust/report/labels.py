@@ -8,7 +8,7 @@ Lift alone would crown a value that occurs once in the whole table, and share al
 every cluster has. h is large only for a value that is both common here and rarer elsewhere.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 
 import numpy as np
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 LABEL_TERMS = 3
 SPARE_TERMS = 9  # further down the ranking, to tell equal labels apart
-TERM_CHARACTERS = 40
+TERM_CHARACTERS, NAME_CHARACTERS = 40, 24
 
 
 def distinction(profiles: pa.Table) -> NDArray[np.float64]:
@@ -61,16 +61,24 @@ def default_labels(profiles: pa.Table, bare: Collection[str] = ()) -> dict[int, 
         best[name].to_pylist() for name in ("cluster_id", "attribute", "value", "distinction")
     )
     for cluster, attribute, value, h in zip(*columns, strict=True):
-        ranked[cluster].setdefault(_shorten(term(attribute, value, bare)), h)
+        ranked[cluster].setdefault(brief(attribute, value, bare), h)
 
     chosen = {cluster: _leading(terms) for cluster, terms in ranked.items()}
     for _ in range(2):
         _tell_apart(chosen, ranked)
-    return {cluster: ", ".join(terms) or "nothing distinctive" for cluster, terms in chosen.items()}
+    labels = {
+        cluster: ", ".join(terms) or "nothing distinctive" for cluster, terms in chosen.items()
+    }
+    uses = Counter(labels.values())  # a dashboard that groups by label must not merge clusters
+    return {c: label if uses[label] == 1 else f"{label} (#{c})" for c, label in labels.items()}
 
 
-def _shorten(text: str) -> str:
-    text = " ".join(text.split())
+def brief(attribute: str, value: str | None, bare: Collection[str] = ()) -> str:
+    """A `term` for one line. A long name loses its middle: questions often differ at the end."""
+    if len(attribute) > NAME_CHARACTERS and len(term(attribute, value, bare)) > TERM_CHARACTERS:
+        name = f"{attribute[:8]}…{attribute[9 - NAME_CHARACTERS :]}"
+        attribute, bare = name, [name] * (attribute in bare)
+    text = " ".join(term(attribute, value, bare).split())
     return text if len(text) <= TERM_CHARACTERS else text[: TERM_CHARACTERS - 1] + "…"
 
 

@@ -7,7 +7,7 @@ from datetime import datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamclust.report.labels import distinctive, term
+from streamclust.report.labels import brief, distinctive, term
 
 HISTOGRAM_ITEMS = 100
 FAINT = 0.05  # a Cohen's h that nobody would notice: 52.5% against 50%
@@ -20,6 +20,7 @@ class Trait:
     attribute: str
     value: str | None
     text: str
+    brief: str  # the text, cut to fit a narrow place
     count: int
     share: float
     overall_share: float
@@ -87,7 +88,8 @@ def read_clusters(
     found: dict[int, list[Trait]] = {number: [] for number in clusters["cluster_id"].to_pylist()}
     for row in best.filter(repeated & (pc.field("distinction") >= FAINT)).to_pylist():
         number, _ = row.pop("cluster_id"), row.pop("distinction")
-        found[number].append(Trait(text=term(row["attribute"], row["value"], bare), **row))
+        item = row["attribute"], row["value"], bare
+        found[number].append(Trait(text=term(*item), brief=brief(*item), **row))
     return [
         Cluster(
             id=row["cluster_id"],

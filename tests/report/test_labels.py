@@ -50,6 +50,13 @@ def test_every_cluster_gets_the_same_label_in_any_row_order(clusters, random):
     profiles = profiles_of(*clusters)
     labels = default_labels(profiles)
     assert set(labels) == set(range(1, len(clusters) + 1))
+    assert len(set(labels.values())) == len(labels)
     assert (
         default_labels(profiles.take(random.sample(range(len(profiles)), len(profiles)))) == labels
     )
+
+
+def test_a_long_question_leaves_room_for_its_answer():
+    question = "How satisfied were you with the following aspect of our service: price"
+    labels = default_labels(profiles_of([{question: "very"}], [{question: "hardly"}]))
+    assert labels == {1: "How sati… service: price: very", 2: "How sati… service: price: hardly"}
