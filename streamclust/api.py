@@ -5,7 +5,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from streamclust.engine.model import published_run
 from streamclust.engine.prediction import Prediction, predict_into
 from streamclust.engine.settings import options_of
 from streamclust.engine.tune import Tuning, compare_candidates
-from streamclust.errors import UsageError
+from streamclust.errors import NoDatabaseError, UsageError
 from streamclust.options import DEFAULT_FILE, Options, normalise
 from streamclust.report.published import Published
 from streamclust.store.jobs import Job
@@ -115,10 +115,14 @@ def _source_database(dsn: Dsn, given: dict[str, Any], writes: bool) -> Iterator[
     file = given.get("file")
     if file and not Path(file).is_file():
         raise UsageError(f"There is no file {file!r}. Check --file.")
-    if file and not writes:
-        with preview.scratch_database() as database:
-            yield database
-        return
-    address = dsn or (DEFAULT_FILE if file else None)
-    with open_database(address, read_only=not writes, create=bool(file)) as database:
+    address, create = dsn or (DEFAULT_FILE if file else None), bool(file) and writes
+    with ExitStack() as stack:
+        try:
+            database = stack.enter_context(
+                open_database(address, read_only=not writes, create=create)
+            )
+        except NoDatabaseError:
+            if writes or not file:
+                raise
+            database = stack.enter_context(preview.scratch_database())  # in place of a new one
         yield database

@@ -18,6 +18,10 @@ class UsageError(StreamclustError):
     exit_code = 2
 
 
+class NoDatabaseError(UsageError):
+    """There is no DuckDB file at that path."""
+
+
 class DataError(StreamclustError):
     """The source holds something that cannot be clustered."""
 

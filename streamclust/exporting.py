@@ -29,6 +29,7 @@ _PARQUET_TYPES = {
     r"real|float|double.*": pa.float64(),
     r"date": pa.date32(),
     r"timestamp.* with time zone": pa.timestamp("us", "UTC"),
+    r"timestamptz_ns": pa.timestamp("ns", "UTC"),
     r"timestamp_ns": pa.timestamp("ns"),
     r"timestamp.*": pa.timestamp("us"),
 }

@@ -14,9 +14,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamclust import api
-from streamclust.databases.catalog import quote
+from streamclust.databases.catalog import Kind, quote
 from streamclust.description import write_report
-from streamclust.errors import DataError, UsageError
+from streamclust.errors import DataError, RefusedError, UsageError
 from streamclust.options import ADDRESS, FILE_ONLY, FOR_ONE_RUN, normalise
 from streamclust.summary import Observer, Summary
 
@@ -48,9 +48,16 @@ class Clustering:
             self.clusters = published.table("clusters", "ORDER BY cluster_id")
             self.profiles = published.table("profiles", "ORDER BY 1, count DESC, attribute, value")
             self._plan = published.plan
-        used = {read.column.name for read in self._plan.reads}
-        self._schema = pa.schema(field for field in table.schema if field.name in used)
-        self.labels = self._labels(_JOB, f"{_JOB}_assignments")
+        key = [column.name for column in self._plan.key]
+        self.labels = self._labels(_JOB, f"{_JOB}_assignments", key)
+        # New rows need the key only where it gathers them into baskets.
+        self._key = key if self._plan.baskets else [_POSITION]
+        types = {field.name: field.type for field in table.schema if field.name in self._key}
+        for field in self._plan.fields:
+            name = field.column.name
+            is_measure = field.bins and field.column.kind is not Kind.TEXT
+            types[name] = pa.float64() if is_measure else table[name].type
+        self._schema = pa.schema(types)
 
     def __repr__(self) -> str:
         return f"<Clustering of {self.summary.rows:,} rows into {self.summary.clusters:,} clusters>"
@@ -64,9 +71,8 @@ class Clustering:
             "new",
             pa.table([_conformed(table, field) for field in self._schema], self._schema.names),
         )
-        key = [column.name for column in self._plan.key]
-        api.predict(self._dsn, name=_JOB, table="new", into="predicted", key=key)
-        return self._labels("new", "predicted")
+        api.predict(self._dsn, name=_JOB, table="new", into="predicted", key=self._key)
+        return self._labels("new", "predicted", self._key)
 
     def write_report(self, output: str | os.PathLike[str] = "report.html") -> Path:
         return write_report(self._dsn, output=output)
@@ -81,12 +87,10 @@ class Clustering:
             session.create(quote(name), table.schema)
             session.insert(quote(name), [table])
 
-    def _labels(self, rows: str, ids: str) -> NDArray[np.int32]:
+    def _labels(self, rows: str, ids: str, key: list[str]) -> NDArray[np.int32]:
         # The key comes first in either result, though perhaps under another name.
-        places = [f"k{place}" for place in range(len(self._plan.key))]
-        same = " AND ".join(
-            f"a.{k} = s.{c.sql}" for k, c in zip(places, self._plan.key, strict=True)
-        )
+        places = [f"k{place}" for place in range(len(key))]
+        same = " AND ".join(f"a.{k} = s.{quote(name)}" for k, name in zip(places, key, strict=True))
         query = (
             f"SELECT coalesce(a.cluster_id, {NO_CLUSTER}) AS id FROM {quote(rows)} s "
             f"LEFT JOIN {quote(ids)} a({', '.join(places)}) ON {same} ORDER BY s.{_POSITION}"
@@ -110,7 +114,10 @@ def cluster(frame: Any, *, observer: Observer | None = None, **options: Any) -> 
     table, baskets = _as_table(frame)
     if not len(table):
         raise DataError("There are no rows to cluster.")
-    return Clustering(table, {"items": "items"} | given if baskets else given, observer)
+    try:
+        return Clustering(table, {"items": "items"} | given if baskets else given, observer)
+    except RefusedError:
+        raise DataError("No row has any item: all values are missing or were left out.") from None
 
 
 def _as_table(frame: Any) -> tuple[pa.Table, bool]:
@@ -133,12 +140,20 @@ def _as_table(frame: Any) -> tuple[pa.Table, bool]:
 
 
 def _from_pandas(frame: Any) -> pa.Table:
-    """Without the index. Intervals and periods go by their names: Arrow has no such types."""
+    """Without the index. What has no type in Arrow goes by its name: intervals, mixed values."""
     frame = frame.copy(deep=False)
-    for name, dtype in frame.dtypes.items():
-        if str(dtype).startswith(("category", "interval", "period")):
-            frame[name] = frame[name].astype("category").cat.rename_categories(str)
+    for place, (_, column) in enumerate(frame.items()):
+        values = column.cat.categories if str(column.dtype) == "category" else column
+        if values.dtype.kind == "O" and not _has_plain_type(values):
+            frame.isetitem(place, column.astype(object).map(str, na_action="ignore"))
     return pa.Table.from_pandas(frame, preserve_index=False)
+
+
+def _has_plain_type(values: Any) -> bool:
+    try:
+        return not isinstance(pa.array(values, from_pandas=True).type, pa.BaseExtensionType)
+    except (pa.ArrowException, OverflowError):
+        return False
 
 
 def _baskets(baskets: Any) -> pa.Array:
@@ -174,6 +189,13 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_dictionary(column.type):
         chunks = [chunk.dictionary.cast(pa.string()).take(chunk.indices) for chunk in column.chunks]
         return pa.chunked_array(chunks, pa.string())
+    is_list = isinstance(column.type, pa.ListType | pa.LargeListType)
+    if is_list and pa.types.is_dictionary(column.type.value_type):
+        lists = column.combine_chunks()
+        elements = _plain(pa.chunked_array([lists.values])).combine_chunks()
+        return pa.chunked_array(
+            [type(lists).from_arrays(lists.offsets, elements, mask=lists.is_null())]
+        )
     if pa.types.is_float16(column.type):
         return column.cast(pa.float32())
     return column.cast(pa.string()) if pa.types.is_null(column.type) else column
@@ -182,12 +204,12 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
 def _conformed(table: pa.Table, field: pa.Field) -> pa.ChunkedArray:
     """A column in the type that was clustered. pandas makes integers floats for one gap."""
     if field.name not in table.column_names:
-        raise UsageError(f"The new rows lack the column {field.name!r}, which was clustered.")
+        raise UsageError(f"The new rows lack the column {field.name!r}, which the clustering uses.")
     column = table[field.name]
     try:
         if column.null_count == len(column):
             return pa.nulls(len(column), field.type)
-        return column.cast(field.type)
+        return column.cast(field.type, safe=field.type != pa.float64())
     except pa.ArrowException as error:
         raise DataError(
             f"Column {field.name!r} was clustered as {field.type}, and the new rows do not fit "

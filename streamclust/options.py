@@ -11,6 +11,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
+from numbers import Number
 from typing import Any, Self
 
 from streamclust.errors import UsageError, suggestion
@@ -62,7 +63,7 @@ class Options:
 
     baskets: bool = False
     delimiter: str | None = None
-    header: bool = True
+    header: bool | None = None  # unless it is given, a first row that looks like data is refused
     encoding: str = "utf-8"
     decimal: str | None = None
 
@@ -149,6 +150,8 @@ class Options:
             )
         if baskets and (names := self.chosen({"columns", "exclude", "categorical", "edges"})):
             raise UsageError(f"{flags(names)} cannot go with baskets, which have one item column.")
+        if both := set(self.categorical) & set(self.edges):
+            raise UsageError(f"Column {min(both)!r} has both --categorical and --bins. Choose one.")
         if not baskets and (names := self.chosen({"separator", "min_support", "max_support"})):
             raise UsageError(f"{flags(names)} is for baskets. Add --items COLUMN or --baskets.")
         if not self.file and (names := self.chosen(FILE_ONLY)):
@@ -171,12 +174,14 @@ class Options:
 
 def normalise(given: Mapping[str, Any]) -> dict[str, Any]:
     """Bring options as people write them into the form of `Options`. None means not given."""
-    result = {name: value for name, value in given.items() if value is not None}
+    result = {name: _native(value) for name, value in given.items() if value is not None}
     known = [option.name for option in fields(Options)]
     for name in result.keys() - known:
         raise UsageError(f"There is no option {name!r}. {suggestion(name, known)}")
     for name in result.keys() & {"key", "columns", "exclude", "categorical", "forget"}:
         result[name] = names_in(result[name])
+    if "items" in result:
+        result["items"] = str(result["items"])
     if "forget" in result:
         result["forget"] = tuple(_forgettable(name, known) for name in result["forget"])
     if "file" in result:
@@ -188,7 +193,9 @@ def normalise(given: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(result.get("bins", 0), int):
         result.update(_bins(result.pop("bins")))
     if "edges" in result:
-        result["edges"] = {name: _edges(name, edges) for name, edges in result["edges"].items()}
+        result["edges"] = {
+            str(name): _edges(name, edges) for name, edges in result["edges"].items()
+        }
     Options(**result)
     return result
 
@@ -199,7 +206,7 @@ def flag(name: str) -> str:
         "clusters": "-k/--clusters",
         "repulsion": "-r/--repulsion",
         "edges": "--bins",
-        "header": "--no-header",
+        "header": "--header/--no-header",
     }
     return special.get(name, "--" + name.replace("_", "-"))
 
@@ -210,12 +217,17 @@ def flags(names: Iterable[str]) -> str:
 
 def names_in(value: str | Iterable[str]) -> tuple[str, ...]:
     """Split a comma-separated list. A name that holds a comma goes in double quotes."""
-    if not isinstance(value, str):
-        return tuple(value)
+    if not isinstance(value, str):  # a frame's columns may be numbered
+        return tuple(map(str, value if isinstance(value, Iterable) else [value]))
     try:
         return tuple(filter(None, next(csv.reader([value]), [])))
     except csv.Error:  # a bare line break, which a column's name may hold
         return tuple(value.split(","))
+
+
+def _native(value: Any) -> Any:
+    """NumPy's numbers as Python's own."""
+    return value.item() if isinstance(value, Number) and hasattr(value, "item") else value
 
 
 def _forgettable(typed: str, known: list[str]) -> str:
@@ -247,14 +259,14 @@ def _bins(value: str | Iterable[str] | Mapping[str, Iterable[float]]) -> dict[st
     if isinstance(value, Mapping):
         return {"edges": value}
     result: dict[str, Any] = {}
-    for text in [value] if isinstance(value, str) else value:
-        column, _, numbers = text.rpartition("=")
+    for text in [value] if isinstance(value, str | float) else value:
+        column, _, numbers = str(text).rpartition("=")
         if column:
             result.setdefault("edges", {})[column] = numbers.split(",")
-        elif numbers.isdecimal():
+        elif numbers.isdecimal() and "bins" not in result:
             result["bins"] = int(numbers)
         else:
-            raise UsageError(f"--bins {text!r} is neither a count nor like age=18,30,50.")
+            raise UsageError(f"--bins {text!r} is neither the one count nor like age=18,30,50.")
     return result
 
 

@@ -89,7 +89,11 @@ def test_new_rows_may_differ_in_type_order_and_gaps():
         (np.zeros((3, 2)), {}, "wrap a matrix"),
         (pl.LazyFrame(PETS), {}, "collect"),
         ([], {}, "no rows"),
-        (pd.DataFrame({"a": [1, "x"]}), {}, "one type"),
+        ({"a": [1, "x"]}, {}, "one type"),
+        (pd.DataFrame([["x", "y"]], columns=["a", "a"], dtype="category"), {}, "own name"),
+        ({"a": [None] * 5}, {}, "No row has any item"),
+        (PETS, {"bins": [30, 40]}, "one count"),
+        (PETS, {"bins": "legs=3", "categorical": "legs"}, "both"),
         ({"a": [1], "A": [2]}, {}, "same name"),
         (PETS, {"write_column": "c"}, "not for a frame"),
         (PETS, {"clustres": 2}, "Did you mean 'clusters'"),
@@ -109,3 +113,28 @@ def test_the_library_prints_nothing_and_leaves_nothing(capfd, tmp_path, monkeypa
     gc.collect()
     assert [path.name for path in tmp_path.iterdir()] == ["pets.html"]
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("values", [[1, 2], [1.0, 2.0], [True, False], [1, "a"]])
+def test_a_category_is_known_again_with_a_gap_or_as_a_plain_column(values):
+    plain = pd.DataFrame({"a": [*values, values[0]]})
+    found = streamclust.cluster(plain.astype("category"), clusters=np.int64(2))
+    assert found.predict(plain[:2]).tolist() == [1, 2]
+    with_gap = pd.DataFrame({"a": [*values, None]})
+    assert found.predict(with_gap).tolist() == [1, 2, -1]
+    assert found.predict(with_gap.astype("category")).tolist() == [1, 2, -1]
+
+
+def test_numbered_columns_and_lists_of_categories():
+    frame = pd.DataFrame([[7, "x", "p"], [8, "y", "p"]])
+    found = streamclust.cluster(frame, key=0, exclude=[2], clusters=2)
+    assert found.profiles["attribute"].to_pylist() == ["1", "1"]
+    tags = pl.Series([["a", "b"], None, ["c"]], dtype=pl.List(pl.Categorical))
+    found = streamclust.cluster(pl.DataFrame({"tags": tags})[1:], clusters=1)
+    assert (found.labels.tolist(), found.profiles["value"].to_pylist()) == ([-1, 1], ["c"])
+
+
+def test_new_rows_need_no_key_and_may_have_fractions_where_numbers_are_binned():
+    frame = {"id": range(60), "age": [20, 21, 70] * 20}
+    found = streamclust.cluster(frame, key="id", bins={"age": [50]}, clusters=2)
+    assert found.predict({"age": [70.5, 20.5]}).tolist() == [2, 1]

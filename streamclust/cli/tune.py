@@ -32,7 +32,9 @@ def tune(dsn: str | None, as_json: bool, **options: Any) -> None:
     with shown_progress() as observer:
         tuning = streamclust.tune(dsn, observer=observer, **given)
     best = next(candidate for candidate in tuning.candidates if candidate.best)
-    refit = {"full_refresh": True} if tuning.job_exists else {}
+    refit: dict[str, Any] = {"full_refresh": True} if tuning.job_exists else {}
+    if forget := [name for name in tuning.remembered if name not in given | best.options]:
+        refit["forget"] = ",".join(forget)
     command = _command(dsn, given | best.options | refit)
     if as_json:
         click.echo(json.dumps({"status": "complete", **asdict(tuning), "command": command}))
@@ -62,9 +64,9 @@ def _command(dsn: str | None, options: dict[str, Any]) -> str:
     if dsn:
         words += ["--dsn", redacted(dsn)]
     for name, value in options.items():
-        typed = flag(name).partition("/")[0]
+        typed, _, opposite = flag(name).partition("/")
         if isinstance(value, bool):
-            words += [typed] * (value != (name == "header"))
+            words += [typed] if value else [opposite] * bool(opposite)
         else:
             for each in value if isinstance(value, tuple) else [value]:
                 words += [typed, str(each)]

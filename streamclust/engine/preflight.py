@@ -50,7 +50,9 @@ def remembered_plan(standing: Standing, options: Options, table: Table) -> Plan 
     refit = options.full_refresh or (standing.pending and standing.pending.full_refresh)
     if refit or not standing.published or not standing.published.plan:
         return None
-    return Plan.from_json(standing.published.plan).on(table, REFIT)
+    # A file may have been loaded into another database, which has its own names for types.
+    copying = not (options.file and options.dry_run)
+    return Plan.from_json(standing.published.plan).on(table, REFIT, copying)
 
 
 def keyed(table: Table, options: Options, standing: Standing) -> Table:

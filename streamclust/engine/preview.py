@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -40,7 +40,8 @@ def dry_run(database: Database, given: dict[str, Any], observer: Observer) -> Su
     options = resolve(given, standing.latest)
     preflight.check(job, options, standing)
     summary = new_summary(job, options)
-    table, plan = plan_only(job, options, standing, Pace(observer, None), summary.remarks)
+    with plan_only(job, options, standing, Pace(observer, None), summary.remarks) as planned:
+        _, table, plan = planned
     fields = {field.column.name: field for field in plan.fields}
     summary.skipped, summary.plan = plan.skipped, []
     for column in table.columns:
@@ -59,20 +60,22 @@ def dry_run(database: Database, given: dict[str, Any], observer: Observer) -> Su
     return summary
 
 
+@contextmanager
 def plan_only(
     job: Job, options: Options, standing: Standing, pace: Pace, remarks: list[str]
-) -> tuple[Table, Plan]:
-    database = job.database
-    database.limit_memory(Budget(options.memory).database)
-    with database.transaction() as session:
-        if options.table:
-            table = session.find_table(options.table)
-            preflight.check_grants(session, Access(table, table.columns))
-        else:
-            progress = partial(pace.report, "load")
-            table = load_file(session, "main", job.name, options, remarks.append, progress)
-    table = preflight.keyed(table, options, standing)
-    progress = partial(pace.report, "plan", total=table.estimated_rows)
-    return table, preflight.remembered_plan(standing, options, table) or make_plan(
-        database, table, options, preflight.owned(job, table), exact=True, progress=progress
-    )
+) -> Iterator[tuple[Database, Table, Plan]]:
+    """The source, where it is, and its plan. A file is loaded apart from the job's database."""
+    with scratch_database() if options.file else nullcontext(job.database) as database:
+        database.limit_memory(Budget(options.memory).database)
+        with database.transaction() as session:
+            if options.table:
+                table = preflight.keyed(session.find_table(options.table), options, standing)
+                preflight.check_grants(session, Access(table, table.columns))
+            else:
+                progress = partial(pace.report, "load")
+                table = load_file(session, "main", job.name, options, remarks.append, progress)
+        progress = partial(pace.report, "plan", total=table.estimated_rows)
+        plan = preflight.remembered_plan(standing, options, table) or make_plan(
+            database, table, options, preflight.owned(job, table), exact=True, progress=progress
+        )
+        yield database, table, plan

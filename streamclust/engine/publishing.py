@@ -91,9 +91,8 @@ def _summarise(work: Work, features: Features, ids: NDArray[np.int64], summary: 
         summary.score = progress.history[-1]["score"]
         summary.remarks += algorithm_of(work).remarks(work.state)
         if not progress.converged:
-            summary.remarks.append(
-                f"Stopped at --max-passes ({work.options.max_passes}) "
-                f"with {progress.history[-1]['moved']:,} rows still moving."
-            )
+            moved = progress.history[-1]["moved"]
+            state = f"with {moved:,} rows still moving" if moved else "before it had settled"
+            summary.remarks.append(f"Stopped at --max-passes ({work.options.max_passes}) {state}.")
     elif previous and progress.warm:
         summary.score = previous.summary.score

@@ -25,8 +25,11 @@ def options_of(run: Run) -> Options:
     return Options(**normalise(run.options))
 
 
-def resolve(given: dict[str, Any], latest: Run | None) -> Options:
-    """Lay the given options over those that the job remembers from its latest run."""
+def resolve(given: dict[str, Any], latest: Run | None, to_run: bool = True) -> Options:
+    """Lay the given options over those that the job remembers from its latest run.
+
+    Unless they are `to_run`, the algorithm may still lack its parameters.
+    """
     remembered = options_of(latest) if latest else Options()
     source = given.get("table") or given.get("file")
     bound = remembered.table or remembered.file
@@ -47,12 +50,17 @@ def resolve(given: dict[str, Any], latest: Run | None) -> Options:
     algorithm = algorithm_class(options)
     unused = PARAMETERS - algorithm.uses
     if refused := {name for name in unused if given.get(name)}:
+        origin = (
+            ", which the job remembers,"
+            if latest and options.algorithm == remembered.algorithm and "algorithm" not in given
+            else ""
+        )
         raise UsageError(
-            f"--algorithm {options.algorithm} does not use {flags(refused)}. "
+            f"--algorithm {options.algorithm}{origin} does not use {flags(refused)}. "
             "Leave it out, or choose an --algorithm that does."
         )
     options = options.without(unused)
-    if missing := algorithm.needs - options.chosen(algorithm.needs):
+    if to_run and (missing := algorithm.needs - options.chosen(algorithm.needs)):
         raise UsageError(f"--algorithm {options.algorithm} needs {flags(missing)}. Give it.")
     try:
         options.check_together()

@@ -19,7 +19,7 @@ from streamclust.engine.locating import place_job
 from streamclust.engine.pace import Pace
 from streamclust.engine.preview import plan_only
 from streamclust.engine.runner import COMPILING
-from streamclust.engine.settings import parameters_of, resolve
+from streamclust.engine.settings import options_of, parameters_of, resolve
 from streamclust.engine.snapshot import check_baskets, parts_of, support_range
 from streamclust.errors import DataError
 from streamclust.options import Options
@@ -35,6 +35,8 @@ from streamclust.summary import Observer
 if TYPE_CHECKING:
     from streamclust.tuning.candidates import Candidate
 
+_METHOD = ("algorithm", "repulsion", "clusters", "polish", "width")
+
 
 @dataclass(frozen=True)
 class Tuning:
@@ -42,6 +44,7 @@ class Tuning:
     candidates: "list[Candidate]"
     skipped: dict[str, str]
     job_exists: bool  # so that a run with other options needs --full-refresh
+    remembered: list[str]  # the job's options that the candidates do without, for --forget
 
 
 def compare_candidates(database: Database, given: dict[str, Any], observer: Observer) -> Tuning:
@@ -50,13 +53,13 @@ def compare_candidates(database: Database, given: dict[str, Any], observer: Obse
     job, given = place_job(database, given)
     latest, pace = job.standing().latest, Pace(observer, None)
     # The job's columns count, but not its algorithm: that is what is in question.
-    forget = ("algorithm", "repulsion", "clusters", "polish", "width")
-    options = resolve(given | {"full_refresh": True, "forget": forget}, latest)
+    options = resolve(given | {"full_refresh": True, "forget": _METHOD}, latest, to_run=False)
     with on_first_compile(lambda: observer.note(COMPILING)), tempfile.TemporaryFile() as spool:
-        table, plan = plan_only(job, options, Standing(), pace, [])
-        cursor = _spooled(database, table, plan, options, spool, pace)
+        with plan_only(job, options, Standing(), pace, []) as (source, table, plan):
+            cursor = _spooled(source, table, plan, options, spool, pace)
         candidates = compare(cursor, parameters_of(options), options.algorithm)
-    return Tuning(cursor.census.rows, candidates, plan.skipped, latest is not None)
+    remembered = sorted(options_of(latest).chosen(_METHOD)) if latest else []
+    return Tuning(cursor.census.rows, candidates, plan.skipped, latest is not None, remembered)
 
 
 @dataclass(frozen=True)

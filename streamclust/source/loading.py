@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from streamclust.databases.base import Session
 from streamclust.databases.catalog import Table
+from streamclust.errors import UsageError
 from streamclust.options import Options
 from streamclust.source.plan import ROW_NUMBER, unclashed
 
@@ -32,9 +33,11 @@ def load_file(
         encoding=options.encoding,
         decimal=options.decimal,
         keyed=bool(options.key),
+        as_written=[*options.key, *options.categorical, *filter(None, [options.items])],
         note=note,
     )
     names = [ROW_NUMBER.name, *unclashed(reader.schema.names, [ROW_NUMBER.name])]
+    _refuse_ambiguous(options, reader.schema.names, names[1:])
     numbered_schema = pa.schema(zip(names, [pa.int64(), *reader.schema.types], strict=True))
 
     def numbered() -> Iterator[pa.Table]:
@@ -53,3 +56,15 @@ def load_file(
     table = session.describe(schema, name)
     assert table
     return table
+
+
+def _refuse_ambiguous(options: Options, written: list[str], loaded: list[str]) -> None:
+    """The file's own `row_number` is renamed, so an option must not reach ours in its place."""
+    named = [*options.key, *options.columns, *options.exclude, *options.categorical, *options.edges]
+    if ROW_NUMBER.name in (name.strip().casefold() for name in named):
+        for own, renamed in zip(written, loaded, strict=True):
+            if own != renamed:
+                raise UsageError(
+                    f"The file's column {own!r} is called {renamed!r} here, since streamclust "
+                    "numbers the rows itself. Use that name."
+                )

@@ -25,7 +25,7 @@ HEAD_ROWS = 8192
 
 _UNFIT = {Kind.TIME: "dates or times", Kind.BINARY: "binary", Kind.NESTED: "JSON or nested"}
 _PARQUET = re.compile(r"(?i)\.(parquet|parq|pq)(\.gz)?$")
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|sk)s?)$|[a-z](Id|ID)$")
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|sk)s?)$|[a-z](Id|ID)$|^__index_level_")
 
 
 def outline(table: Table, options: Options, owned: Collection[str]) -> Plan:
@@ -154,17 +154,18 @@ def _spoils(seen: Statistics) -> str | None:
     if count <= FEW_NUMBERS:
         return None
     if seen.numeric:
-        return "ids" if unique and _is_serial(seen) else None
+        return "ids" if _is_serial(seen) else None
     if seen.distinct.many:
         return "over 100,000 values"
     return "nearly unique" if count > filled / 2 else None
 
 
 def _is_serial(seen: Statistics) -> bool:
-    """Whole numbers so dense that chance alone would have repeated ten of those looked at."""
-    histogram = seen.histogram
-    span = histogram.highs[-1] - histogram.lows[0] + 1
-    return histogram.whole and bool(seen.filled * len(seen.distinct.hashes) / (2 * span) >= 10)
+    """Whole numbers that hardly repeat, though so dense that chance would repeat far more."""
+    histogram, looked_at = seen.histogram, len(seen.distinct.hashes)
+    span, repeated = histogram.highs[-1] - histogram.lows[0] + 1, len(seen.distinct.repeated)
+    by_chance = seen.filled * looked_at / (2 * span)
+    return histogram.whole and repeated <= looked_at / 20 and bool(by_chance >= 10 * (repeated + 1))
 
 
 def _is_measure(seen: Statistics, bins: int) -> bool:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from pyarrow import csv
 
 from streamclust.cli import cli as group
 from streamclust.cli import progress
@@ -77,6 +78,25 @@ def test_tune_writes_nothing_and_its_command_gives_its_best(db, options):
     again = db.cli("tune", "--table", "t", *options).out
     assert "<- best" in again
     assert cli(*shlex.split(again.splitlines()[-1])[1:]).code == 0
+
+
+@pytest.mark.parametrize("source", [("--table", "t"), ("--file", "t.csv"), ("--name", "t")])
+def test_tune_and_dry_run_see_the_job_and_the_command_drops_its_k(db, source):
+    table = planted(600)[0]
+    db.load("t", table)
+    csv.write_csv(table, "t.csv")
+    first = source if "--table" in source else ("--file", "t.csv")
+    db.cli("run", *first, "--exclude", "c0", "-k", 2)
+    plan = db.cli("run", *source, "--dry-run", "--json").json["plan"]
+    assert [entry["use"] for entry in plan if entry["column"] == "c0"] == ["skipped"]
+    command = db.cli("tune", *source, "--json").json["command"]
+    assert cli(*shlex.split(command)[1:], "--json").json["clusters"] == 4
+
+
+def test_tune_compares_counts_for_an_algorithm_that_needs_one(duck):
+    duck.load("t", planted(300, groups=3)[0])
+    tuned = duck.cli("tune", "--table", "t", "--algorithm", "gacuc", "--json").json
+    assert [each["parameter"] for each in tuned["candidates"] if each["best"]] == ["k=3"]
 
 
 def test_help_has_examples_and_loads_no_heavy_library():

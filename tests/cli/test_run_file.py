@@ -1,10 +1,12 @@
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from tests.datasets import public
+from tests.nightly.checks import assert_fails
 from tests.support import Db, cli
 
 
@@ -56,3 +58,57 @@ def test_a_file_that_breaks_far_down_leaves_the_last_result():
     assert outcome.code == 1
     assert "t.csv, line 300002" in outcome.err
     assert Db("streamclust.duckdb").ids("t", "row_number") == {1: 1, 2: 1, 3: 1}
+
+
+def test_keys_and_categories_are_not_respelled_as_numbers():
+    Path("t.csv").write_text('ref,sizes\n100 200,"1,2"\n101 200,"1,3"\n')
+    assert cli("run", "--file", "t.csv", "--key", "REF", "--categorical", "sizes").code == 0
+    db = Db("streamclust.duckdb")
+    assert set(db.ids("t", "ref")) == {"100 200", "101 200"}
+    assert set(db.sql("SELECT value FROM t_profiles")) == {("1,2",), ("1,3",)}
+
+
+def test_a_files_own_row_number_is_not_confused_with_ours():
+    Path("t.csv").write_text("row_number,a\n9,x\n8,y\n")
+    assert_fails(cli("run", "--file", "t.csv", "--key", "row_number"), 2, "row_number_source")
+    assert cli("run", "--file", "t.csv", "--key", "row_number_source").code == 0
+    assert set(Db("streamclust.duckdb").ids("t", "row_number_source")) == {"8", "9"}
+
+
+@pytest.mark.parametrize(
+    "text", ["Milk,Tea\nMilk,\nMilk,Tea\n,Tea\n", "plan,2019,2021\na,1,2\nb,3,4\nc,5,6\n"]
+)
+def test_header_settles_a_first_row_that_could_be_data(text):
+    Path("t.csv").write_text(text)
+    assert_fails(cli("run", "--file", "t.csv"), 1, "--header")
+    assert cli("run", "--file", "t.csv", "--header", "--json").json["rows"] == 3
+
+
+def test_the_run_says_what_keeps_a_column_from_being_numbers():
+    lines = [f'{n % 70},"${n:,}.50",x' for n in range(3000)]
+    Path("t.csv").write_text("\n".join(["age,spend,a", *lines, "n/a,,x"]))
+    remarks = " ".join(cli("run", "--file", "t.csv", "--json").json["remarks"])
+    assert "line 3002 has 'n/a'" in remarks
+    assert "the sign in '$0.50'" in remarks
+
+
+def test_parquet_types_that_no_database_has_are_loaded_and_exported():
+    columns = {
+        "half": np.float16([1, 2]),
+        "wide": pa.array([1, 2], pa.decimal256(50, 2)),
+        "at": pa.array([1, 2], pa.timestamp("ns", "UTC")),
+    }
+    pq.write_table(pa.table(columns), "t.parquet")
+    assert cli("run", "--file", "t.parquet").code == 0
+    assert cli("export", "--output", "out.parquet", "--all-columns").code == 0
+    exported = pq.read_table("out.parquet")
+    assert exported["at"].equals(pa.chunked_array([columns["at"]]))
+    assert (exported["half"].to_pylist(), exported["wide"].to_pylist()) == (
+        [1, 2],
+        ["1.00", "2.00"],
+    )
+
+
+def test_names_that_postgres_would_cut_to_the_same_are_refused(postgres):
+    Path("t.csv").write_text(f"{'q' * 63}1,{'q' * 63}2\nx,y\n")
+    assert_fails(postgres.cli("run", "--file", "t.csv"), 1, "63 bytes")

@@ -138,8 +138,8 @@ def test_doubtful_values_are_kept_and_named(read):
     notes = []
     text = "age,pet\n" + "".join(f"{age},cat\n" for age in range(20, 40)) + "#DIV/0!,Cat.\n"
     assert read(text, note=notes.append)[-1] == {"age": "#DIV/0!", "pet": "Cat."}
-    assert "line 22 has '#DIV/0!'" in notes[0]
-    assert "'cat' and 'Cat.'" in notes[1]
+    assert "line 22 has '#DIV/0!'" in notes[1]
+    assert "'cat' and 'Cat.'" in notes[0]
     read("joined\n" + "".join(f"{day}\n" for day in range(45300, 45330)), note=notes.append)
     assert "45300 may be a spreadsheet's date" in notes[2]
 

@@ -137,3 +137,17 @@ def test_a_domain_is_treated_as_the_type_at_its_bottom(postgres):
     )
     plan = postgres.run(table="t", dry_run=True).plan
     assert [entry["use"] for entry in plan] == ["bins", "skipped"]
+
+
+def test_a_few_repeated_rows_do_not_make_a_measure_of_a_serial_number(duck):
+    serial = np.append(np.arange(5000), np.arange(20)) + 1000
+    drawn = np.random.default_rng(0).integers(100_000, size=len(serial))
+    duck.load("t", {"number": serial, "income": drawn, "__index_level_0__": drawn})
+    planned = uses(duck.run(table="t", dry_run=True))
+    assert planned == {"number": "skipped", "income": "bins", "__index_level_0__": "skipped"}
+
+
+def test_money_is_binned(postgres):
+    postgres.sql("CREATE TABLE t AS SELECT (n % 90 * 99.5)::money m FROM generate_series(1, 300) n")
+    postgres.run(table="t", bins={"m": [1000]})
+    assert sorted(values(postgres, "t", "m").values()) == [43, 257]

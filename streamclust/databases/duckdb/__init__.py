@@ -24,6 +24,7 @@ from streamclust.errors import (
     BusyError,
     DatabaseError,
     LimitError,
+    NoDatabaseError,
     RejectedError,
     StreamclustError,
     UsageError,
@@ -42,7 +43,7 @@ class DuckDB(Database):
     def __init__(self, dsn: str, read_only: bool, create: bool) -> None:
         path = Path(re.sub(r"^duckdb:///?", "", dsn, flags=re.IGNORECASE)).expanduser()
         if not path.is_file() and not (create and path.parent.is_dir()):
-            raise UsageError(
+            raise NoDatabaseError(
                 f"There is no DuckDB file {redacted(str(path))!r}. "
                 "Give --dsn an existing file, or a URL like postgresql://host/database."
             )

@@ -75,6 +75,8 @@ def _selected(read: Read) -> str:
         # Each element follows a separator, which tells an empty array from ['']. NULL stays NULL.
         joined = f"array_to_string({value}::text[], '{_SEPARATOR}', '{_NULL}')"
         return f"CASE WHEN cardinality({value}) = 0 THEN '' ELSE '{_SEPARATOR}' || {joined} END"
+    if read.form is Form.NUMBER and read.column.type == "money":
+        return f"{value}::numeric"
     return f"{value}::text" if read.form is Form.TEXT else value
 
 

@@ -1,6 +1,7 @@
 """One Postgres transaction: its settings, the catalog, privileges, locks and blobs."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
@@ -117,7 +118,7 @@ class PostgresSession(Session):
             f"WHERE a.attrelid = {oid} AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum"
         )
         columns = tuple(
-            Column(column, type_name, _KINDS.get(base, _CATEGORIES.get(group, Kind.TEXT)), *rest)
+            Column(column, type_name, _kind(type_name, base, group), *rest)
             for column, type_name, base, group, *rest in attributes
         )
         key = self.rows(
@@ -134,6 +135,12 @@ class PostgresSession(Session):
         copy_in(self.driver, table, batches, freeze=fresh)
 
     def create(self, table: str, schema: pa.Schema) -> None:
+        cut = Counter(name.encode()[:63] for name in schema.names)
+        if long := [name for name in schema.names if cut[name.encode()[:63]] > 1]:
+            raise DataError(
+                f"Postgres keeps 63 bytes of a name, too few to tell {long[0]!r} from {long[1]!r}. "
+                "Shorten them, or leave out --dsn to use DuckDB."
+            )
         columns = (f"{quote(item.name)} {_loaded(item.name, item.type)}" for item in schema)
         self.run(f"CREATE TABLE {table} ({', '.join(columns)})")
 
@@ -211,6 +218,12 @@ class PostgresSession(Session):
             f"WHERE l.locktype = 'advisory' AND l.classid = {token >> 32} "
             f"AND l.objid = {token & 0xFFFFFFFF} AND a.usename = session_user"
         )
+
+
+def _kind(type_name: str, base: str, category: str) -> Kind:
+    if type_name == "money":  # known by this name when it is read, so not under a domain
+        return Kind.NUMBER
+    return _KINDS.get(base, _CATEGORIES.get(category, Kind.TEXT))
 
 
 def _base(oid: str) -> str:

@@ -8,7 +8,7 @@ import gzip
 import shutil
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from io import BufferedReader
 from itertools import chain
@@ -32,16 +32,18 @@ def read_file(
     baskets: bool = False,
     delimiter: str | None = None,
     separator: str | None = None,
-    header: bool = True,
+    header: bool | None = None,
     encoding: str = "utf-8",
     decimal: str | None = None,
     keyed: bool = False,
+    as_written: Sequence[str] = (),
     note: Callable[[str], None] = lambda sentence: None,
 ) -> pa.RecordBatchReader:
     """Open a file. A fault past its first rows is raised when the reader gets there.
 
     With `baskets` there is one column, `items`. `keyed` says that columns of the file identify
-    its rows, so that a row without any value need not be kept to hold its number.
+    its rows, so that a row without any value need not be kept to hold its number. The columns
+    `as_written` are never taken for numbers.
     """
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -61,7 +63,9 @@ def read_file(
                 if baskets:
                     yield from read_baskets(text, separator or delimiter)
                 else:
-                    yield from read_table(text, delimiter, separator, header, decimal, keyed)
+                    yield from read_table(
+                        text, delimiter, separator, header, decimal, keyed, as_written
+                    )
         except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
             raise UsageError(f"Cannot open {path}: {error.strerror}. Check --file.") from error
         except (EOFError, OSError, zlib.error, pa.ArrowException) as error:
@@ -90,10 +94,19 @@ def _read_parquet(stream: IO[bytes], baskets: bool) -> Iterator[pa.RecordBatch]:
         raise UsageError(
             "A Parquet file has columns, not lines. Use --items COLUMN in place of --baskets."
         )
+    loadable = pa.schema(map(_loadable, file.schema_arrow))
     for number in range(file.num_row_groups):
         group = file.metadata.row_group(number)
         rows = 2 * BLOCK_CHARACTERS * group.num_rows // max(group.total_byte_size, 1)
         # Dictionaries make the stored size an underestimate, hence the cap on cells.
         rows = max(1, min(rows, 2**18 // len(types)))
         for batch in file.iter_batches(rows, row_groups=[number], use_threads=False):
+            batch = batch.cast(loadable)
             yield batch.rename_columns(["items"]) if baskets else batch
+
+
+def _loadable(field: pa.Field) -> pa.Field:
+    """Types that no database has, in one that loses nothing."""
+    if pa.types.is_float16(field.type):
+        return field.with_type(pa.float32())
+    return field.with_type(pa.string()) if pa.types.is_decimal256(field.type) else field

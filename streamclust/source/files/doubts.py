@@ -4,21 +4,39 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from streamclust.source.files.records import Records, TextFile
 
 NUMBER = re.compile(r"[-+]?\d+([.,]\d+)*([eE][-+]?\d+)?|(?i:nan|[-+]?inf(inity)?)", re.ASCII)
 DAY_NUMBER = re.compile(r"(3[3-9]|4\d)\d{3}(\.\d+)?")  # 1990 to 2036
+WITH_UNIT = re.compile(r"[-(]?([$€£¥] ?-?\d[\d.,' ]*|\d[\d.,' ]*[$€£¥%])\)?")
 
 
-def note_strays(file: TextFile, name: str, column: Sequence[str], opening: Records) -> None:
-    """Say why a column that is nearly all numbers will not be binned."""
-    values = [value for value in dict.fromkeys(column) if value]
-    strays = [value for value in values if not NUMBER.fullmatch(value)]
-    if 0 < len(strays) * 10 < len(values):
+def is_numbers(column: Sequence[str]) -> bool:
+    """Whether a column has over ten values, and nine in ten of them are numbers."""
+    values = set(column) - {""}
+    return len(values) > 10 * max(1, sum(not NUMBER.fullmatch(value) for value in values))
+
+
+def note_stray(file: TextFile, name: str, column: pa.StringArray, records: Records) -> bool:
+    """Say why a column of numbers will not be binned, if these records hold the reason."""
+    fits = pc.match_substring_regex(column, f"^({NUMBER.pattern})$")
+    if (at := pc.index(fits, False).as_py()) >= 0:
         file.note(
             f"{file.name}: column {name!r} is text, not numbers, because line "
-            f"{opening.lines[column.index(strays[0])]} has {strays[0]!r}. "
-            "Empty such fields to have it binned."
+            f"{records.lines[at]} has {column[at].as_py()!r}. Empty such fields to have it binned."
+        )
+    return bool(at >= 0)
+
+
+def note_units(file: TextFile, name: str, column: Sequence[str]) -> None:
+    values = set(column) - {""}
+    if len(values) > 20 and all(map(WITH_UNIT.fullmatch, values)):
+        file.note(
+            f"{file.name}: column {name!r} is text, not numbers, because of the sign in "
+            f"{min(values)!r}. Save it as plain numbers to have it binned."
         )
 
 

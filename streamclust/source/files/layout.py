@@ -43,37 +43,38 @@ def find_delimiter(file: TextFile) -> str:
     return best[0] if best else ","
 
 
-def find_layout(file: TextFile, opening: Records, header: bool) -> Layout:
+def find_layout(file: TextFile, opening: Records, header: bool | None) -> Layout:
+    """If `header` is None there is one, unless it looks wrong."""
     rows, lines = opening.head(), opening.lines.tolist()
     # Ties go to the widest: a short row is the odd one out.
     lengths = Counter(len(row) for row in rows if any(row))
     if not lengths:
         raise DataError(f"{file.name} has only empty rows. Check the export that made it.")
     length = max(lengths, key=lambda length: (lengths[length], length))
-    top = _below_title(rows, length, header)
+    top = _below_title(rows, length, header is not False)
     if title := [number for number in range(top) if any(rows[number])]:
         file.note(
             f"{file.name}: the table starts on line {lines[top]}; "
             f"skipped the title above it, {excerpt(rows[title[0]])}."
         )
-    if not header:
+    if header is False:
         return Layout(_unique([""] * length), None, lines[top], length)
 
     names = rows[top]
     names = names[: max(_extent(row[: len(names)]) for row in rows[top:])]
     below = [n for n in range(top + 1, len(rows)) if any(rows[n]) and len(rows[n]) >= len(names)]
     body = [rows[number][: len(names)] for number in below]
-    if body and _looks_like_data(names, body):
+    if not header and body and _looks_like_data(names, body):
         raise file.error(
             lines[top],
             f"{excerpt(names)} looks like data, not column names. Pass --no-header (or --baskets "
-            "for one basket a line); if these are names, put a word in them.",
+            "for one basket a line); if these are names, pass --header.",
         )
-    if _looks_like_names(body, gaps_above=not all(names[1:])):
+    if not header and _looks_like_names(body, gaps_above=not all(names[1:])):
         raise file.error(
             lines[below[0]],
             f"{excerpt(body[0])} looks like a second header or a row of units. "
-            "Keep one row of column names, and delete the other.",
+            "Keep one row of column names, and delete the other; or pass --header if it is data.",
         )
     # Extra empty fields pass only where most rows have them. In one row they betray a shift.
     padded = all(len(row) != length or _extent(row) <= len(names) for row in rows[top:])

@@ -1,7 +1,7 @@
 """A text file with one row a record."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import numpy as np
@@ -9,7 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamclust.errors import DataError
-from streamclust.source.files.doubts import note_day_numbers, note_lookalikes, note_strays
+from streamclust.source.files.doubts import (
+    is_numbers,
+    note_day_numbers,
+    note_lookalikes,
+    note_stray,
+    note_units,
+)
 from streamclust.source.files.layout import NUMBER_OR_DATE, Layout, find_delimiter, find_layout
 from streamclust.source.files.numbers import find_marks, respell
 from streamclust.source.files.records import Records, TextFile, excerpt, spelled_out
@@ -22,27 +28,34 @@ def read_table(
     file: TextFile,
     delimiter: str | None,
     separator: str | None,
-    header: bool,
+    header: bool | None,
     decimal: str | None,
     keyed: bool,
+    as_written: Sequence[str],
 ) -> Iterator[pa.RecordBatch]:
     delimiter = spelled_out(delimiter or file.declared_delimiter or find_delimiter(file))
     blocks = file.records(delimiter)
     opening = next(blocks)
     layout = find_layout(file, opening, header)
     marks: dict[str, str] = {}
-    sample = None
+    sample, numeric = None, set[str]()
     for records in _data(file, chain([opening], blocks), layout, keyed):
         if sample is None and records.filled.any():
-            sample = _sample(file, layout, records, separator)
+            sample = _sample(file, layout, records, separator, as_written)
+            numeric = {name for name, column in sample.items() if is_numbers(column)}
             marks = find_marks(file, sample, records, delimiter, decimal)
         fields = pc.if_else(records.filled, records.fields, NULL)
         columns = [fields.take(records.starts + place) for place in range(len(layout.names))]
-        _refuse_second_header(file, layout, records, columns)
+        if header is None:
+            _refuse_second_header(file, layout, records, columns)
         for name, mark in marks.items():
             place = layout.names.index(name)
             columns[place] = respell(columns[place], mark)
-        yield pa.record_batch(columns, layout.names)
+        batch = pa.record_batch(columns, layout.names)
+        numeric -= {
+            name for name in sorted(numeric) if note_stray(file, name, batch[name], records)
+        }
+        yield batch
     if sample is None:
         raise DataError(
             f"{file.name} has a header and no rows. Check the export that made it, "
@@ -51,15 +64,21 @@ def read_table(
 
 
 def _sample(
-    file: TextFile, layout: Layout, opening: Records, separator: str | None
+    file: TextFile,
+    layout: Layout,
+    opening: Records,
+    separator: str | None,
+    as_written: Sequence[str],
 ) -> dict[str, tuple[str, ...]]:
     """The first values of each column, but for those that hold lists: `1,5` is two items there."""
-    sample = {}
+    sample, exempt = {}, {name.strip().casefold() for name in as_written}
     for name, column in zip(layout.names, zip(*opening.head(), strict=False), strict=False):
-        if not (separator and any(separator in value for value in column)):
-            note_strays(file, name, column, opening)
+        if separator and any(separator in value for value in column):
+            continue
+        note_lookalikes(file, column)
+        if name.casefold() not in exempt:
+            note_units(file, name, column)
             note_day_numbers(file, name, column)
-            note_lookalikes(file, column)
             sample[name] = column
     return sample
 
@@ -125,8 +144,7 @@ def _refuse_ragged(file: TextFile, layout: Layout, records: Records) -> None:
 def _refuse_second_header(
     file: TextFile, layout: Layout, records: Records, columns: list[pa.StringArray]
 ) -> None:
-    if layout.header is None:
-        return
+    assert layout.header is not None
     same = np.ones(len(records), bool)
     for name, column in zip(layout.header, columns, strict=True):
         same &= np.asarray(pc.equal(column.fill_null(""), name))
@@ -134,7 +152,8 @@ def _refuse_second_header(
             return
     raise file.error(
         records.lines[same.argmax()],
-        "this repeats the header. Delete it, or pass --no-header if the first line is data.",
+        "this repeats the header. Delete it, or pass --no-header if the first line is data, "
+        "or --header if this one is.",
     )
 
 
