@@ -48,6 +48,10 @@ class Pace:
         late = self._deadline is not None and time.monotonic() >= self._deadline
         return self.observer.stop.is_set() or (late and resumable)
 
+    def is_overdue(self, since: float, grace: float) -> bool:
+        """Whether a wait that began at `since` has gone so many seconds past `--max-time`."""
+        return self._deadline is not None and time.monotonic() > max(self._deadline, since) + grace
+
     def report(self, label: str, done: int, total: int | None = None) -> None:
         """Progress in a step that has nothing to checkpoint."""
         self.observer.progress(label, done, total)

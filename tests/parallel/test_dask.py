@@ -1,6 +1,8 @@
 """Runs on a real scheduler, worker processes and Postgres."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
 import time
@@ -16,6 +18,7 @@ from streamclust.engine.parallel import rounds
 from streamclust.options import ALGORITHMS
 from streamclust.report.agreement import Agreement
 from tests.dask_cluster import dask_cluster
+from tests.faults.driver import pause_at, wait_for
 from tests.servers import free_port
 from tests.support import Db, planted, public_table
 
@@ -183,6 +186,49 @@ def test_local_workers_listen_on_loopback_only(postgres, truth):
     assert "Traceback" not in err
 
 
+def test_ctrl_c_at_the_terminal_pauses_local_workers_quietly(postgres, truth):
+    process = postgres.start("run", "--table", "t", "--workers", 2, start_new_session=True)
+    wait_for(lambda: "streamclust_leases" in postgres.tables())
+    os.killpg(process.pid, signal.SIGINT)
+    _, err = process.communicate()
+    assert (process.returncode, "Traceback" in err) == (130, False)
+
+
+def test_the_passes_outlast_the_source_and_a_worker_that_cannot_connect(postgres, cluster):
+    postgres.load("t", planted(400)[0])
+    name, admin = postgres.dsn.rpartition("/")[2], Db(postgres.dsn.rpartition("/")[0] + "/postgres")
+    retries = []
+
+    class Outage(Tripwire):
+        def note(self, sentence):
+            if "Retrying" in sentence:
+                retries.append(sentence)
+                admin.sql(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+
+    closing = Outage("start", lambda: admin.sql(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false"))
+    assert postgres.run(table="t", scheduler=cluster.address, observer=closing).clusters == 4
+    assert "A worker" in retries[0]
+    away = Tripwire("start", lambda: postgres.sql("ALTER TABLE t RENAME TO u"))
+    options = {"name": "t", "full_refresh": True, "scheduler": cluster.address}
+    assert postgres.run(**options, observer=away).clusters == 4
+    assert away.fired
+
+
+def test_max_time_ends_the_wait_for_frozen_workers(postgres, cluster, monkeypatch):
+    monkeypatch.setattr("streamclust.engine.parallel.crew.PATIENCE_SECONDS", 3)
+    postgres.load("t", planted(400)[0])
+    options = {"table": "t", "scheduler": cluster.address}
+    pause_at(postgres, "entering start", **options)
+    freeze = Tripwire("start", lambda: [w.send_signal(signal.SIGSTOP) for w in cluster.workers])
+    try:
+        assert postgres.run(**options, max_time=0, observer=freeze).status == "paused"
+    finally:
+        for worker in cluster.workers:
+            worker.send_signal(signal.SIGCONT)
+    assert freeze.fired
+    assert postgres.run(**options).resumed
+
+
 def test_a_cluster_that_cannot_serve_is_refused_before_any_work(postgres, monkeypatch):
     postgres.load("t", planted(10)[0])
     with dask_cluster(1, "--preload", "import streamclust\nstreamclust.__version__ = '0.0'") as old:
@@ -190,6 +236,8 @@ def test_a_cluster_that_cannot_serve_is_refused_before_any_work(postgres, monkey
     assert (outcome.code, "has streamclust 0.0" in outcome.err) == (1, True)
     monkeypatch.setattr("streamclust.engine.parallel.crew.CONNECT_SECONDS", 0.5)
     outcome = postgres.cli("run", "--table", "t", "--scheduler", f"tcp://127.0.0.1:{free_port()}")
+    assert (outcome.code, "Cannot use the Dask scheduler" in outcome.err) == (1, True)
+    outcome = postgres.cli("run", "--table", "t", "--scheduler", f"tls://127.0.0.1:{free_port()}")
     assert (outcome.code, "Cannot use the Dask scheduler" in outcome.err) == (1, True)
     assert postgres.tables() == {"t"}
 

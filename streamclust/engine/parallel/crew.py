@@ -2,14 +2,18 @@
 
 import logging
 import secrets
+import signal
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
+from multiprocessing import resource_tracker
 from typing import Any, TypeVar
 
 from distributed import Client, KilledWorker, LocalCluster
+from distributed.client import ClosedClientError
 
 import streamclust
 from streamclust.engine.pace import Pace, Paused
@@ -18,7 +22,7 @@ from streamclust.options import Options
 
 MAX_TASKS = 64  # under way at once; each holds one connection to Postgres
 CONNECT_SECONDS = 10
-WORKERLESS_SECONDS = 60
+PATIENCE_SECONDS = 60  # with a cluster that is silent, or has no workers
 
 Result = TypeVar("Result")
 
@@ -59,23 +63,23 @@ class Crew:
                     yield self._result(under_way.popleft(), pace)
             while under_way:
                 yield self._result(under_way.popleft(), pace)
+        except (CancelledError, ClosedClientError, KilledWorker, OSError) as error:
+            raise _broken(str(error) or type(error).__name__) from None
         finally:
             for future in under_way:
                 future.release()
 
     def _result(self, future: Any, pace: Pace) -> Any:
-        staffed = time.monotonic()
-        while not pace.observer.stop.is_set():
+        began = staffed = time.monotonic()
+        while not pace.observer.stop.is_set() and not pace.is_overdue(began, PATIENCE_SECONDS):
             try:
                 outcome = future.result(timeout=1)
             except TimeoutError:
-                if self._client.nthreads():
+                if self._client.nthreads(callback_timeout=PATIENCE_SECONDS):
                     staffed = time.monotonic()
-                elif time.monotonic() - staffed > WORKERLESS_SECONDS:
+                elif time.monotonic() - staffed > PATIENCE_SECONDS:
                     raise _broken("it has no workers left") from None
                 continue
-            except (CancelledError, KilledWorker, OSError) as error:
-                raise _broken(str(error) or type(error).__name__) from None
             if isinstance(outcome, StreamclustError):
                 raise outcome
             return outcome
@@ -85,17 +89,34 @@ class Crew:
 @contextmanager
 def crew_for(options: Options) -> Iterator[Crew]:
     with ExitStack() as stack:
-        address = options.scheduler or stack.enter_context(_local_cluster(options.workers))
+        address = options.scheduler
+        if not address:
+            with _sheltered():
+                address = stack.enter_context(_local_cluster(options.workers))
         try:
             client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
             stack.callback(client.close)
             client.wait_for_workers(options.workers or 1, timeout=3 * CONNECT_SECONDS)
-        except (OSError, ValueError) as error:
+        except (OSError, TypeError, ValueError) as error:
             raise ClusterError(
                 f"Cannot use the Dask scheduler at {redacted(str(options.scheduler))}: "
                 f"{redacted(str(error))}. Check that it runs and has workers."
             ) from None
         yield Crew(client)
+
+
+@contextmanager
+def _sheltered() -> Iterator[None]:
+    """Processes started here do not get the terminal's Ctrl-C: the run ends them itself."""
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # its start would lift the block
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _local_cluster(workers: int | None) -> Any:
@@ -120,5 +141,6 @@ def _guarded(task: Callable[..., Any], *arguments: Any) -> Any:
 
 def _broken(cause: str) -> ClusterError:
     return ClusterError(
-        f"The Dask cluster failed: {cause}. The same command carries on from the last checkpoint."
+        f"The Dask cluster failed: {cause.rstrip('.')}. "
+        "The same command carries on from the last checkpoint."
     )

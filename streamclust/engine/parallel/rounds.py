@@ -6,6 +6,7 @@ changes nothing but the time.
 
 from collections import Counter
 from contextlib import closing
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -32,9 +33,10 @@ def sweep_in_rounds(crew: Crew, login: Login, work: Work) -> bool:
     assert state
     waiting = places_of(work)[progress.position :]
     shards = [list(places) for _, places in groupby(waiting, lambda place: place.number // SHARD)]
+    table = replace(work.table, columns=())
     for first in range(0, len(shards), ROUND_SHARDS):
         chosen = shards[first : first + ROUND_SHARDS]
-        turn = Round(Ticket.of(work, login), len(progress.history), progress.position)
+        turn = Round(Ticket.of(work, login), len(progress.history), progress.position, table)
         total = _Sum(algorithm, state)
         with closing(crew.map(sweep_shard, ((turn, s) for s in chosen), work.pace)) as results:
             for shard, swept in zip(chosen, results, strict=True):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from streamclust.algorithms.base import Algorithm, State
 from streamclust.algorithms.features import Difference
+from streamclust.databases.catalog import Table
 from streamclust.engine.cursor import Decoder, Place
 from streamclust.engine.model import Model
 from streamclust.engine.pace import Pace
@@ -31,6 +32,7 @@ class Round(NamedTuple):
     ticket: Ticket
     passes: int
     position: int
+    table: Table  # a pass does not read it, so it may be away
 
 
 class Swept(NamedTuple):
@@ -81,13 +83,11 @@ def _load(turn: Round, lease: Lease) -> _Outset:
     run = standing.pending
     if not run or not run.plan or run.id != turn.ticket.run:
         raise over
-    with job.database.transaction() as session:
-        table = job.source(session, run)
     warm = standing.published and not run.full_refresh
     previous = Model.load(job, standing.published) if standing.published and warm else None
     plan, pace = Plan.from_json(run.plan), Pace(Observer(), None)
-    work = Work(lease, run, options_of(run), table, plan, previous, pace)
+    work = Work(lease, run, options_of(run), turn.table, plan, previous, pace)
     work.restore()
-    if not work.state or (len(work.progress.history), work.progress.position) != turn[1:]:
+    if not work.state or (len(work.progress.history), work.progress.position) != turn[1:3]:
         raise over
     return _Outset(algorithm_of(work), work.state, Decoder.of(work))

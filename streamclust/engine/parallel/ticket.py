@@ -8,7 +8,7 @@ from typing import Self
 from streamclust import __version__
 from streamclust.databases import connect
 from streamclust.engine.work import Work
-from streamclust.errors import ClusterError
+from streamclust.errors import ClusterError, ConnectionLostError, DatabaseError
 from streamclust.store.jobs import Job
 from streamclust.store.lease import Lease
 
@@ -42,7 +42,11 @@ class Ticket:
                 f"A worker has streamclust {__version__}, and the run has {self.version}. "
                 "Install the same version on all workers."
             )
-        with connect(self.login.dsn) as database:
+        try:
+            database = connect(self.login.dsn)
+        except DatabaseError as error:  # the login was tried before, so the server is away
+            raise ConnectionLostError(f"A worker lost its way to Postgres. {error}") from None
+        with database:
             yield Lease(Job(database, self.schema, self.job), self.token)
 
 
