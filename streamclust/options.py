@@ -128,6 +128,8 @@ class Options:
         yield self.memory < MIN_MEMORY, "--memory must be at least 256MB."
         yield self.table and self.file, "Give --table or --file, not both."
         yield self.workers and self.scheduler, "Give --workers or --scheduler, not both."
+        port = re.search(r":(\d+)/?$", self.scheduler or "")
+        yield port and int(port[1]) > 65_535, "--scheduler has a port above 65535. Check it."
         yield self.file and self.write_column, "--write-column needs a --table, not a --file."
         yield self.forget and not self.full_refresh, "--forget needs --full-refresh."
         yield (
@@ -150,6 +152,9 @@ class Options:
             )
         if baskets and (names := self.chosen({"columns", "exclude", "categorical", "edges"})):
             raise UsageError(f"{flags(names)} cannot go with baskets, which have one item column.")
+        low, high = self.min_support or 0, self.max_support or math.inf
+        if low > high and (low < 1) == (high <= 1):  # both are shares, or both are counts
+            raise UsageError("--min-support is above --max-support. Swap them.")
         if both := set(self.categorical) & set(self.edges):
             raise UsageError(f"Column {min(both)!r} has both --categorical and --bins. Choose one.")
         if not baskets and (names := self.chosen({"separator", "min_support", "max_support"})):

@@ -19,6 +19,7 @@ from streamclust.algorithms.merging import Goal, agglomerate
 from streamclust.algorithms.scan import unranked, workspace
 from streamclust.algorithms.table import Table
 from streamclust.errors import UsageError
+from streamclust.figures import counted
 
 _LARGEST_POWER = 250  # of ten; beyond it W^−r comes too near the end of float64
 
@@ -108,8 +109,8 @@ class Clope(Algorithm):
         if not state.notes.get("capped"):
             return []
         return [
-            f"The cap of {self.parameters.max_clusters:,} clusters was reached, so some rows "
-            "share a cluster that they would have left. Raise --max-clusters or lower -r."
+            f"The cap of {counted(self.parameters.max_clusters, 'cluster')} was reached, so some "
+            "rows share a cluster that they would have left. Raise --max-clusters or lower -r."
         ]
 
     def _goal(self, components: bool) -> Goal:

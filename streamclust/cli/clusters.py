@@ -94,7 +94,8 @@ def _cross_table(agreement: Agreement, overview: Overview) -> str:
         f"ARI {agreement.ari:.3f}.",
     ]
     if agreement.unlabelled:
-        lines.append(f"Left out: {counted(agreement.unlabelled, 'row')} without a label.")
+        left_out = counted(agreement.unlabelled, "row")
+        lines.append(f"Left out: {left_out} without a label, or no longer in the source.")
     return "\n".join(lines)
 
 

@@ -72,7 +72,7 @@ class _Bar(_Lines):
 
 @contextmanager
 def shown_progress() -> Iterator[Observer]:
-    if not sys.stderr.isatty():
+    if not (sys.stderr and sys.stderr.isatty()):
         yield _Lines()
         return
     bar = _Bar()

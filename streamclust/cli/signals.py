@@ -27,7 +27,7 @@ def pausing_on_signals(
     interruption = Interruption()
 
     def give_up() -> None:
-        if sys.stderr.isatty():
+        if sys.stderr and sys.stderr.isatty():
             print("\x1b[?25h", file=sys.stderr, flush=True)  # the progress bar hid the cursor
         last_words()
         os._exit(interruption.exit_code or 1)

@@ -63,7 +63,7 @@ def _drop(lease: Lease, source: str | None) -> list[str]:
     job, dropped = lease.job, []
     with lease.commit() as session:
         job.erase(session)  # first, since what follows makes readers wait
-        for kind in KINDS:
+        for kind in sorted(KINDS, key=lambda kind: kind == "clusters"):  # foreign keys point there
             table = session.describe(job.schema, f"{job.name}_{kind}")
             if table and is_marked(table, results_mark(job)):
                 session.run(f"DROP TABLE {table.sql}")

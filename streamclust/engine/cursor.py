@@ -76,7 +76,7 @@ class Decoder:
             filled = offsets[1:] > offsets[:-1]
             labels[~filled] = UNASSIGNED
             if self.freeze:
-                pinned = filled & (self.carried.take(unchanged_ids(block)) != UNASSIGNED)
+                pinned = filled & (self.carried.take(block["carried"]) != UNASSIGNED)
         return Visit(place, Batch(place.start, offsets, codes, labels, pinned), stored)
 
     def labels(self, block: dict[str, Any], place: Place) -> tuple[Labels, Labels | None]:
@@ -87,7 +87,7 @@ class Decoder:
             return now, stored
         if self.carried is None:
             return np.full(place.rows, UNASSIGNED, np.int32), None
-        return self.carried.take(unchanged_ids(block)), None
+        return self.carried.take(block["carried"]), None
 
 
 class BlockCursor:
@@ -135,11 +135,6 @@ def carried_ids(work: Work) -> NDArray[np.int64]:
     features = work.previous.features
     ids: NDArray[np.int64] = features["ids"][features["sizes"] > 0]
     return ids
-
-
-def unchanged_ids(block: dict[str, Any]) -> NDArray[np.int64]:
-    """The published id of each unchanged row; 0 for the others."""
-    return np.asarray(block["unchanged"] * block["old_ids"], np.int64)
 
 
 def _slots_by_id(ids: NDArray[np.int64]) -> Labels:

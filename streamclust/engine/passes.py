@@ -11,6 +11,7 @@ from streamclust.algorithms.carried import recount
 from streamclust.algorithms.cursor import Labels
 from streamclust.algorithms.features import Features
 from streamclust.engine.cursor import BlockCursor, carried_ids
+from streamclust.engine.matching import WARM_SHARE
 from streamclust.engine.settings import make_algorithm
 from streamclust.engine.work import Work
 from streamclust.source.encoding import narrow
@@ -43,6 +44,11 @@ def start(work: Work, first_state: Callable[[Work], State]) -> bool:
     assert previous
     cursor, algorithm = BlockCursor(work), algorithm_of(work)
     carried = recount(cursor, carried_ids(work), algorithm.parameters)
+    if not work.options.freeze:  # newcomers may take such a cluster over, but not its id
+        sizes = zip(carried_ids(work).tolist(), carried.features.sizes.tolist(), strict=True)
+        progress.faded = [
+            old for old, n in sizes if 0 < n < WARM_SHARE * previous.summary.sizes[old]
+        ]
     if progress.new or progress.changed or progress.deleted:
         work.state = algorithm.resume(cursor, carried, dict(previous.notes))
         return True

@@ -3,6 +3,8 @@
 from dataclasses import asdict
 from functools import partial
 
+import numpy as np
+
 from streamclust.databases.catalog import Table
 from streamclust.engine import preflight
 from streamclust.engine.matching import match
@@ -13,11 +15,11 @@ from streamclust.engine.publishing import publish
 from streamclust.engine.settings import algorithm_class
 from streamclust.engine.snapshot import PlanBroken, finish_snapshot
 from streamclust.engine.work import Phase, Progress, Work
-from streamclust.errors import DamagedStateError
+from streamclust.errors import DamagedStateError, UsageError
 from streamclust.options import Options
 from streamclust.source.loading import load_file
 from streamclust.source.plan import Plan
-from streamclust.source.planning import make_plan
+from streamclust.source.planning import FEW_NUMBERS, FEW_NUMBERS_REASON, make_plan
 from streamclust.store import blobs
 from streamclust.store.column import owned_columns
 from streamclust.store.jobs import Job, Run, Standing
@@ -92,7 +94,12 @@ def _prepare(
     if run.plan and run.progress:
         with job.database.transaction() as session:
             table = job.source(session, run)
-        plan = Plan.from_json(run.plan).on(table, preflight.REFIT)
+        try:
+            plan = Plan.from_json(run.plan).on(table, preflight.REFIT)
+        except UsageError:
+            if run.full_refresh or not standing.published:  # its plan binds no result yet
+                raise PlanBroken from None
+            raise
         work = Work(lease, run, options, table, plan, previous, pace)
         work.restore()
         return work
@@ -156,6 +163,13 @@ def _describe_source(work: Work, summary: Summary) -> None:
         summary.remarks.append(
             f"New in the source and not used: {names}. --full-refresh adopts them."
         )
+    values = np.bincount(work.census.attributes, minlength=len(plan.fields))
+    summary.remarks += [
+        f"Column {field.column.name!r} was planned with few numbers, and now has {count:,}. "
+        "--full-refresh would bin them."
+        for field, count in zip(plan.fields, values, strict=True)
+        if field.reason == FEW_NUMBERS_REASON and count > 2 * FEW_NUMBERS
+    ]
     written = table.find(work.options.write_column or "")
     summary.remarks += [
         f"Column {column.name!r} of {table} is no longer written, and holds old ids. Drop it."

@@ -6,7 +6,7 @@ from dataclasses import replace
 from streamclust.databases.base import Session
 from streamclust.databases.catalog import Access, Table
 from streamclust.engine.locating import all_jobs
-from streamclust.errors import DatabaseError
+from streamclust.errors import DatabaseError, UsageError
 from streamclust.options import Options
 from streamclust.source.plan import Plan
 from streamclust.source.planning import outline
@@ -60,8 +60,13 @@ def keyed(table: Table, options: Options, standing: Standing) -> Table:
     last = standing.published
     if table.primary_key or not last or not last.plan or "key" in options.forget:
         return table
-    was_primary = [] if last.options["key"] else last.plan["key"]
-    return replace(table, primary_key=tuple(column["name"] for column in was_primary))
+    names = () if last.options["key"] else tuple(column["name"] for column in last.plan["key"])
+    if not options.key and (gone := [name for name in names if not table.find(name)]):
+        raise UsageError(
+            f"The job's key column {gone[0]!r} is missing from {table}. "
+            "Give another --key, or go on without one with --forget key."
+        )
+    return replace(table, primary_key=names)
 
 
 def owned(job: Job, table: Table) -> Collection[str]:

@@ -29,6 +29,9 @@ def publish(work: Work, standing: Standing, summary: Summary) -> None:
     ids = assign_ids(work, features, standing.next_cluster_id)
     _summarise(work, features, ids, summary)
     store_ids(work, ids, summary)
+    if retired := sorted(set(previous.summary.sizes if previous else ()) - set(summary.sizes)):
+        shown = ", ".join(map(str, retired[:10])) + ", …" * (len(retired) > 10)
+        summary.remarks.append(f"Retired, with their labels: cluster ids {shown}.")
     arrays = features.to_arrays() | {"ids": ids}
     labels = generate_labels(arrays, work.vocabulary, work.plan)
     refit_fit = previous.refit_fit if previous and work.progress.warm else summary.fit
@@ -46,16 +49,16 @@ def publish(work: Work, standing: Standing, summary: Summary) -> None:
 
     clusters = cluster_rows(arrays, labels, previous.labels if previous else {})
     try:
-        _commit(work, standing, summary, arrays, clusters)
+        _publish(work, standing, summary, arrays, clusters)
     except RejectedError:
         if not work.progress.deleted:
             raise
         # A key that has gone may be no value of its type any more. A full comparison names none.
         work.progress.matched = False
-        _commit(work, standing, summary, arrays, clusters)
+        _publish(work, standing, summary, arrays, clusters)
 
 
-def _commit(
+def _publish(
     work: Work, standing: Standing, summary: Summary, arrays: Arrays, clusters: pa.Table
 ) -> None:
     job, last_plan = work.lease.job, standing.published and standing.published.plan

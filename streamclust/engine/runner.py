@@ -13,7 +13,7 @@ from streamclust.engine.locating import place_job
 from streamclust.engine.pace import Pace, Paused
 from streamclust.engine.passes import Sweeper
 from streamclust.engine.phases import cluster, new_summary
-from streamclust.engine.settings import differences, resolve
+from streamclust.engine.settings import differences, options_of, resolve
 from streamclust.engine.sweeping import sweeper_for
 from streamclust.engine.write_column import write_column
 from streamclust.errors import (
@@ -67,7 +67,7 @@ def _attempt(lease: Lease, given: dict[str, Any], sweeper: Sweeper, pace: Pace) 
     options = resolve(given, standing.latest)
     with lease.commit() as session:
         run = standing.pending
-        resumed = bool(run and _continues(run, options))
+        resumed = bool(run and _continues(run, options, standing))
         chores_only = run and _has_published(run, standing)
         if run and chores_only and (not resumed or now() - run.updated_at > STALE):
             # Tonight's run does them too, and must not be lost to last night's.
@@ -107,8 +107,14 @@ def _attempt(lease: Lease, given: dict[str, Any], sweeper: Sweeper, pace: Pace) 
     return summary
 
 
-def _continues(pending: Run, options: Options) -> bool:
+def _continues(pending: Run, options: Options, standing: Standing) -> bool:
     """`--full-refresh` resumes only a run that was itself such a refit."""
+    earlier = options_of(pending)
+    if _has_published(pending, standing):
+        if earlier.write_column != options.write_column:  # its position is in another column
+            return False
+    elif standing.published and not pending.full_refresh and earlier.freeze != options.freeze:
+        return False  # rows may have moved already
     return not differences(options, pending) and pending.full_refresh >= options.full_refresh
 
 

@@ -22,7 +22,7 @@ MAX_TRANSACTIONS = 4_000_000_000  # Occ has 32 bits
 
 
 class PlanBroken(Exception):
-    """A column holds more values than its first rows suggested."""
+    """A column holds more values than its first rows suggested, or is not as it was planned."""
 
 
 def take_snapshot(work: Work) -> Tally:
@@ -127,8 +127,9 @@ def support_range(options: Options, transactions: int) -> tuple[float, float]:
 def check_baskets(plan: Plan, longest: int) -> None:
     if plan.baskets and longest == 1:
         raise UsageError(
-            "No basket has two items. If rows that share a value are one basket, name that column "
-            "with --key. If one value lists several items, give the --separator."
+            "No basket has two items. If one value or line lists several items, give the "
+            "--separator, like ';' or ' '. If rows that share a value are one basket, name that "
+            "column with --key."
         )
 
 

@@ -62,6 +62,7 @@ class Progress:
     deleted: int = 0
     spools: dict[str, int] = field(default_factory=dict)  # how many blobs each has
     warm: bool = False
+    faded: list[int] = field(default_factory=list)  # ids that carried hardly any of their rows
     # The passes
     position: int = 0  # the next block of this pass
     moved: int = 0

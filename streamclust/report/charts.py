@@ -44,7 +44,7 @@ def by_pass(values: Sequence[float], counts: bool) -> str:
         bars = axes.bar(passes, values, color=ACCENT, width=0.6)
         if len(values) <= 8:  # later passes move so few rows that their bars vanish
             axes.bar_label(bars, fmt="{:,.0f}", color=INK, fontsize=8, padding=2)
-        axes.margins(y=0.12)
+        axes.set_ylim(0, 1.12 * max(*values, 1))
     else:
         axes.plot(passes, values, color=ACCENT, marker="o", markersize=4)
     axes.set_xlim(0.4, len(values) + 0.6)

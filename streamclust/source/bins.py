@@ -91,7 +91,7 @@ def _roundest(above: float, at_most: float) -> float:
 
 def _range(low: float, high: float, whole: bool) -> str:
     top = high - 1 if whole and abs(high) < 2**53 else _before(high) if _is_nudged(high) else high
-    if top == low:
+    if low in (top, _before(high)):
         return _text(low)
     bottom = f"> {_text(_before(low))}" if _is_nudged(low) else _text(low)
     return f"{bottom}{' to ' if low < 0 or _is_nudged(low) else '–'}{_text(top)}"

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamclust.compiled import lean_kernel
-from streamclust.databases.catalog import Read
+from streamclust.databases.catalog import Kind, Read
 from streamclust.errors import DataError, LimitError
 from streamclust.hashes import Hashes
 from streamclust.source.hashing import distinct, hash_numbers, hash_text, salt_of
@@ -20,6 +20,13 @@ from streamclust.source.plan import Field, Plan, Use
 from streamclust.source.reading import Rows
 
 MAX_ITEMS = 100_000  # in one transaction
+
+_SPELLINGS = {
+    r"^(-?\d+)(?:(\.\d*[1-9])|\.)0*$": r"\1\2",
+    r"^-0$": "0",
+    r"Infinity": "inf",
+    r"^-?nan$": "NaN",
+}
 
 Places = NDArray[np.int32]
 
@@ -135,6 +142,8 @@ def _items(values: pa.Array, owners: Places, field: Field, plan: Plan) -> _Items
     if field.use is not Use.CATEGORY:
         values, rows = _unnested(values, plan.separator if field.use is Use.SPLIT else None)
         owners = owners[rows]
+    if field.column.kind is Kind.NUMBER:
+        values = _spelled_alike(values)
     if values.type == pa.string():
         firsts, places = distinct(hashes := hash_text(values, salt))
         return _Items(owners, places, values.take(firsts), hashes[firsts])
@@ -142,6 +151,15 @@ def _items(values: pa.Array, owners: Places, field: Field, plan: Plan) -> _Items
     words = pa.concat_arrays([_text(encoded.dictionary), pa.nulls(1, pa.string())])
     places = encoded.indices.fill_null(len(words) - 1).to_numpy().astype(np.int32)
     return _Items(owners, places, words, hash_text(words, salt))
+
+
+def _spelled_alike(numbers: pa.StringArray) -> pa.StringArray:
+    """Equal numbers as one text, from either database: 1 for 1.00, 0 for -0, inf for Infinity."""
+    encoded = numbers.dictionary_encode()
+    words = encoded.dictionary
+    for pattern, spelling in _SPELLINGS.items():
+        words = pc.replace_substring_regex(words, pattern, spelling)
+    return words.take(encoded.indices)
 
 
 def _unnested(values: pa.Array, separator: str | None) -> tuple[pa.Array, NDArray[np.int64]]:

@@ -19,7 +19,7 @@ from streamclust.source.plan import ROW_NUMBER, Field, Plan, Use
 from streamclust.source.statistics import Statistics, gather
 
 MAX_COLUMNS = 1600
-FEW_NUMBERS = 20
+FEW_NUMBERS, FEW_NUMBERS_REASON = 20, "few numbers"
 FEW_IDS = 100
 HEAD_ROWS = 8192
 
@@ -121,9 +121,8 @@ def make_plan(
             bins = quantile_bins(each.histogram, options.bins)
             fields[column] = Field(column, Use.BINS, "numbers with many values", bins)
         else:
-            reason = (
-                "array" if column.array else "few numbers" if each.numeric else "repeated values"
-            )
+            few = each.numeric and each.distinct.count <= FEW_NUMBERS
+            reason = "array" if column.array else FEW_NUMBERS_REASON if few else "repeated values"
             fields[column] = replace(fields[column], reason=reason, at_most=bounds.get(column))
     return _usable(replace(plan, fields=list(fields.values()), skipped=skipped))
 

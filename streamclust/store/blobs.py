@@ -45,7 +45,7 @@ class Part(IntEnum):
     WORDS = 6  # per block: its dictionary with the text
     ITEMS = 7  # per block: its transactions
     LABELS = 8  # per block: cluster slots
-    BEFORE = 9  # per block: each row's last published id, and whether its items are unchanged
+    BEFORE = 9  # per block: each key's last published id, and the id that its row starts with
     DELETED = 10  # keys that have left the source
     DIFFERING = 11  # assignments that are new, or have another id
 

@@ -56,7 +56,8 @@ class Results:
         # The old key's index goes with its columns. Row numbers stay the key that they were.
         same_key = table.primary_key == ("row_number",) == (identity[0].name,)
         kept = existing & (wanted if same_key else _shape([CLUSTER_ID]))
-        for name, _ in sorted(existing & earlier - kept):
+        ours = {name for name, _ in earlier}  # by name, since a type can be renamed
+        for name in sorted(name for name, _ in existing - kept if name in ours):
             self.session.run(f"ALTER TABLE {table.sql} DROP COLUMN {quote(name)}")
         for column in (column for column in [*identity, CLUSTER_ID] if _shape([column]) - kept):
             self.session.run(f"ALTER TABLE {table.sql} ADD COLUMN {column.definition}")

@@ -15,6 +15,7 @@ from streamclust.algorithms.carried import Carried
 from streamclust.algorithms.cursor import UNASSIGNED, Batch, Cursor, Labels
 from streamclust.algorithms.features import Features
 from streamclust.algorithms.sample import Sample
+from streamclust.figures import counted
 from streamclust.tuning.choice import Choice, choose, draw_sample, min_size
 from streamclust.tuning.evidence import Counts
 from streamclust.tuning.newcomers import find_newcomers
@@ -81,7 +82,6 @@ class Auto(Algorithm):
     def remarks(self, state: State) -> list[str]:
         features, asked = state.features, self.parameters.clusters
         choice, remarks = Choice(**state.notes["choice"]), []
-        sample = f"{choice.sample_rows:,} rows"
         if features.clusters == 1 and not asked:
             limited = self.parameters.min_size is not None or self.parameters.max_clusters == 1
             remarks.append(
@@ -92,8 +92,9 @@ class Auto(Algorithm):
             remarks.append("Carried on from the last result; --full-refresh would choose anew.")
         else:
             remarks.append(
-                f"Chose the best of {choice.candidates} candidates on a sample of {sample}: "
-                f"{choice.clusters:,} clusters, with {choice.evidence:.2f} bits of evidence a row."
+                f"Chose the best of {counted(choice.candidates, 'candidate')} on a sample of "
+                f"{counted(choice.sample_rows, 'row')}: {counted(choice.clusters, 'cluster')}, "
+                f"with {choice.evidence:.2f} bits of evidence a row."
             )
         if choice.echoes and not state.notes["night"]:
             names = ", ".join(repr(self.census.names[column]) for column in choice.echoes)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.faults.driver import pause_at
 from tests.nightly.checks import COLUMNS, assert_current, assert_fails, first_night, results
 from tests.support import planted
 
@@ -122,3 +123,38 @@ def test_a_partition_does_not_cluster_the_column_that_was_written_to_its_parent(
     postgres.append("t", planted(100, columns=2)[0])
     postgres.run(table="t", write_column="segment")
     assert postgres.run(table="part").skipped == {"segment": "cluster ids"}
+
+
+def test_a_column_that_outgrows_its_few_numbers_is_reported(duck):
+    duck.load("t", planted(400)[0].append_column("refund", [np.zeros(400)]))
+    duck.run(table="t")
+    duck.sql("UPDATE t SET refund = id * 1.5 WHERE id % 4 = 0")
+    assert any("'refund'" in remark and "101" in remark for remark in duck.run(name="t").remarks)
+    assert not any("'refund'" in remark for remark in duck.run(name="t", full_refresh=True).remarks)
+
+
+def test_a_key_whose_enum_is_made_anew(postgres):
+    postgres.load("t", planted(200)[0])
+    postgres.sql("CREATE TYPE side AS ENUM ('n'); ALTER TABLE t ADD side side DEFAULT 'n'")
+    postgres.run(table="t", key="side,id")
+    postgres.sql(
+        "ALTER TYPE side RENAME TO old; CREATE TYPE side AS ENUM ('n', 's'); "
+        "ALTER TABLE t ALTER side DROP DEFAULT, ALTER side TYPE side USING side::text::side"
+    )
+    assert postgres.run(name="t").new == 0
+    assert_current(postgres)
+
+
+def test_a_paused_refit_is_planned_anew_if_a_column_has_gone(db):
+    first_night(db)
+    pause_at(db, "entering passes", name="t", full_refresh=True)
+    db.sql("ALTER TABLE t DROP c7")
+    db.run(name="t", full_refresh=True)
+    assert_current(db, columns=COLUMNS[:7])
+
+
+def test_a_lost_key_column_names_both_cures(db):
+    first_night(db)
+    db.sql(f"{REBUILD}; ALTER TABLE t RENAME id TO code")
+    assert_fails(db.cli("run", "--name", "t", "--full-refresh"), 2, "--key", "--forget key")
+    assert db.run(name="t", full_refresh=True, key="code").rows == 400

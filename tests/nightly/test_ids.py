@@ -4,8 +4,10 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from pyarrow import csv
 
 from streamclust.options import ALGORITHMS
+from tests.faults.driver import pause_at
 from tests.nightly.checks import assert_current, first_night, method
 from tests.support import planted
 
@@ -129,3 +131,76 @@ def test_foreign_keys_to_the_clusters_let_them_come_and_go(postgres):
     postgres.append("t", planted(90, noise=0, first_id=1000, group=9)[0])
     assert set(postgres.run(name="t").sizes) == {1, 2, 3, 5}
     assert_current(postgres)
+    assert postgres.cli("drop", "--name", "t", "--yes").code == 0
+
+
+def test_newcomers_do_not_inherit_the_id_of_a_cluster_that_all_but_vanished(duck):
+    first_night(duck, rows=3000, clusters=4)
+    duck.sql(
+        "DELETE FROM t WHERE id IN (SELECT id FROM t_assignments WHERE cluster_id = 3 OFFSET 2)"
+    )
+    duck.append("t", planted(700, first_id=9000, group=9)[0])
+    night = duck.run(name="t")
+    assert main_ids(duck.ids("t"), np.full(700, 9), 9000) == {9: 5}
+    assert "Retired, with their labels: cluster ids 3." in night.remarks
+
+
+def test_a_cluster_that_has_only_shrunk_keeps_its_id(duck):
+    before = first_night(duck, clusters=4)
+    duck.sql(
+        "DELETE FROM t WHERE id IN (SELECT id FROM t_assignments WHERE cluster_id = 3 OFFSET 4)"
+    )
+    duck.run(name="t")
+    assert kept_share(before, duck.ids("t")) == 1
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_a_cluster_whose_values_are_renamed_keeps_its_id(duck, algorithm):
+    duck.load("t", planted(400, noise=0)[0])
+    duck.run(table="t", **method(algorithm))
+    before = duck.ids("t")
+    renamed = ", ".join(f"c{c} = upper(c{c})" for c in range(5))
+    duck.sql(f"UPDATE t SET {renamed} FROM t_assignments a WHERE a.id = t.id AND cluster_id = 2")
+    assert not duck.run(name="t").refit
+    assert duck.ids("t") == before
+
+
+def test_a_rolling_window_keeps_its_ids_through_a_change_of_fashion(duck):
+    before = main_ids(first_night(duck), planted(400)[1])
+    table, truth = planted(400, seed=3, first_id=5000)
+    duck.sql("DELETE FROM t")
+    duck.append("t", table)
+    duck.sql("UPDATE t SET c0 = upper(c0)")
+    duck.run(name="t")
+    assert main_ids(duck.ids("t"), truth, 5000) == before
+
+
+def test_the_rows_of_a_file_keep_their_clusters_in_another_order(db):
+    table = planted(600, noise=0.5)[0].drop_columns("id")
+    csv.write_csv(table, "t.csv")
+    db.run(file="t.csv", clusters=9, freeze=True, batch_size=250)
+    before = db.ids("t", "row_number")
+    order = np.random.default_rng(0).permutation(600)[:590]
+    csv.write_csv(table.take(order), "t.csv")
+    assert not db.run(name="t").refit
+    assert db.ids("t", "row_number") == {n: before[old + 1] for n, old in enumerate(order, 1)}
+
+
+def test_a_job_that_began_with_one_cluster_searches_again_as_it_grows(duck):
+    table = planted(1500, noise=0.5)[0]
+    duck.load("t", table[:8])
+    assert duck.run(table="t").clusters == 1
+    assert duck.run(name="t").passes == 0
+    duck.append("t", table[8:])
+    night = duck.run(name="t")
+    assert (night.refit, set(night.sizes)) == (True, {1, 2, 3, 4})
+
+
+def test_freeze_holds_also_where_it_is_added_to_a_paused_night(duck):
+    duck.load("t", planted(300, noise=0.45)[0])
+    duck.run(table="t", repulsion=2, max_passes=2)
+    before = duck.ids("t")
+    duck.append("t", planted(900, groups=8, noise=0.3, seed=1, first_id=1000)[0])
+    pause_at(duck, "entering pass", name="t")
+    duck.run(name="t", freeze=True)
+    assert kept_share(before, duck.ids("t")) == 1

@@ -4,6 +4,7 @@ import pytest
 
 import streamclust
 from streamclust.engine import write_column
+from tests.faults.driver import pause_at
 from tests.nightly.checks import COLUMNS, assert_fails, first_night
 from tests.support import planted
 
@@ -116,3 +117,11 @@ def test_a_column_that_is_no_longer_written_is_reported(db):
     assert not any("old ids" in remark for remark in db.run(name="t").remarks)
     remarks = db.run(name="t", write_column="tribe").remarks
     assert sum("'segment'" in remark and "old ids" in remark for remark in remarks) == 1
+
+
+def test_going_back_to_another_column_in_mid_write_fills_it_whole(db):
+    first_night(db, write_column="segment", batch_size=100)
+    db.sql("UPDATE t SET segment = NULL")
+    pause_at(db, "write range", name="t", write_column="tribe")
+    db.run(name="t", write_column="segment")
+    assert segments(db) == db.ids("t")

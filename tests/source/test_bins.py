@@ -63,3 +63,8 @@ def test_texts_hash_alike_exactly_when_they_are_equal(texts, skipped):
     firsts, places = distinct(hash_text(values, salt_of("x")))
     assert [texts[first] for first in firsts] == list(dict.fromkeys(texts))
     assert [texts[firsts[place]] for place in places] == texts
+
+
+def test_a_dominant_value_with_many_digits_is_named_alone():
+    edges = [1 / 3, np.nextafter(1 / 3, 1).item()]
+    assert bins_at(edges, whole=False).names[1] == repr(1 / 3)

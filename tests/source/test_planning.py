@@ -151,3 +151,12 @@ def test_money_is_binned(postgres):
     postgres.sql("CREATE TABLE t AS SELECT (n % 90 * 99.5)::money m FROM generate_series(1, 300) n")
     postgres.run(table="t", bins={"m": [1000]})
     assert sorted(values(postgres, "t", "m").values()) == [43, 257]
+
+
+def test_equal_numbers_are_one_item_with_one_name_on_both_databases(db):
+    db.load("t", {"x": [0.0, -0.0, 10.0, 0.25, np.inf, -np.inf, np.nan, None]})
+    db.sql(f"ALTER TABLE t ADD y {'numeric' if db.is_postgres else 'decimal(5, 2)'} DEFAULT 0.1")
+    db.sql("UPDATE t SET y = 0.10 WHERE x = 0; UPDATE t SET y = 100.00 WHERE x = 10")
+    db.run(table="t", categorical="x,y")
+    assert values(db, "t", "x") == {"0": 2, "10": 1, "0.25": 1, "inf": 1, "-inf": 1, "NaN": 1}
+    assert values(db, "t", "y") == {"0.1": 7, "100": 1}

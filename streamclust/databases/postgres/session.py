@@ -174,7 +174,7 @@ class PostgresSession(Session):
         return missing_grants(self, access)
 
     def hides_rows(self, table: Table) -> bool:
-        return bool(self.value(f"SELECT row_security_active({literal(table.sql)})"))
+        return bool(self.value(f"SELECT row_security_active(to_regclass({literal(table.sql)}))"))
 
     def is_indexed(self, table: Table, columns: Sequence[Column]) -> bool:
         if table.is_view and not table.name:  # a subquery

@@ -4,7 +4,7 @@ Both sides are sorted by hash in a private DuckDB, merged, and the pairs sorted 
 source's order. Sorts spill to disk however many rows are equal, which a join or a window does not.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ _TABLES = {
 }
 
 
-def by_content(work: Work, previous: Model) -> Iterator[Match | pa.Table]:
+def by_content(work: Work, previous: Model) -> Generator[Match | pa.Table, None, None]:
     """Yields matches, and tables of deleted row numbers.
 
     The nth row of each content keeps the number of the nth before. A new row gets the next free.
@@ -50,12 +50,15 @@ def by_content(work: Work, previous: Model) -> Iterator[Match | pa.Table]:
             found = row_numbers > 0
             row_numbers[~found] = highest + 1 + np.arange(place.rows - len(here))
             highest = max(highest, row_numbers.max())
-            yield Match(place, found, found, ids, row_numbers=row_numbers)
+            yield Match(place, found, ids, ids, row_numbers=row_numbers)
 
 
 def _old_rows(previous: Model) -> Iterator[pa.Table]:
+    end = 0
     for block in previous.each_block(Part.HASHES, Part.IDS):
-        columns = [block["hashes"].view(np.int64), block["row_numbers"], block["ids"]]
+        start, end = end, end + len(block["ids"])
+        numbers = np.arange(start, end) + 1 if previous.plan.key else block["row_numbers"]
+        columns = [block["hashes"].view(np.int64), numbers, block["ids"]]
         yield pa.table(columns, _TABLES["old"])
 
 

@@ -54,18 +54,18 @@ def by_key(work: Work, previous: Model) -> Iterator[Match | pa.Table]:
     news = ((place, _Side.of(block)) for place, block in stored_blocks(work, *_COMPARED))
     current = next(olds, None)
     for place, new in news:
-        found, unchanged = np.zeros(place.rows, np.bool_), np.zeros(place.rows, np.bool_)
-        ids, changed = np.zeros(place.rows, np.int64), 0
+        found, changed = np.zeros(place.rows, np.bool_), 0
+        ids, carried = np.zeros((2, place.rows), np.int64)
         while current:
             old, old_ids, gone = current
             here, there = _pairs(new.single, old.single)
-            tonight = *new.content, found, unchanged, ids
+            tonight = *new.content, found, ids, carried
             changed += _carry(here, there, tonight, (*old.content, gone, old_ids))
             if gone[-1] and not _in_order(work, old.last, new.last):
                 break
             yield old.keys.filter(gone)
             current = next(olds, None)
-        yield Match(place, found, unchanged, ids, changed)
+        yield Match(place, found, ids, carried, changed)
     while current:
         yield current[0].keys.filter(current[2])
         current = next(olds, None)
@@ -93,12 +93,13 @@ def _pairs(new: pa.Array, old: pa.Array) -> tuple[Places, Places]:
 @lean_kernel
 def _carry(here: Places, there: Places, new: tuple[Any, ...], old: tuple[Any, ...]) -> int:
     """Give each row that was found its old id, and strike it off. Return how many have changed."""
-    hashes, details, found, unchanged, ids = new
+    hashes, details, found, ids, carried = new
     old_hashes, old_details, gone, old_ids = old
     changed = 0
     for pair in range(len(here)):
         row, old_row = np.uint64(here[pair]), np.uint64(there[pair])
         found[row], gone[old_row], ids[row] = True, False, old_ids[old_row]
-        unchanged[row] = hashes[row] == old_hashes[old_row]
-        changed += not unchanged[row] or details[row] != old_details[old_row]
+        same_items = hashes[row] == old_hashes[old_row]
+        carried[row] = ids[row] * same_items
+        changed += not same_items or details[row] != old_details[old_row]
     return changed

@@ -17,8 +17,8 @@ class Match(NamedTuple):
 
     place: Place
     found: NDArray[np.bool_]
-    unchanged: NDArray[np.bool_]  # in its items, so that it stays in its cluster
-    ids: Numbers  # 0 for NULL, and for a row that is new
+    ids: Numbers  # as published; 0 for NULL, and for a row that is new
+    carried: Numbers  # the id that a row with unchanged items starts with; else 0
     changed: int = 0  # rows in which any value differs
     row_numbers: Numbers | None = None  # of a source without a key
 
