@@ -3,11 +3,15 @@
 import socket
 import threading
 from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import product
+from statistics import median
 
 from benchmarks import tables
 from benchmarks.bench import CLOPE, Figure, phases_of
 from benchmarks.processes import in_turns
 from tests.dask_cluster import dask_cluster
+from tests.support import planted
 
 
 def workers(bench):
@@ -29,6 +33,34 @@ def workers(bench):
     yield Figure("workers, CPU seconds per million rows", busy / millions)
     megabytes = sum(traffic) / bench.repeats / 1e6
     yield Figure("MB between main process and scheduler, per million rows", megabytes / millions)
+    yield from _profits(db)
+
+
+def _profits(db):
+    """CLOPE's local optimum depends on the order of its moves, and rounds change that order."""
+    ratios = []
+    with dask_cluster(2) as cluster:
+        for groups, columns, noise in ((4, 6, 0.2), (6, 12, 0.05), (12, 20, 0.1)):
+            mixed, truth = planted(200_000, groups, columns, noise)
+            grouped = mixed.take(truth.argsort(kind="stable")).set_column(0, "id", mixed["id"])
+            for rows, repulsion in product((mixed, grouped), (1.2, 1.5, 2, 2.6)):
+                db.sql("DROP TABLE IF EXISTS planted")
+                db.load("planted", rows)
+                run = partial(
+                    db.run,
+                    table="planted",
+                    repulsion=repulsion,
+                    max_clusters=200,
+                    full_refresh=True,
+                )
+                ratios.append(run(scheduler=cluster.address).score / run().score)
+    short = sum(ratio < 0.99 for ratio in ratios)
+    detail = (
+        f"{short} of {len(ratios)} below 0.99; median {median(ratios):.2f}, most {max(ratios):.1f}"
+    )
+    yield Figure(
+        "lowest `clope` profit on Dask ÷ in one process", min(ratios), "≥ 0.99", "", detail
+    )
 
 
 @contextmanager

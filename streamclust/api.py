@@ -19,7 +19,8 @@ from streamclust.engine.prediction import Prediction, predict_into
 from streamclust.engine.settings import options_of
 from streamclust.engine.tune import Tuning, compare_candidates
 from streamclust.errors import NoDatabaseError, UsageError
-from streamclust.options import DEFAULT_FILE, Options, normalise
+from streamclust.normalising import normalise
+from streamclust.options import DEFAULT_FILE, Options
 from streamclust.report.published import Published
 from streamclust.store.jobs import Job
 from streamclust.summary import Observer, Summary

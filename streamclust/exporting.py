@@ -15,7 +15,7 @@ from pyarrow import csv
 from streamclust.api import Dsn, open_result
 from streamclust.databases.catalog import Column, Form, Kind, Read, listed, quote
 from streamclust.errors import DataError, UsageError
-from streamclust.options import names_in
+from streamclust.normalising import names_in
 from streamclust.report.output import replacing
 from streamclust.report.published import Published
 from streamclust.source.plan import unclashed

@@ -3,8 +3,6 @@
 from dataclasses import asdict
 from functools import partial
 
-import numpy as np
-
 from streamclust.databases.catalog import Table
 from streamclust.engine import preflight
 from streamclust.engine.matching import match
@@ -12,6 +10,7 @@ from streamclust.engine.model import Model
 from streamclust.engine.pace import Pace, Paused
 from streamclust.engine.passes import Sweeper, run_passes, start
 from streamclust.engine.publishing import publish
+from streamclust.engine.remarks import describe_source
 from streamclust.engine.settings import algorithm_class
 from streamclust.engine.snapshot import PlanBroken, finish_snapshot
 from streamclust.engine.work import Phase, Progress, Work
@@ -19,9 +18,8 @@ from streamclust.errors import DamagedStateError, UsageError
 from streamclust.options import Options
 from streamclust.source.loading import load_file
 from streamclust.source.plan import Plan
-from streamclust.source.planning import FEW_NUMBERS, FEW_NUMBERS_REASON, make_plan
+from streamclust.source.planning import make_plan
 from streamclust.store import blobs
-from streamclust.store.column import owned_columns
 from streamclust.store.jobs import Job, Run, Standing
 from streamclust.store.lease import Lease
 from streamclust.store.results import KINDS
@@ -58,7 +56,7 @@ def cluster(
                 work = _prepare(lease, run, options, standing, previous, pace, exact)
             try:
                 _advance(work, sweeper)
-                _describe_source(work, summary)
+                describe_source(work, summary)
                 with pace.timed("publish"):
                     publish(work, standing, summary)
             except Paused:
@@ -151,34 +149,3 @@ def _advance(work: Work, sweeper: Sweeper) -> None:
         with timed("passes"):
             run_passes(work, sweeper.sweep)
         work.progress.phase = Phase.PUBLISH
-
-
-def _describe_source(work: Work, summary: Summary) -> None:
-    job, table, plan = work.lease.job, work.table, work.plan
-    known = {*plan.known, *preflight.owned(job, table)}
-    summary.skipped = plan.skipped
-    summary.new_columns = [column.name for column in table.columns if column.name not in known]
-    if summary.new_columns:
-        names = ", ".join(map(repr, summary.new_columns))
-        summary.remarks.append(
-            f"New in the source and not used: {names}. --full-refresh adopts them."
-        )
-    values = np.bincount(work.census.attributes, minlength=len(plan.fields))
-    summary.remarks += [
-        f"Column {field.column.name!r} was planned with few numbers, and now has {count:,}. "
-        "--full-refresh would bin them."
-        for field, count in zip(plan.fields, values, strict=True)
-        if field.reason == FEW_NUMBERS_REASON and count > 2 * FEW_NUMBERS
-    ]
-    written = table.find(work.options.write_column or "")
-    summary.remarks += [
-        f"Column {column.name!r} of {table} is no longer written, and holds old ids. Drop it."
-        for column in owned_columns(table, job)
-        if column != written
-    ]
-    with job.database.transaction() as session:
-        if session.hides_rows(table):
-            summary.remarks.append(
-                f"Row-level security is active on {table}: only the rows that this role can see "
-                "were clustered."
-            )

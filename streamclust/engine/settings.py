@@ -8,6 +8,7 @@ from streamclust.algorithms.base import Algorithm, Parameters
 from streamclust.algorithms.cursor import Census
 from streamclust.budget import Budget
 from streamclust.errors import UsageError
+from streamclust.normalising import normalise
 from streamclust.options import (
     ADDRESS,
     ADJUSTABLE,
@@ -16,7 +17,6 @@ from streamclust.options import (
     Options,
     flag,
     flags,
-    normalise,
 )
 from streamclust.store.jobs import Run
 

@@ -1,7 +1,6 @@
 """One Postgres transaction: its settings, the catalog, privileges, locks and blobs."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
@@ -9,10 +8,10 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from streamclust.databases.base import BLOBS, SHELF_SHIFT, Session
-from streamclust.databases.catalog import Access, Column, Kind, Table, literal, quote
+from streamclust.databases.catalog import Access, Column, Table, literal, quote
+from streamclust.databases.postgres.columns import columns_of, definitions
 from streamclust.databases.postgres.copy import copy_in
 from streamclust.databases.postgres.grants import RELATIONS, missing_grants
-from streamclust.errors import DataError
 
 PIECE_BYTES = 2**23
 
@@ -36,35 +35,6 @@ _SETTINGS = {
     "extra_float_digits": "3",
     "bytea_output": "hex",
 }
-_KINDS = {
-    "bool": Kind.BOOLEAN,
-    "uuid": Kind.UUID,
-    "bytea": Kind.BINARY,
-    **dict.fromkeys(["int2", "int4", "int8"], Kind.INTEGER),
-    **dict.fromkeys(["float4", "float8", "numeric"], Kind.NUMBER),
-    **dict.fromkeys(["json", "jsonb", "xml", "hstore", "tsvector", "vector"], Kind.NESTED),
-}
-# By pg_type.typcategory: dates, intervals, composites and geometry.
-_CATEGORIES = {"D": Kind.TIME, "T": Kind.TIME, "C": Kind.NESTED, "G": Kind.NESTED}
-_LOADED_TYPES = {
-    pa.types.is_boolean: "boolean",
-    pa.types.is_uint64: "numeric",
-    pa.types.is_integer: "bigint",
-    pa.types.is_floating: "double precision",
-    pa.types.is_decimal: "numeric",
-    pa.types.is_date: "date",
-    pa.types.is_time: "time",
-    pa.types.is_timestamp: "timestamptz",
-    pa.types.is_string: "text",
-    pa.types.is_large_string: "text",
-    pa.types.is_null: "text",
-}
-_ELEMENT = "CASE t.typcategory WHEN 'A' THEN t.typelem ELSE t.oid END"
-# A partition's columns are those of its root, whose comments it does not inherit.
-_COMMENT = (
-    "(SELECT col_description(r.attrelid, r.attnum) FROM pg_attribute r WHERE r.attname = a.attname "
-    "AND r.attrelid = coalesce(pg_partition_root(a.attrelid), a.attrelid))"
-)
 _READABLE = "c.relkind IN ('r', 'p', 'v', 'm', 'f')"
 
 
@@ -107,20 +77,7 @@ class PostgresSession(Session):
         if not found:
             return None
         [(oid, is_view, comment, rows)] = found
-        # A domain is read as the type it is based on, and an array by its elements.
-        attributes = self.rows(
-            "SELECT a.attname, format_type(a.atttypid, a.atttypmod), e.typname, e.typcategory, "
-            f"t.typcategory = 'A', NOT a.attnotnull, {_COMMENT}, "
-            "nullif(a.attcollation, d.typcollation)::regcollation::text "
-            "FROM pg_attribute a JOIN pg_type d ON d.oid = a.atttypid "
-            f"JOIN pg_type t ON t.oid = {_base('d.oid')} "
-            f"JOIN pg_type e ON e.oid = {_base(_ELEMENT)} "
-            f"WHERE a.attrelid = {oid} AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum"
-        )
-        columns = tuple(
-            Column(column, type_name, _kind(type_name, base, group), *rest)
-            for column, type_name, base, group, *rest in attributes
-        )
+        columns = columns_of(self, oid)
         key = self.rows(
             "SELECT a.attname FROM pg_constraint c JOIN pg_attribute a "
             "ON a.attrelid = c.conrelid AND a.attnum = ANY (c.conkey) "
@@ -135,14 +92,7 @@ class PostgresSession(Session):
         copy_in(self.driver, table, batches, freeze=fresh)
 
     def create(self, table: str, schema: pa.Schema) -> None:
-        cut = Counter(name.encode()[:63] for name in schema.names)
-        if long := [name for name in schema.names if cut[name.encode()[:63]] > 1]:
-            raise DataError(
-                f"Postgres keeps 63 bytes of a name, too few to tell {long[0]!r} from {long[1]!r}. "
-                "Shorten them, or leave out --dsn to use DuckDB."
-            )
-        columns = (f"{quote(item.name)} {_loaded(item.name, item.type)}" for item in schema)
-        self.run(f"CREATE TABLE {table} ({', '.join(columns)})")
+        self.run(f"CREATE TABLE {table} ({definitions(schema)})")
 
     def put_blobs(self, blobs: Mapping[int, pa.Buffer]) -> None:
         self.driver.execute(f"DELETE FROM {BLOBS} WHERE address = ANY (%s)", [list(blobs)])
@@ -220,36 +170,6 @@ class PostgresSession(Session):
         )
 
 
-def _kind(type_name: str, base: str, category: str) -> Kind:
-    if type_name == "money":  # known by this name when it is read, so not under a domain
-        return Kind.NUMBER
-    return _KINDS.get(base, _CATEGORIES.get(category, Kind.TEXT))
-
-
-def _base(oid: str) -> str:
-    """The type under a domain, and under any domains that it is made of."""
-    return (
-        f"(WITH RECURSIVE chain AS (SELECT oid, typbasetype FROM pg_type WHERE oid = {oid} "
-        "UNION ALL SELECT b.oid, b.typbasetype FROM pg_type b, chain "
-        "WHERE b.oid = chain.typbasetype) SELECT oid FROM chain WHERE typbasetype = 0)"
-    )
-
-
 def _on(shelf: int) -> str:
     first, end = shelf << SHELF_SHIFT, shelf + 1 << SHELF_SHIFT
     return f"{BLOBS} WHERE address >= {first} AND address < {end}"
-
-
-def _loaded(name: str, arrow_type: pa.DataType) -> str:
-    if pa.types.is_dictionary(arrow_type):
-        return _loaded(name, arrow_type.value_type)
-    is_list = pa.types.is_list(arrow_type) or pa.types.is_large_list(arrow_type)
-    if is_list and not pa.types.is_nested(arrow_type.value_type):
-        return _loaded(name, arrow_type.value_type) + "[]"
-    for fits, type_name in _LOADED_TYPES.items():
-        if fits(arrow_type):
-            return type_name
-    raise DataError(
-        f"Column {name!r} is of type {arrow_type}, which cannot be loaded into Postgres. "
-        "Leave out --dsn to use DuckDB."
-    )
