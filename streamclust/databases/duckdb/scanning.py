@@ -4,7 +4,8 @@ import duckdb
 
 from streamclust.databases.catalog import Form, Kind, Read, Scan, between, listed
 
-CODED_FROM_ROWS = 200_000  # in a smaller table, finding the values costs more than it saves
+# In a shorter or wider table, finding the values costs more than it saves.
+CODED_FROM_ROWS, _CODED_COLUMNS = 200_000, 200
 _HEAD_ROWS = 30_000
 _REPEATS = 16  # a dictionary travels with every batch, so it must be this much shorter than one
 
@@ -35,7 +36,8 @@ def _codes(cursor: Cursor, scan: Scan, rows: str) -> dict[Read, str]:
 
     DuckDB stores such text as a dictionary, and TRY_CAST, unlike CAST, converts only that.
     """
-    if (scan.table.estimated_rows or 0) < CODED_FROM_ROWS:  # also a view, which may be costly
+    length = scan.table.estimated_rows or 0  # a view has none, and may be costly to read twice
+    if length < CODED_FROM_ROWS or len(scan.reads) > _CODED_COLUMNS:
         return {}
     most = scan.batch_rows // _REPEATS
     texts = (read for read in scan.coded if read.column.type == "VARCHAR")
