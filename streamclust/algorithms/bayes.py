@@ -76,6 +76,7 @@ class _Work(NamedTuple):
     scores: NDArray[np.float64]
     levels: NDArray[np.int64]
     unlisted: NDArray[np.uint32]  # a rare item's list as a dense row; zeros between uses
+    floors: NDArray[np.float64]  # by length: taken out, a row keeps more of its score than this
     chunk: int  # so many factors cannot lose more than a level
     small: bool  # no count reaches 2³¹
 
@@ -93,7 +94,9 @@ def _workspace(features: Features, batch: Batch, model: Model) -> _Work:
     priors, inverses, scores = np.zeros((3, slots))
     levels, unlisted = np.zeros(slots, np.int64), np.zeros(slots, np.uint32)
     small = bool(features.sizes.max(initial=0) + len(batch.labels) < 2**31)
-    return _Work(priors, inverses, scores, levels, unlisted, chunk, small)
+    # A factor shrinks at most to α / (1 + α), and the prior to half. The rest is for rounding.
+    floors = (1 - 1 / (1 + model.alphas.min(initial=1))) ** np.arange(48) / 4 - 2.0**-48
+    return _Work(priors, inverses, scores, levels, unlisted, floors, chunk, small)
 
 
 @inlined
@@ -198,12 +201,24 @@ def _align(table: Table, work: _Work) -> Any:
 
 
 @inlined
+def _total(table: Table, work: _Work) -> Any:
+    totals = lanes.spread(0.0)
+    for slot in range(0, table.used[SLOTS], LANES):
+        totals = totals + lanes.load(work.scores, slot)
+    return lanes.total(totals)
+
+
+@inlined
 def _choose(table: Table, items: Items, current: int, model: Model, work: _Work) -> Any:
     """The likeliest cluster without the transaction, and the winning probability with it."""
     long = _score(table, items, model, work)
     own, level = 0.0, 0
     if current != UNASSIGNED:
         own, level = work.scores[current], work.levels[current]
+        if not long and len(items) < len(work.floors) and table.sizes[current] > 1:
+            total = _total(table, work)
+            if total - own < own * work.floors[len(items)]:  # so far ahead that it stays
+                return current, own / total
         work.scores[current], work.levels[current] = _score_without(
             table, items, current, long, model
         )
@@ -212,10 +227,7 @@ def _choose(table: Table, items: Items, current: int, model: Model, work: _Work)
     best = best_slot(table, work.scores, current)
     if current != UNASSIGNED:
         work.scores[current] = own
-    totals = lanes.spread(0.0)
-    for slot in range(0, table.used[SLOTS], LANES):
-        totals = totals + lanes.load(work.scores, slot)
-    return best, max(own, work.scores[best]) / lanes.total(totals)
+    return best, max(own, work.scores[best]) / _total(table, work)
 
 
 @lean_kernel
