@@ -64,7 +64,7 @@ def _drop(lease: Lease, source: str | None) -> list[str]:
     with lease.commit() as session:
         job.erase(session)  # first, since what follows makes readers wait
         for kind in sorted(KINDS, key=lambda kind: kind == "clusters"):  # foreign keys point there
-            table = session.describe(job.schema, f"{job.name}_{kind}")
+            table = session.describe(job.schema, job.table(kind))
             if table and is_marked(table, results_mark(job)):
                 session.run(f"DROP TABLE {table.sql}")
                 dropped.append(f"table {table}")
@@ -80,7 +80,7 @@ def _drop(lease: Lease, source: str | None) -> list[str]:
 def _status(job: Job) -> JobStatus:
     published, history, running = job.standing().published, job.history(), is_running(job)
     stored = [run for run in history if run.holds_data]
-    names = [f"{job.name}_{kind}" for kind in KINDS] + [run.file_table for run in stored]
+    names = [job.table(kind) for kind in KINDS] + [run.file_table for run in stored]
     with job.reading() as session:
         state_bytes = sum(session.shelf_bytes(s) for run in stored for s in Shelves.of(run.id))
         tables = filter(None, (session.describe(job.schema, name) for name in names))

@@ -73,10 +73,8 @@ class _Succession:
 
     def _by_profile(self) -> Iterator[Claim]:
         slots = _unnamed(self.features, self.ids)[:_LOOKED_AT].tolist()
-        old_ids, found = (
-            self.previous.features["ids"],
-            cosines(self.work, self.features, self.previous, slots),
-        )
+        old_ids = self.previous.features["ids"]
+        found = cosines(self.work, self.features, self.previous, slots)
         for slot, (plain, centred) in zip(slots, found, strict=True):
             alike = (plain >= MIN_COSINE) | ((centred >= MIN_CENTRED_COSINE) & (plain > 0))
             yield from ((plain[at], slot, int(old_ids[at])) for at in np.flatnonzero(alike))

@@ -42,10 +42,10 @@ def start(work: Work, first_state: Callable[[Work], State]) -> bool:
         work.state = first_state(work)
         return True
     assert previous
-    cursor, algorithm = BlockCursor(work), algorithm_of(work)
-    carried = recount(cursor, carried_ids(work), algorithm.parameters)
+    cursor, algorithm, ids = BlockCursor(work), algorithm_of(work), carried_ids(work)
+    carried = recount(cursor, ids, algorithm.parameters)
     if not work.options.freeze:  # newcomers may take such a cluster over, but not its id
-        sizes = zip(carried_ids(work).tolist(), carried.features.sizes.tolist(), strict=True)
+        sizes = zip(ids.tolist(), carried.features.sizes.tolist(), strict=True)
         progress.faded = [
             old for old, n in sizes if 0 < n < WARM_SHARE * previous.summary.sizes[old]
         ]

@@ -34,7 +34,7 @@ def new_summary(job: Job, options: Options) -> Summary:
         source=options.file or options.table,
         algorithm=options.algorithm,
         score_name=algorithm_class(options).score_name,
-        tables=[f"{job.schema}.{job.name}_{kind}" for kind in KINDS],
+        tables=[f"{job.schema}.{job.table(kind)}" for kind in KINDS],
     )
 
 

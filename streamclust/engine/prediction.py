@@ -92,13 +92,6 @@ def plan_for(model: Model, table: Table, key: Sequence[str]) -> Plan:
     """The job's plan on another table. Its key: the one given, the job's, or the table's own."""
     own = [column.name for column in model.plan.key if column.name != ROW_NUMBER.name]
     names = key or (own if own and all(map(table.find, own)) else table.primary_key)
-    for field in model.plan.fields:
-        column = table.find(field.column.name)
-        if column and field.column.array and not column.array:
-            raise UsageError(
-                f"The job clustered lists, and column {column.name!r} of {table} is not an array. "
-                "Make it one in a view, with string_to_array()."
-            )
     fields = [_adapted(field, table) for field in model.plan.fields]
     plan = replace(model.plan, key=[], fields=fields)
     plan = plan.on(table, "A table to predict needs the job's columns.", copying=False)
@@ -114,8 +107,13 @@ def plan_for(model: Model, table: Table, key: Sequence[str]) -> Plan:
 def _adapted(field: Field, table: Table) -> Field:
     """Another type will do if it gives the same items. A file's columns are all text."""
     column = table.find(field.column.name)
-    if column is None or column.array or field.column.array:
+    if column is None or column.array:
         return field
+    if field.column.array:
+        raise UsageError(
+            f"The job clustered lists, and column {column.name!r} of {table} is not an array. "
+            "Make it one in a view, with string_to_array()."
+        )
     if field.use is Use.BINS:
         fits = column.kind in (Kind.INTEGER, Kind.NUMBER)
     else:

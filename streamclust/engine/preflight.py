@@ -35,7 +35,7 @@ def check(job: Job, options: Options, standing: Standing) -> None:
 
 
 def to_write(job: Job) -> Access:
-    return Access(schema=job.schema, tables=[f"{job.name}_{kind}" for kind in KINDS])
+    return Access(schema=job.schema, tables=[job.table(kind) for kind in KINDS])
 
 
 def check_grants(session: Session, access: Access) -> None:

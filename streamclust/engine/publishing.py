@@ -29,9 +29,6 @@ def publish(work: Work, standing: Standing, summary: Summary) -> None:
     ids = assign_ids(work, features, standing.next_cluster_id)
     _summarise(work, features, ids, summary)
     store_ids(work, ids, summary)
-    if retired := sorted(set(previous.summary.sizes if previous else ()) - set(summary.sizes)):
-        shown = ", ".join(map(str, retired[:10])) + ", …" * (len(retired) > 10)
-        summary.remarks.append(f"Retired, with their labels: cluster ids {shown}.")
     arrays = features.to_arrays() | {"ids": ids}
     labels = generate_labels(arrays, work.vocabulary, work.plan)
     refit_fit = previous.refit_fit if previous and work.progress.warm else summary.fit
@@ -99,3 +96,6 @@ def _summarise(work: Work, features: Features, ids: NDArray[np.int64], summary: 
             summary.remarks.append(f"Stopped at --max-passes ({work.options.max_passes}) {state}.")
     elif previous and progress.warm:
         summary.score = previous.summary.score
+    if retired := sorted(set(previous.summary.sizes if previous else ()) - set(summary.sizes)):
+        shown = ", ".join(map(str, retired[:10])) + ", …" * (len(retired) > 10)
+        summary.remarks.append(f"Retired, with their labels: cluster ids {shown}.")

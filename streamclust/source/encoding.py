@@ -64,9 +64,9 @@ def encode(rows: Rows, plan: Plan) -> Block:
         values = columns[field.read]
         if field.use is Use.BINS:
             values = _numbers(values, field)
-            details += hash_numbers(
-                values.to_numpy(zero_copy_only=False), salt_of(field.column.name)
-            )
+            if plan.key:  # without one, the text below has the number already
+                numbers = values.to_numpy(zero_copy_only=False)
+                details += hash_numbers(numbers, salt_of(field.column.name))
         if not plan.key and field.use is not Use.CATEGORY:
             hashes += hash_text(
                 _text(columns[Read.exact(field.column)]), salt_of(field.column.name)

@@ -71,6 +71,10 @@ class Job:
         with self.database.transaction(self.schema) as session:
             yield session
 
+    def table(self, kind: str) -> str:
+        """The name of one of its result tables."""
+        return f"{self.name}_{kind}"
+
     def standing(self) -> Standing:
         with self.database.transaction() as session:  # the schema may not exist yet
             if not stored_revision(session, self.schema):

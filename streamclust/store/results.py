@@ -35,10 +35,10 @@ class Results:
     run: int = 0  # names the staging table
 
     def sql(self, kind: str) -> str:
-        return self.session.qualified(self.job.schema, f"{self.job.name}_{kind}")
+        return self.session.qualified(self.job.schema, self.job.table(kind))
 
     def find(self, kind: str) -> Table | None:
-        name, cure = f"{self.job.name}_{kind}", "Give another --name or --output-schema."
+        name, cure = self.job.table(kind), "Give another --name or --output-schema."
         return own_table(self.session, self.job.schema, name, results_mark(self.job), cure)
 
     def has_assignments(self, identity: Sequence[Column], before: Sequence[Column]) -> bool:

@@ -88,6 +88,7 @@ def _load(turn: Round, lease: Lease) -> _Outset:
     plan, pace = Plan.from_json(run.plan), Pace(Observer(), None)
     work = Work(lease, run, options_of(run), turn.table, plan, previous, pace)
     work.restore()
-    if not work.state or (len(work.progress.history), work.progress.position) != turn[1:3]:
+    reached = len(work.progress.history), work.progress.position
+    if not work.state or reached != (turn.passes, turn.position):
         raise over
     return _Outset(algorithm_of(work), work.state, Decoder.of(work))

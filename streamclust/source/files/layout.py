@@ -19,7 +19,7 @@ EVIDENCE_ROWS = 5  # fewer rows say nothing about what a column usually holds
 @dataclass(frozen=True)
 class Layout:
     names: list[str]
-    header: Row | None  # as written
+    header: Row | None  # as written, if it is only presumed: then no row may repeat it
     first_line: int  # of the data
     most_fields: int  # more than the names where rows end in delimiters
 
@@ -79,7 +79,7 @@ def find_layout(file: TextFile, opening: Records, header: bool | None) -> Layout
     # Extra empty fields pass only where most rows have them. In one row they betray a shift.
     padded = all(len(row) != length or _extent(row) <= len(names) for row in rows[top:])
     most_fields = max(len(rows[top]), length if padded else 0)
-    return Layout(_unique(names), names, lines[top] + 1, most_fields)
+    return Layout(_unique(names), None if header else names, lines[top] + 1, most_fields)
 
 
 def _extent(row: Row) -> int:

@@ -46,8 +46,7 @@ def read_table(
             marks = find_marks(file, sample, records, delimiter, decimal)
         fields = pc.if_else(records.filled, records.fields, NULL)
         columns = [fields.take(records.starts + place) for place in range(len(layout.names))]
-        if header is None:
-            _refuse_second_header(file, layout, records, columns)
+        _refuse_second_header(file, layout, records, columns)
         for name, mark in marks.items():
             place = layout.names.index(name)
             columns[place] = respell(columns[place], mark)
@@ -144,7 +143,8 @@ def _refuse_ragged(file: TextFile, layout: Layout, records: Records) -> None:
 def _refuse_second_header(
     file: TextFile, layout: Layout, records: Records, columns: list[pa.StringArray]
 ) -> None:
-    assert layout.header is not None
+    if layout.header is None:
+        return
     same = np.ones(len(records), bool)
     for name, column in zip(layout.header, columns, strict=True):
         same &= np.asarray(pc.equal(column.fill_null(""), name))
