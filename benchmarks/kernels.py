@@ -8,16 +8,15 @@ import time
 
 import numpy as np
 
-from streamclust.algorithms import profit
-from streamclust.algorithms.base import Parameters
-from streamclust.algorithms.clope import Clope
-from streamclust.algorithms.cursor import UNASSIGNED, Census
-from streamclust.algorithms.features import Difference, Features, uniform
-from streamclust.algorithms.gacuc import Gacuc
-from streamclust.algorithms.hclope import Hclope
-from streamclust.algorithms.inbiac import Inbiac
-from streamclust.algorithms.memory import run
-from streamclust.algorithms.scan import workspace
+from streamclust.algorithms.base import Parameters, run_in_memory
+from streamclust.algorithms.clope import profit
+from streamclust.algorithms.clope.clope import Clope
+from streamclust.algorithms.clope.hclope import Hclope
+from streamclust.algorithms.core.cursor import UNASSIGNED, DataStats
+from streamclust.algorithms.core.features import Difference, Features, uniform
+from streamclust.algorithms.core.scan import scratch_for
+from streamclust.algorithms.fixed_k.gacuc import Gacuc
+from streamclust.algorithms.fixed_k.inbiac import Inbiac
 from tests.algorithms.data import cursor_of, mushroom, public_baskets
 
 
@@ -34,8 +33,8 @@ def seconds(*tasks, repeats=9):
 
 def fit(kind, cursor, **parameters):
     cursor.rows.labels[:] = UNASSIGNED
-    algorithm = kind(Parameters(**parameters), cursor.census)
-    return algorithm, run(algorithm, cursor)
+    algorithm = kind(Parameters(**parameters), cursor.stats)
+    return algorithm, run_in_memory(algorithm, cursor)
 
 
 def one_pass(algorithm, state, cursor):
@@ -46,7 +45,7 @@ def clope_throughput():
     """Row-passes per second of a whole CLOPE run on mushroom × 10."""
     cursor = cursor_of(mushroom()[0] * 10)
     passes = fit(Clope, cursor)[1].passes
-    return cursor.census.rows * passes / seconds(lambda: fit(Clope, cursor), repeats=25)[0]
+    return cursor.stats.rows * passes / seconds(lambda: fit(Clope, cursor), repeats=25)[0]
 
 
 def pass_costs():
@@ -71,12 +70,12 @@ def hclope_seconds():
 def retail_without_cap():
     """CLOPE on the retail baskets, and its last pass ÷ one that looks at every cluster."""
     cursor = cursor_of(public_baskets("retail-baskets.dat", " "))
-    clope, (state, passes, converged) = fit(Clope, cursor, max_clusters=cursor.census.rows)
+    clope, (state, passes, converged) = fit(Clope, cursor, max_clusters=cursor.stats.rows)
     table, rows = state.features.table, uniform(cursor.rows)
 
     def exhaustive():
-        terms, tally = profit.terms_of(table, clope.powers), np.array([cursor.census.rows, 0, 0])
-        profit.sweep(table, rows, 0, terms, tally, workspace(table, rows))
+        terms, tally = profit.terms_of(table, clope.powers), np.array([cursor.stats.rows, 0, 0])
+        profit.sweep(table, rows, 0, terms, tally, scratch_for(table, rows))
 
     pruned, plain = seconds(one_pass(clope, state, cursor), exhaustive, repeats=1)
     return {
@@ -92,10 +91,10 @@ def retail_without_cap():
 def full_features_megabytes(items=10_000, clusters=1000):
     """The size of the features when every cluster holds every item, grown a cluster at a time."""
     ones = np.ones(items, np.int64)
-    census = Census(
+    stats = DataStats(
         clusters, clusters, ones * clusters, np.zeros(items, np.int32), np.ones(1, bool)
     )
-    features = Features(census, Parameters().memory)
+    features = Features(stats, Parameters().memory)
     for slot in range(clusters):
         features.apply(Difference(ones * slot, np.arange(items), ones, np.bincount([slot])))
     return features.nbytes / 1e6

@@ -9,7 +9,9 @@ The functions are loaded on first use, so that `import streamclust` and `--help`
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from streamclust.errors import (
+from streamclust.engine.summary import Observer, Summary
+from streamclust.options import Options
+from streamclust.util.errors import (
     BusyError,
     ClusterError,
     DamagedStateError,
@@ -20,8 +22,6 @@ from streamclust.errors import (
     StreamclustError,
     UsageError,
 )
-from streamclust.options import Options
-from streamclust.summary import Observer, Summary
 
 if TYPE_CHECKING:
     from streamclust.api import drop, predict, run, status, tune

@@ -9,7 +9,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from streamclust.budget import Budget
 from streamclust.databases import connect
 from streamclust.databases.base import Database
 from streamclust.engine import admin, preview, runner
@@ -17,13 +16,14 @@ from streamclust.engine.locating import find_job
 from streamclust.engine.model import published_run
 from streamclust.engine.prediction import Prediction, predict_into
 from streamclust.engine.settings import options_of
+from streamclust.engine.summary import Observer, Summary
 from streamclust.engine.tune import Tuning, compare_candidates
-from streamclust.errors import NoDatabaseError, UsageError
 from streamclust.normalising import normalise
 from streamclust.options import DEFAULT_FILE, Options
 from streamclust.report.published import Published
 from streamclust.store.jobs import Job
-from streamclust.summary import Observer, Summary
+from streamclust.util.budget import Budget
+from streamclust.util.errors import NoDatabaseError, UsageError
 
 Dsn = str | os.PathLike[str] | None
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from streamclust.api import Dsn, open_result
 from streamclust.databases.catalog import listed
-from streamclust.errors import DataError, UsageError
 from streamclust.report.agreement import Agreement
 from streamclust.report.output import replacing
 from streamclust.report.overview import Overview
 from streamclust.report.published import Published
 from streamclust.report.typical import Row, typical_rows
+from streamclust.util.errors import DataError, UsageError
 
 TRAITS, DEEP_TRAITS, TYPICAL_ROWS = 5, 20, 3
 MAX_LABELS = 1000

@@ -14,11 +14,11 @@ from pyarrow import csv
 
 from streamclust.api import Dsn, open_result
 from streamclust.databases.catalog import Column, Form, Kind, Read, listed, quote
-from streamclust.errors import DataError, UsageError
 from streamclust.normalising import names_in
 from streamclust.report.output import replacing
 from streamclust.report.published import Published
 from streamclust.source.plan import unclashed
+from streamclust.util.errors import DataError, UsageError
 
 _CLUSTER_ID = Column("cluster_id", "integer", Kind.INTEGER)
 _LABEL = Column("label", "text", Kind.TEXT)

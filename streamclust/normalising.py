@@ -10,8 +10,8 @@ from dataclasses import fields
 from numbers import Number
 from typing import Any
 
-from streamclust.errors import UsageError, suggestion
 from streamclust.options import ADDRESS, FOR_ONE_RUN, Options
+from streamclust.util.errors import UsageError, suggestion
 
 
 def normalise(given: Mapping[str, Any]) -> dict[str, Any]:

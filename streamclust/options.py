@@ -10,15 +10,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
-from streamclust.errors import UsageError, suggestion
+from streamclust.util.errors import UsageError, suggestion
 
 # A new algorithm is one module and one line here.
 ALGORITHMS = {
-    "auto": "streamclust.tuning.auto:Auto",
-    "clope": "streamclust.algorithms.clope:Clope",
-    "hclope": "streamclust.algorithms.hclope:Hclope",
-    "gacuc": "streamclust.algorithms.gacuc:Gacuc",
-    "inbiac": "streamclust.algorithms.inbiac:Inbiac",
+    "auto": "streamclust.algorithms.auto.auto:Auto",
+    "clope": "streamclust.algorithms.clope.clope:Clope",
+    "hclope": "streamclust.algorithms.clope.hclope:Hclope",
+    "gacuc": "streamclust.algorithms.fixed_k.gacuc:Gacuc",
+    "inbiac": "streamclust.algorithms.fixed_k.inbiac:Inbiac",
 }
 CHOICES = {
     "algorithm": tuple(ALGORITHMS),

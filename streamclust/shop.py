@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from streamclust.api import Dsn, open_database
 from streamclust.databases.catalog import literal
-from streamclust.errors import UsageError
 from streamclust.store.ownership import has_mark
+from streamclust.util.errors import UsageError
 
 TABLE = "demo_customers"
 MARK = "Written by streamclust: imaginary customers for the demo."
@@ -22,7 +22,7 @@ CHOICES = {
     "shops_at": ("early morning", "midday", "evening", "late night", "weekend"),
 }
 STAPLES = ("milk", "bread", "eggs", "bananas")
-LOYALTY = 0.78  # how often a customer makes the usual choice of their kind
+USUAL_SHARE = 0.78  # how often a customer makes the usual choice of their kind
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def customers(rows: int = 20_000, seed: int = 0) -> tuple[pa.Table, list[str]]:
     }
     for place, (name, values) in enumerate(CHOICES.items()):
         usual = np.array([values.index(segment.habits[place]) for segment in segments])[kind]
-        chosen = np.where(random.random(rows) < LOYALTY, usual, random.integers(0, 4, rows))
+        chosen = np.where(random.random(rows) < USUAL_SHARE, usual, random.integers(0, 4, rows))
         columns[name] = pa.array(values).take(chosen)
     columns["visits_a_month"] = pa.array(np.ceil(around("visits_a_month", 0.3)).astype(np.int32))
     columns["spend_a_visit"] = pa.array(around("spend_a_visit", 0.3).round(2))

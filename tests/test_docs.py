@@ -9,8 +9,8 @@ import duckdb
 import pytest
 
 from streamclust.cli import cli as group
+from streamclust.engine.summary import Summary
 from streamclust.options import DEFAULT_FILE
-from streamclust.summary import Summary
 from tests.support import cli
 
 ROOT = Path(__file__).parents[1]

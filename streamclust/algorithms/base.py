@@ -5,22 +5,21 @@
         moved = sum(algorithm.sweep(state, batch) for batch in cursor)
         done, relabel = algorithm.review(state, moved, last)
 
-An algorithm object holds only its parameters and the census. All that changes is in `State`,
+An algorithm object holds only its parameters and the stats. All that changes is in `State`,
 which can be stored between any two batches. No result depends on where batches end.
 """
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.algorithms.cursor import Batch, Census, Cursor, Labels
-from streamclust.algorithms.features import Features
-
-if TYPE_CHECKING:
-    from streamclust.algorithms.carried import Carried
+from streamclust.algorithms.core.batches import MemoryCursor, relabelled
+from streamclust.algorithms.core.cursor import Batch, Cursor, DataStats, Labels
+from streamclust.algorithms.core.features import Features
+from streamclust.algorithms.core.warm_start import WarmStart, recount
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -75,16 +74,16 @@ class Algorithm(ABC):
     uses: ClassVar[frozenset[str]]  # which of repulsion, clusters, polish, width, min_size
     needs: ClassVar[frozenset[str]] = frozenset()  # those of them that have no default
 
-    def __init__(self, parameters: Parameters, census: Census) -> None:
+    def __init__(self, parameters: Parameters, stats: DataStats) -> None:
         self.parameters = parameters
-        self.census = census
+        self.stats = stats
 
     @abstractmethod
     def start(self, cursor: Cursor) -> State:
         """Begin from nothing. May read the cursor, for a sample, but writes no label."""
 
     @abstractmethod
-    def resume(self, cursor: Cursor, carried: "Carried", notes: dict[str, Any]) -> State:
+    def resume(self, cursor: Cursor, warm: WarmStart, notes: dict[str, Any]) -> State:
         """Begin from the last published clusters, and the notes published with them."""
 
     @abstractmethod
@@ -103,13 +102,40 @@ class Algorithm(ABC):
     def rank(self, state: State, batch: Batch) -> tuple[Labels, Labels]:
         """Each outside transaction's best and second-best cluster. Changes nothing."""
 
-    def reconcile(self, state: State, newborn: Labels) -> Labels | None:
-        """Merge clusters that parallel sweeps founded unaware of each other, as in `Verdict`.
+    def recount(self, cursor: Cursor, ids: NDArray[np.int64]) -> WarmStart:
+        """What `resume` starts from. `ids` has the published id of each slot."""
+        seed, memory, k = self.parameters.seed, self.parameters.memory, self.parameters.clusters
+        return recount(cursor, ids, seed=seed, least_rows=k or 0, memory=memory)
 
-        Afterwards at most `max_clusters` are left. Only sweeps that found clusters need it.
+    def reconcile(self, state: State, new_slots: Labels) -> Labels | None:
+        """Merge clusters that parallel sweeps created unaware of each other, as in `Verdict`.
+
+        Afterwards at most `max_clusters` are left. Only sweeps that create clusters need it.
         """
         return None
 
     def remarks(self, state: State) -> list[str]:
         """Sentences for the summary: a cap that was reached, a choice that was made."""
         return []
+
+
+class Outcome(NamedTuple):
+    state: State
+    passes: int
+    converged: bool
+
+
+def run_in_memory(
+    algorithm: Algorithm, cursor: MemoryCursor, state: State | None = None
+) -> Outcome:
+    """Sweep until done, from `state` or else from the start. The labels stay in the cursor."""
+    state = algorithm.start(cursor) if state is None else state
+    state.apply_presets(cursor.rows)
+    passes, done = 0, False
+    while not done and passes < algorithm.parameters.max_passes:
+        passes += 1
+        moved = sum(algorithm.sweep(state, batch) for batch in cursor)
+        done, relabel = algorithm.review(state, moved, passes == algorithm.parameters.max_passes)
+        if relabel is not None:
+            cursor.rows.labels[:] = relabelled(cursor.rows.labels, relabel)
+    return Outcome(state, passes, done)

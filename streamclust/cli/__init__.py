@@ -14,7 +14,7 @@ from streamclust.cli.reading import demo, describe, export, report
 from streamclust.cli.run import run
 from streamclust.cli.text import printable
 from streamclust.cli.tune import tune
-from streamclust.errors import StreamclustError, redacted
+from streamclust.util.errors import StreamclustError, redacted
 
 
 @click.group(
@@ -59,7 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         message = f"A fault in streamclust itself; please report it. {redacted(repr(error))}"
     click.echo(f"Error: {printable(message, lines=True)}", err=True)
     if "--json" in arguments:
-        from streamclust.summary import Summary
+        from streamclust.engine.summary import Summary
 
         click.echo(json.dumps(Summary(status, error=message).to_json()))
     sys.exit(code)

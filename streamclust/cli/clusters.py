@@ -9,10 +9,10 @@ from rich.text import Text
 
 from streamclust.cli.text import aligned, printable
 from streamclust.description import Description
-from streamclust.figures import counted, percent, times
 from streamclust.report.agreement import Agreement
 from streamclust.report.overview import Cluster, Overview
 from streamclust.report.typical import Row
+from streamclust.util.figures import counted, percent, times
 
 BAR_CELLS = 16
 LABEL_COLUMNS = 8  # more labels than these are listed, not tabulated

@@ -10,7 +10,7 @@ import streamclust
 from streamclust.cli import flags
 from streamclust.cli.progress import shown_progress
 from streamclust.cli.text import aligned, printable
-from streamclust.figures import counted
+from streamclust.util.figures import counted
 
 if TYPE_CHECKING:
     from streamclust.engine.admin import JobStatus, RunStatus

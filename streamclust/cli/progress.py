@@ -9,7 +9,7 @@ from datetime import timedelta
 import click
 
 from streamclust.cli.text import printable
-from streamclust.summary import Observer
+from streamclust.engine.summary import Observer
 
 LINE_SECONDS = 5.0
 

@@ -11,8 +11,8 @@ import streamclust
 from streamclust.cli import flags
 from streamclust.cli.run import run_and_report
 from streamclust.cli.text import printable
-from streamclust.figures import counted
 from streamclust.options import DEFAULT_FILE
+from streamclust.util.figures import counted
 
 
 @click.command()

@@ -10,10 +10,10 @@ from streamclust.cli import flags
 from streamclust.cli.progress import shown_progress
 from streamclust.cli.signals import pausing_on_signals
 from streamclust.cli.text import aligned, printable
-from streamclust.errors import BusyError, StreamclustError
-from streamclust.figures import counted
+from streamclust.engine.summary import Summary
 from streamclust.options import DEFAULT_FILE
-from streamclust.summary import Summary
+from streamclust.util.errors import BusyError, StreamclustError
+from streamclust.util.figures import counted
 
 
 @click.command()

@@ -12,8 +12,8 @@ from streamclust.cli import flags
 from streamclust.cli.progress import shown_progress
 from streamclust.cli.run import skipped_text
 from streamclust.cli.text import aligned, printable
-from streamclust.errors import redacted
 from streamclust.options import flag
+from streamclust.util.errors import redacted
 
 
 @click.command()

@@ -4,7 +4,7 @@ import pkgutil
 import re
 
 from streamclust.databases.base import Database
-from streamclust.errors import UsageError, redacted
+from streamclust.util.errors import UsageError, redacted
 
 # A new database is one module and one line here. The first pattern that fits the DSN wins.
 _DATABASES = {

@@ -10,10 +10,10 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from streamclust.databases.catalog import Access, Column, Key, Scan, Table, listed, quote, typed
-from streamclust.errors import StreamclustError, UsageError, suggestion
+from streamclust.util.errors import StreamclustError, UsageError, suggestion
 
 BLOBS = "streamclust_blobs"
-SHELF_SHIFT = 40  # blobs whose addresses agree above so many bits are dropped together
+BUCKET_SHIFT = 40  # blobs whose addresses agree above so many bits are dropped together
 
 _SPELLED_ONE_WAY = re.compile(
     r"u?(tiny|small|big|huge)?int(eger)?|(numeric|decimal|enum)\(.*\)"
@@ -118,10 +118,10 @@ class Session(ABC):
         """The bytes at those of the addresses that have any."""
 
     @abstractmethod
-    def shelf_bytes(self, shelf: int) -> int: ...
+    def bucket_bytes(self, bucket: int) -> int: ...
 
     @abstractmethod
-    def drop_shelf(self, shelf: int) -> None: ...
+    def drop_bucket(self, bucket: int) -> None: ...
 
     # An embedded database has one user and one process, and needs none of the following.
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from streamclust.errors import UsageError, suggestion
+from streamclust.util.errors import UsageError, suggestion
 
 Key = Sequence[int | str]  # one row's key, as `Read.exact` delivers it
 

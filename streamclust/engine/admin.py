@@ -7,14 +7,14 @@ from typing import Any
 
 from streamclust.databases.base import Database
 from streamclust.engine.locating import all_jobs, find_job
-from streamclust.errors import ConnectionLostError, DatabaseError, UsageError
-from streamclust.store.blobs import Shelves
+from streamclust.engine.summary import Summary
+from streamclust.store.blobs import Buckets
 from streamclust.store.column import owned_columns
 from streamclust.store.jobs import Job, Run
 from streamclust.store.lease import Lease, hold, is_running
 from streamclust.store.ownership import is_marked, results_mark
 from streamclust.store.results import KINDS
-from streamclust.summary import Summary
+from streamclust.util.errors import ConnectionLostError, DatabaseError, UsageError
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def statuses(database: Database, name: str | None, output_schema: str | None) ->
 
 
 def drop(job: Job) -> list[str]:
-    job.standing()  # refuses the tables of a newer release
+    job.state()  # refuses the tables of a newer release
     options = job.history()[-1].options
     with hold(job) as lease:
         try:
@@ -78,11 +78,11 @@ def _drop(lease: Lease, source: str | None) -> list[str]:
 
 
 def _status(job: Job) -> JobStatus:
-    published, history, running = job.standing().published, job.history(), is_running(job)
+    published, history, running = job.state().published, job.history(), is_running(job)
     stored = [run for run in history if run.holds_data]
     names = [job.table(kind) for kind in KINDS] + [run.file_table for run in stored]
     with job.reading() as session:
-        state_bytes = sum(session.shelf_bytes(s) for run in stored for s in Shelves.of(run.id))
+        state_bytes = sum(session.bucket_bytes(s) for run in stored for s in Buckets.of(run.id))
         tables = filter(None, (session.describe(job.schema, name) for name in names))
         table_bytes = sum(map(session.table_bytes, tables))
     options = (published or history[-1]).options

@@ -9,12 +9,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamclust.engine.cursor import Decoder, stored_blocks
+from streamclust.engine.summary import Summary
 from streamclust.engine.work import Work
 from streamclust.source.encoding import narrow
 from streamclust.source.plan import Plan
 from streamclust.store.blobs import Part
 from streamclust.store.results import CLUSTER_ID, Results
-from streamclust.summary import Summary
 
 
 def store_ids(work: Work, ids: NDArray[np.int64], summary: Summary) -> None:

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.algorithms.cursor import UNASSIGNED, Batch, Census, Labels
-from streamclust.algorithms.memory import relabelled
+from streamclust.algorithms.core.batches import relabelled
+from streamclust.algorithms.core.cursor import UNASSIGNED, Batch, DataStats, Labels
 from streamclust.engine.work import Work
 from streamclust.source.encoding import decode
 from streamclust.source.vocabulary import Vocabulary
 from streamclust.store.blobs import Part, Reader
-from streamclust.streams import ahead
+from streamclust.util.streams import ahead
 
 
 class Place(NamedTuple):
@@ -99,8 +99,8 @@ class BlockCursor:
         self._decoder = Decoder.of(work)
 
     @property
-    def census(self) -> Census:
-        return self._work.census
+    def stats(self) -> DataStats:
+        return self._work.stats
 
     def __iter__(self) -> Iterator[Batch]:
         with closing(self.visits()) as visits:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.algorithms.features import Features
+from streamclust.algorithms.core.features import Features
 from streamclust.engine.cursor import Decoder, stored_blocks
 from streamclust.engine.likeness import cosines, treatments
 from streamclust.engine.model import Model

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.algorithms.features import Features
+from streamclust.algorithms.core.features import Features
 from streamclust.engine.model import Model
 from streamclust.engine.work import Work
 from streamclust.source.plan import Plan

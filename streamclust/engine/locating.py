@@ -7,10 +7,10 @@ from typing import Any
 
 from streamclust.databases.base import Database
 from streamclust.databases.catalog import Access, quote
-from streamclust.errors import UsageError, suggestion
 from streamclust.options import MAX_NAME_BYTES
 from streamclust.store.jobs import Job, job_names
 from streamclust.store.tables import VERSION_TABLE, jobs
+from streamclust.util.errors import UsageError, suggestion
 
 
 def all_jobs(database: Database, output_schema: str | None = None) -> list[Job]:
@@ -71,7 +71,7 @@ def place_job(database: Database, given: dict[str, Any]) -> tuple[Job, dict[str,
             job.schema
             for job in all_jobs(database)
             if job.name == name
-            and (run := job.standing().latest)
+            and (run := job.state().latest)
             and run.options[source] == given[source]
         ]
         if home not in earlier and len(earlier) > 1:

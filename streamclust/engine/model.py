@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.algorithms.base import Algorithm, Arrays, State
-from streamclust.algorithms.features import Features
-from streamclust.budget import Budget
+from streamclust.algorithms.core.features import Features
 from streamclust.engine.settings import make_algorithm, options_of
-from streamclust.errors import UsageError
+from streamclust.engine.summary import Summary
 from streamclust.source.plan import Plan
 from streamclust.source.vocabulary import Vocabulary
 from streamclust.store.blobs import Part, Reader
 from streamclust.store.jobs import Job, Run
-from streamclust.summary import Summary
+from streamclust.util.budget import Budget
+from streamclust.util.errors import UsageError
 
 
 @dataclass(frozen=True)
@@ -66,13 +66,13 @@ class Model:
 
     def revive(self) -> tuple[Algorithm, State]:
         options = options_of(self.run)
-        census = self.vocabulary.census(self.plan, self.summary.rows, self.assigned)
-        features = Features.from_arrays(self.features, census, Budget(options.memory).features)
-        return make_algorithm(options, census), State(features, self.notes)
+        stats = self.vocabulary.stats(self.plan, self.summary.rows, self.assigned)
+        features = Features.from_arrays(self.features, stats, Budget(options.memory).features)
+        return make_algorithm(options, stats), State(features, self.notes)
 
 
 def published_run(job: Job) -> Run:
-    run = job.standing().published
+    run = job.state().published
     if run is None:
         raise UsageError(f"Job {job.name!r} has no result yet. Finish it with: streamclust run")
     return run

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from streamclust.errors import ConnectionLostError, LockWaitError
-from streamclust.summary import Observer
+from streamclust.engine.summary import Observer
+from streamclust.util.errors import ConnectionLostError, LockWaitError
 
 RETRY_SECONDS = (0.5, 1, 2, 4, 8, 15, 15, 15)
 

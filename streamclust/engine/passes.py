@@ -7,35 +7,34 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.algorithms.base import Algorithm, State
-from streamclust.algorithms.carried import recount
-from streamclust.algorithms.cursor import Labels
-from streamclust.algorithms.features import Features
+from streamclust.algorithms.core.cursor import Labels
+from streamclust.algorithms.core.features import Features
 from streamclust.engine.cursor import BlockCursor, carried_ids
 from streamclust.engine.matching import WARM_SHARE
 from streamclust.engine.settings import make_algorithm
 from streamclust.engine.work import Work
 from streamclust.source.encoding import narrow
-from streamclust.source.vocabulary import Tally
+from streamclust.source.vocabulary import VocabularyBuilder
 from streamclust.store.blobs import Part
 
 
 class Sweeper(NamedTuple):
     """The steps that differ between one process and many."""
 
-    snapshot: Callable[[Work], Tally]
+    snapshot: Callable[[Work], VocabularyBuilder]
     first_state: Callable[[Work], State]
     sweep: Callable[[Work], bool]
 
 
 def algorithm_of(work: Work) -> Algorithm:
-    return make_algorithm(work.options, work.census, work.progress.warm)
+    return make_algorithm(work.options, work.stats, work.progress.warm)
 
 
 def start(work: Work, first_state: Callable[[Work], State]) -> bool:
     """Give the run its state. Return whether there is anything for a pass to do."""
     progress, previous = work.progress, work.previous
     if not progress.filled:
-        work.state = State(Features(work.census, work.budget.features))
+        work.state = State(Features(work.stats, work.budget.features))
         progress.converged = True
         return False
     if not progress.warm:
@@ -43,7 +42,7 @@ def start(work: Work, first_state: Callable[[Work], State]) -> bool:
         return True
     assert previous
     cursor, algorithm, ids = BlockCursor(work), algorithm_of(work), carried_ids(work)
-    carried = recount(cursor, ids, algorithm.parameters)
+    carried = algorithm.recount(cursor, ids)
     if not work.options.freeze:  # newcomers may take such a cluster over, but not its id
         sizes = zip(ids.tolist(), carried.features.sizes.tolist(), strict=True)
         progress.faded = [

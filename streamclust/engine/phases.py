@@ -13,17 +13,17 @@ from streamclust.engine.publishing import publish
 from streamclust.engine.remarks import describe_source
 from streamclust.engine.settings import algorithm_class
 from streamclust.engine.snapshot import PlanBroken, finish_snapshot
+from streamclust.engine.summary import Summary
 from streamclust.engine.work import Phase, Progress, Work
-from streamclust.errors import DamagedStateError, UsageError
 from streamclust.options import Options
 from streamclust.source.loading import load_file
 from streamclust.source.plan import Plan
 from streamclust.source.planning import make_plan
 from streamclust.store import blobs
-from streamclust.store.jobs import Job, Run, Standing
+from streamclust.store.jobs import Job, JobState, Run
 from streamclust.store.lease import Lease
 from streamclust.store.results import KINDS
-from streamclust.summary import Summary
+from streamclust.util.errors import DamagedStateError, UsageError
 
 
 def new_summary(job: Job, options: Options) -> Summary:
@@ -42,23 +42,23 @@ def cluster(
     lease: Lease,
     run: Run,
     options: Options,
-    standing: Standing,
+    job_state: JobState,
     sweeper: Sweeper,
     pace: Pace,
     summary: Summary,
 ) -> None:
     """Take a run to publication. It starts over once for each thing that can invalidate it."""
-    job, exact, baseline, repaired = lease.job, False, standing.published, False
+    job, exact, baseline, repaired = lease.job, False, job_state.published, False
     while True:
         try:
             previous = Model.load(job, baseline) if baseline else None
             with pace.timed("plan"):
-                work = _prepare(lease, run, options, standing, previous, pace, exact)
+                work = _prepare(lease, run, options, job_state, previous, pace, exact)
             try:
                 _advance(work, sweeper)
                 describe_source(work, summary)
                 with pace.timed("publish"):
-                    publish(work, standing, summary)
+                    publish(work, job_state, summary)
             except Paused:
                 summary.rows, summary.passes = work.progress.rows, len(work.progress.history)
                 raise
@@ -83,7 +83,7 @@ def _prepare(
     lease: Lease,
     run: Run,
     options: Options,
-    standing: Standing,
+    job_state: JobState,
     previous: Model | None,
     pace: Pace,
     exact: bool,
@@ -95,7 +95,7 @@ def _prepare(
         try:
             plan = Plan.from_json(run.plan).on(table, preflight.REFIT)
         except UsageError:
-            if run.full_refresh or not standing.published:  # its plan binds no result yet
+            if run.full_refresh or not job_state.published:  # its plan binds no result yet
                 raise PlanBroken from None
             raise
         work = Work(lease, run, options, table, plan, previous, pace)
@@ -115,10 +115,10 @@ def _prepare(
     remembered = (
         None
         if run.full_refresh
-        else preflight.remembered_plan(Standing(standing.published), options, table)
+        else preflight.remembered_plan(JobState(job_state.published), options, table)
     )
     plan = remembered or _fresh_plan(
-        job, preflight.keyed(table, options, standing), options, pace, exact
+        job, preflight.keyed(table, options, job_state), options, pace, exact
     )
     with lease.commit() as session:
         job.record(session, run, plan=asdict(plan))

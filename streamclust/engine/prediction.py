@@ -9,16 +9,15 @@ from itertools import chain, islice
 import numpy as np
 import pyarrow as pa
 
-from streamclust.algorithms.cursor import UNASSIGNED
-from streamclust.algorithms.memory import unlabelled
-from streamclust.budget import Budget
+from streamclust.algorithms.core.batches import unlabelled
+from streamclust.algorithms.core.cursor import UNASSIGNED
 from streamclust.databases.base import Session
 from streamclust.databases.catalog import Access, Column, Kind, Table, unquote
 from streamclust.engine.locating import spelled
 from streamclust.engine.model import Model
 from streamclust.engine.preflight import check_grants
 from streamclust.engine.settings import options_of
-from streamclust.errors import UsageError, suggestion
+from streamclust.engine.summary import Observer
 from streamclust.source.blocks import read_blocks
 from streamclust.source.encoding import decode
 from streamclust.source.plan import ROW_NUMBER, Field, Plan, Use
@@ -26,7 +25,8 @@ from streamclust.source.reading import check_keys
 from streamclust.store.jobs import Job
 from streamclust.store.ownership import create_table, own_table, predictions_mark
 from streamclust.store.results import columns_of
-from streamclust.summary import Observer
+from streamclust.util.budget import Budget
+from streamclust.util.errors import UsageError, suggestion
 
 SCORES = columns_of(cluster_id="integer", fit="double precision", runner_up="integer")
 _SCORE_NAMES = [column.name for column in SCORES]

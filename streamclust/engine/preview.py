@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from streamclust.budget import Budget
 from streamclust.databases import connect
 from streamclust.databases.base import Database
 from streamclust.databases.catalog import Access, Table
@@ -16,12 +15,13 @@ from streamclust.engine.locating import place_job
 from streamclust.engine.pace import Pace
 from streamclust.engine.phases import new_summary
 from streamclust.engine.settings import resolve
+from streamclust.engine.summary import Observer, Summary
 from streamclust.options import Options
 from streamclust.source.loading import load_file
 from streamclust.source.plan import Plan
 from streamclust.source.planning import make_plan
-from streamclust.store.jobs import Job, Standing
-from streamclust.summary import Observer, Summary
+from streamclust.store.jobs import Job, JobState
+from streamclust.util.budget import Budget
 
 
 @contextmanager
@@ -36,11 +36,11 @@ def scratch_database() -> Iterator[Database]:
 
 def dry_run(database: Database, given: dict[str, Any], observer: Observer) -> Summary:
     job, given = place_job(database, given)
-    standing = job.standing()
-    options = resolve(given, standing.latest)
-    preflight.check(job, options, standing)
+    job_state = job.state()
+    options = resolve(given, job_state.latest)
+    preflight.check(job, options, job_state)
     summary = new_summary(job, options)
-    with plan_only(job, options, standing, Pace(observer, None), summary.remarks) as planned:
+    with plan_only(job, options, job_state, Pace(observer, None), summary.remarks) as planned:
         _, table, plan = planned
     fields = {field.column.name: field for field in plan.fields}
     summary.skipped, summary.plan = plan.skipped, []
@@ -62,20 +62,20 @@ def dry_run(database: Database, given: dict[str, Any], observer: Observer) -> Su
 
 @contextmanager
 def plan_only(
-    job: Job, options: Options, standing: Standing, pace: Pace, remarks: list[str]
+    job: Job, options: Options, job_state: JobState, pace: Pace, remarks: list[str]
 ) -> Iterator[tuple[Database, Table, Plan]]:
     """The source, where it is, and its plan. A file is loaded apart from the job's database."""
     with scratch_database() if options.file else nullcontext(job.database) as database:
         database.limit_memory(Budget(options.memory).database)
         with database.transaction() as session:
             if options.table:
-                table = preflight.keyed(session.find_table(options.table), options, standing)
+                table = preflight.keyed(session.find_table(options.table), options, job_state)
                 preflight.check_grants(session, Access(table, table.columns))
             else:
                 progress = partial(pace.report, "load")
                 table = load_file(session, "main", job.name, options, remarks.append, progress)
         progress = partial(pace.report, "plan", total=table.estimated_rows)
-        plan = preflight.remembered_plan(standing, options, table) or make_plan(
+        plan = preflight.remembered_plan(job_state, options, table) or make_plan(
             database, table, options, preflight.owned(job, table), exact=True, progress=progress
         )
         yield database, table, plan

@@ -7,26 +7,26 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamclust.algorithms.base import Arrays
-from streamclust.algorithms.features import Features
+from streamclust.algorithms.core.features import Features
 from streamclust.engine.assignments import store_ids, write_assignments
 from streamclust.engine.identity import assign_ids
 from streamclust.engine.model import with_prefix
 from streamclust.engine.passes import algorithm_of
 from streamclust.engine.profiles import cluster_rows, generate_labels, profile_rows
+from streamclust.engine.summary import Summary
 from streamclust.engine.work import Work
-from streamclust.errors import RejectedError
 from streamclust.source.plan import Plan
 from streamclust.store.blobs import Part
-from streamclust.store.jobs import Standing
+from streamclust.store.jobs import JobState
 from streamclust.store.results import Results
-from streamclust.summary import Summary
+from streamclust.util.errors import RejectedError
 
 
-def publish(work: Work, standing: Standing, summary: Summary) -> None:
+def publish(work: Work, job_state: JobState, summary: Summary) -> None:
     """Publish the run, and fill in the summary."""
     assert work.state
     previous, features = work.previous, work.state.features
-    ids = assign_ids(work, features, standing.next_cluster_id)
+    ids = assign_ids(work, features, job_state.next_cluster_id)
     _summarise(work, features, ids, summary)
     store_ids(work, ids, summary)
     arrays = features.to_arrays() | {"ids": ids}
@@ -46,19 +46,19 @@ def publish(work: Work, standing: Standing, summary: Summary) -> None:
 
     clusters = cluster_rows(arrays, labels, previous.labels if previous else {})
     try:
-        _publish(work, standing, summary, arrays, clusters)
+        _publish(work, job_state, summary, arrays, clusters)
     except RejectedError:
         if not work.progress.deleted:
             raise
         # A key that has gone may be no value of its type any more. A full comparison names none.
         work.progress.matched = False
-        _publish(work, standing, summary, arrays, clusters)
+        _publish(work, job_state, summary, arrays, clusters)
 
 
 def _publish(
-    work: Work, standing: Standing, summary: Summary, arrays: Arrays, clusters: pa.Table
+    work: Work, job_state: JobState, summary: Summary, arrays: Arrays, clusters: pa.Table
 ) -> None:
-    job, last_plan = work.lease.job, standing.published and standing.published.plan
+    job, last_plan = work.lease.job, job_state.published and job_state.published.plan
     with work.lease.commit() as session:
         # In this order, the user may give the other two tables foreign keys to the clusters.
         results = Results(session, job, work.run.id)
@@ -66,7 +66,7 @@ def _publish(
         write_assignments(work, results, Plan.from_json(last_plan) if last_plan else None, summary)
         results.write_profiles(profile_rows(arrays, work.vocabulary, work.plan))
         results.retire_clusters(clusters)
-        next_id = max(standing.next_cluster_id, int(arrays["ids"].max(initial=0)) + 1)
+        next_id = max(job_state.next_cluster_id, int(arrays["ids"].max(initial=0)) + 1)
         job.set(session, published_run=work.run.id, next_cluster_id=next_id)
         job.record(
             session, work.run, summary=summary.to_json(), plan=asdict(work.plan), progress=None

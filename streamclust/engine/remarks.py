@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamclust.engine import preflight
+from streamclust.engine.summary import Summary
 from streamclust.engine.work import Work
 from streamclust.source.planning import FEW_NUMBERS, FEW_NUMBERS_REASON
 from streamclust.store.column import owned_columns
-from streamclust.summary import Summary
 
 
 def describe_source(work: Work, summary: Summary) -> None:
@@ -23,7 +23,7 @@ def _remarks(work: Work, new_columns: list[str]) -> Iterator[str]:
     if new_columns:
         names = ", ".join(map(repr, new_columns))
         yield f"New in the source and not used: {names}. --full-refresh adopts them."
-    values = np.bincount(work.census.attributes, minlength=len(fields))
+    values = np.bincount(work.stats.attributes, minlength=len(fields))
     for field, count in zip(fields, values, strict=True):
         if field.reason == FEW_NUMBERS_REASON and count > 2 * FEW_NUMBERS:
             yield (

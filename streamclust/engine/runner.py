@@ -5,8 +5,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
-from streamclust.budget import Budget
-from streamclust.compiled import on_first_compile
 from streamclust.databases.base import Database
 from streamclust.engine import preflight
 from streamclust.engine.locating import place_job
@@ -14,9 +12,16 @@ from streamclust.engine.pace import Pace, Paused
 from streamclust.engine.passes import Sweeper
 from streamclust.engine.phases import cluster, new_summary
 from streamclust.engine.settings import differences, options_of, resolve
+from streamclust.engine.summary import Observer, Summary
 from streamclust.engine.sweeping import sweeper_for
 from streamclust.engine.write_column import write_column
-from streamclust.errors import (
+from streamclust.options import Options
+from streamclust.store.jobs import Job, JobState, Run, now
+from streamclust.store.lease import Lease, hold
+from streamclust.store.migrate import migrate
+from streamclust.util.budget import Budget
+from streamclust.util.compiled import on_first_compile
+from streamclust.util.errors import (
     BusyError,
     ClusterError,
     ConnectionLostError,
@@ -25,11 +30,6 @@ from streamclust.errors import (
     RejectedError,
     StreamclustError,
 )
-from streamclust.options import Options
-from streamclust.store.jobs import Job, Run, Standing, now
-from streamclust.store.lease import Lease, hold
-from streamclust.store.migrate import migrate
-from streamclust.summary import Observer, Summary
 
 STALE = timedelta(hours=1)  # after which the source has most likely moved on
 COMPILING = "Compiling inner loops for this machine. Each is compiled only once."
@@ -49,26 +49,26 @@ def _check(database: Database, given: dict[str, Any]) -> tuple[Job, dict[str, An
     """Find the job, and all that is wrong with the command, without writing anything."""
     job, given = place_job(database, given)
     try:
-        standing = job.standing()
+        job_state = job.state()
     except DatabaseError:
         with database.transaction() as session:  # the state tables may be another role's
             preflight.check_grants(session, preflight.to_write(job))
         raise
-    options = resolve(given, standing.latest)
+    options = resolve(given, job_state.latest)
     database.limit_memory(Budget(options.memory).database)
-    preflight.check(job, options, standing)
+    preflight.check(job, options, job_state)
     return job, given, options
 
 
 def _attempt(lease: Lease, given: dict[str, Any], sweeper: Sweeper, pace: Pace) -> Summary:
     """Each attempt starts from what the database holds, just as a new command would."""
     job = lease.job
-    standing = job.standing()
-    options = resolve(given, standing.latest)
+    job_state = job.state()
+    options = resolve(given, job_state.latest)
     with lease.commit() as session:
-        run = standing.pending
-        resumed = bool(run and _continues(run, options, standing))
-        chores_only = run and _has_published(run, standing)
+        run = job_state.pending
+        resumed = bool(run and _continues(run, options, job_state))
+        chores_only = run and _has_published(run, job_state)
         if run and chores_only and (not resumed or now() - run.updated_at > STALE):
             # Tonight's run does them too, and must not be lost to last night's.
             job.record(session, run, status="complete", progress=None)
@@ -83,8 +83,8 @@ def _attempt(lease: Lease, given: dict[str, Any], sweeper: Sweeper, pace: Pace) 
     summary = new_summary(job, options)
     with _recording_failure(lease, run, summary):
         try:
-            if not _has_published(run, standing):
-                cluster(lease, run, options, standing, sweeper, pace, summary)
+            if not _has_published(run, job_state):
+                cluster(lease, run, options, job_state, sweeper, pace, summary)
             assert run.summary
             summary = Summary.from_json(run.summary)
             if resumed and now() - run.started_at > STALE:
@@ -107,19 +107,19 @@ def _attempt(lease: Lease, given: dict[str, Any], sweeper: Sweeper, pace: Pace) 
     return summary
 
 
-def _continues(pending: Run, options: Options, standing: Standing) -> bool:
+def _continues(pending: Run, options: Options, job_state: JobState) -> bool:
     """`--full-refresh` resumes only a run that was itself such a refit."""
     earlier = options_of(pending)
-    if _has_published(pending, standing):
+    if _has_published(pending, job_state):
         if earlier.write_column != options.write_column:  # its position is in another column
             return False
-    elif standing.published and not pending.full_refresh and earlier.freeze != options.freeze:
+    elif job_state.published and not pending.full_refresh and earlier.freeze != options.freeze:
         return False  # rows may have moved already
     return not differences(options, pending) and pending.full_refresh >= options.full_refresh
 
 
-def _has_published(run: Run, standing: Standing) -> bool:
-    return standing.published is not None and standing.published.id == run.id
+def _has_published(run: Run, job_state: JobState) -> bool:
+    return job_state.published is not None and job_state.published.id == run.id
 
 
 @contextmanager
@@ -132,9 +132,9 @@ def _recording_failure(lease: Lease, run: Run, summary: Summary) -> Iterator[Non
     except StreamclustError as error:
         # A run that was taken over meets all sorts of trouble. The BusyError from here says why.
         with suppress(DatabaseError, LimitError):
-            standing = lease.job.standing()
-            run = standing.pending or run
-            published = _has_published(run, standing)
+            job_state = lease.job.state()
+            run = job_state.pending or run
+            published = _has_published(run, job_state)
             outcome = run.summary if published and run.summary else summary.to_json()
             outcome |= {"status": error.status, "error": str(error)}
             with lease.commit() as session:

@@ -5,9 +5,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from streamclust.algorithms.base import Algorithm, Parameters
-from streamclust.algorithms.cursor import Census
-from streamclust.budget import Budget
-from streamclust.errors import UsageError
+from streamclust.algorithms.core.cursor import DataStats
 from streamclust.normalising import normalise
 from streamclust.options import (
     ADDRESS,
@@ -19,6 +17,8 @@ from streamclust.options import (
     flags,
 )
 from streamclust.store.jobs import Run
+from streamclust.util.budget import Budget
+from streamclust.util.errors import UsageError
 
 
 def options_of(run: Run) -> Options:
@@ -102,8 +102,8 @@ def parameters_of(options: Options, warm: bool = False) -> Parameters:
     return Parameters(**shared)
 
 
-def make_algorithm(options: Options, census: Census, warm: bool = False) -> Algorithm:
-    return algorithm_class(options)(parameters_of(options, warm), census)
+def make_algorithm(options: Options, stats: DataStats, warm: bool = False) -> Algorithm:
+    return algorithm_class(options)(parameters_of(options, warm), stats)
 
 
 def _shown(value: Any) -> str:

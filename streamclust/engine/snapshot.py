@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from streamclust.engine.cursor import BlockCursor
 from streamclust.engine.work import Progress, Work
-from streamclust.errors import LimitError, RefusedError, UsageError
 from streamclust.options import Options
 from streamclust.source.blocks import read_blocks
 from streamclust.source.encoding import Block
 from streamclust.source.plan import Plan
 from streamclust.source.reading import check_keys
-from streamclust.source.vocabulary import Tally
+from streamclust.source.vocabulary import VocabularyBuilder
 from streamclust.store.blobs import Part
+from streamclust.util.errors import LimitError, RefusedError, UsageError
 
 MAX_TRANSACTIONS = 4_000_000_000  # Occ has 32 bits
 
@@ -25,7 +25,7 @@ class PlanBroken(Exception):
     """A column holds more values than its first rows suggested, or is not as it was planned."""
 
 
-def take_snapshot(work: Work) -> Tally:
+def take_snapshot(work: Work) -> VocabularyBuilder:
     database, plan, progress = work.lease.job.database, work.plan, work.progress
     if not plan.key:  # there is no telling where it stopped
         progress = work.progress = Progress(remarks=progress.remarks)
@@ -50,12 +50,12 @@ def take_snapshot(work: Work) -> Tally:
     return tally
 
 
-def restore_tally(work: Work) -> Tally:
+def restore_tally(work: Work) -> VocabularyBuilder:
     """The vocabulary so far, once the source has been found fit to read."""
     if not work.plan.baskets:
         check_rows(work.table.estimated_rows or 0)
     check_keys(work.lease.job.database, work.table, work.plan)
-    tally = Tally(work.plan, work.budget.vocabulary)
+    tally = VocabularyBuilder(work.plan, work.budget.vocabulary)
     for block in work.read.each([number for number, _ in work.progress.blocks], Part.WORDS):
         tally.add(block["words"])
     return tally
@@ -81,7 +81,9 @@ def outline_of(block: Block, key_width: int) -> dict[str, Any]:
     }
 
 
-def count_block(work: Work, tally: Tally, number: int, outline: dict[str, Any], words: Any) -> None:
+def count_block(
+    work: Work, tally: VocabularyBuilder, number: int, outline: dict[str, Any], words: Any
+) -> None:
     """Add a stored block to the run."""
     tally.add(words)
     if tally.breaks_plan:
@@ -96,7 +98,7 @@ def count_block(work: Work, tally: Tally, number: int, outline: dict[str, Any], 
     check_rows(progress.rows)
 
 
-def finish_snapshot(work: Work, tally: Tally) -> None:
+def finish_snapshot(work: Work, tally: VocabularyBuilder) -> None:
     """Number the items, and let the guards look at what was read."""
     progress, options = work.progress, work.options
     if not work.previous or work.run.full_refresh:

@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 from streamclust.databases.base import Database
 from streamclust.engine.passes import Sweeper, first_state, sweep_in_order
 from streamclust.engine.snapshot import take_snapshot
-from streamclust.errors import UsageError
 from streamclust.options import Options
+from streamclust.util.errors import UsageError
 
 
 def sweeper_for(database: Database, options: Options) -> AbstractContextManager[Sweeper]:

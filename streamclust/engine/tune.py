@@ -9,10 +9,8 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from streamclust.algorithms.cursor import Batch, Census
-from streamclust.algorithms.memory import unlabelled
-from streamclust.budget import Budget
-from streamclust.compiled import on_first_compile
+from streamclust.algorithms.core.batches import unlabelled
+from streamclust.algorithms.core.cursor import Batch, DataStats
 from streamclust.databases.base import Database
 from streamclust.databases.catalog import Table
 from streamclust.engine.locating import place_job
@@ -21,19 +19,21 @@ from streamclust.engine.preview import plan_only
 from streamclust.engine.runner import COMPILING
 from streamclust.engine.settings import options_of, parameters_of, resolve
 from streamclust.engine.snapshot import check_baskets, parts_of, support_range
-from streamclust.errors import DataError
+from streamclust.engine.summary import Observer
 from streamclust.options import Options
 from streamclust.source.blocks import read_blocks
 from streamclust.source.encoding import decode
 from streamclust.source.plan import Plan
 from streamclust.source.reading import check_keys
-from streamclust.source.vocabulary import Tally, Vocabulary
+from streamclust.source.vocabulary import Vocabulary, VocabularyBuilder
 from streamclust.store import blobs
-from streamclust.store.jobs import Standing
-from streamclust.summary import Observer
+from streamclust.store.jobs import JobState
+from streamclust.util.budget import Budget
+from streamclust.util.compiled import on_first_compile
+from streamclust.util.errors import DataError
 
 if TYPE_CHECKING:
-    from streamclust.tuning.candidates import Candidate
+    from streamclust.algorithms.tuning import Candidate
 
 _METHOD = ("algorithm", "repulsion", "clusters", "polish", "width")
 
@@ -48,18 +48,18 @@ class Tuning:
 
 
 def compare_candidates(database: Database, given: dict[str, Any], observer: Observer) -> Tuning:
-    from streamclust.tuning.candidates import compare
+    from streamclust.algorithms.tuning import compare
 
     job, given = place_job(database, given)
-    latest, pace = job.standing().latest, Pace(observer, None)
+    latest, pace = job.state().latest, Pace(observer, None)
     # The job's columns count, but not its algorithm: that is what is in question.
     options = resolve(given | {"full_refresh": True, "forget": _METHOD}, latest, to_run=False)
     with on_first_compile(lambda: observer.note(COMPILING)), tempfile.TemporaryFile() as spool:
-        with plan_only(job, options, Standing(), pace, []) as (source, table, plan):
+        with plan_only(job, options, JobState(), pace, []) as (source, table, plan):
             cursor = _spooled(source, table, plan, options, spool, pace)
         candidates = compare(cursor, parameters_of(options), options.algorithm)
     remembered = sorted(options_of(latest).chosen(_METHOD)) if latest else []
-    return Tuning(cursor.census.rows, candidates, plan.skipped, latest is not None, remembered)
+    return Tuning(cursor.stats.rows, candidates, plan.skipped, latest is not None, remembered)
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class _SpoolCursor:
     spool: IO[bytes]
     sizes: list[int]
     vocabulary: Vocabulary
-    census: Census
+    stats: DataStats
 
     def __iter__(self) -> Iterator[Batch]:
         self.spool.seek(0)
@@ -86,7 +86,7 @@ def _spooled(
     database: Database, table: Table, plan: Plan, options: Options, spool: IO[bytes], pace: Pace
 ) -> _SpoolCursor:
     check_keys(database, table, plan)
-    tally, sizes = Tally(plan, Budget(options.memory).vocabulary), []
+    tally, sizes = VocabularyBuilder(plan, Budget(options.memory).vocabulary), []
     rows = filled = longest = 0
     with closing(read_blocks(database, table, plan, options.batch_size)) as blocks:
         for block in blocks:
@@ -98,9 +98,9 @@ def _spooled(
             pace.report("read", rows, None if plan.baskets else table.estimated_rows)
     check_baskets(plan, longest)
     vocabulary = tally.finish(support_range(options, filled))
-    cursor = _SpoolCursor(spool, sizes, vocabulary, vocabulary.census(plan, rows, filled))
+    cursor = _SpoolCursor(spool, sizes, vocabulary, vocabulary.stats(plan, rows, filled))
     if len(vocabulary) < len(tally):
         filled = sum(int(np.count_nonzero(np.diff(batch.offsets))) for batch in cursor)
     if not filled:
         raise DataError(f"No row of {options.file or table} has any item. Check the source.")
-    return replace(cursor, census=replace(cursor.census, filled=filled))
+    return replace(cursor, stats=replace(cursor.stats, filled=filled))

@@ -16,9 +16,8 @@ import numpy as np
 import pyarrow as pa
 
 from streamclust.algorithms.base import State
-from streamclust.algorithms.cursor import Census, Labels
-from streamclust.algorithms.features import Features
-from streamclust.budget import Budget
+from streamclust.algorithms.core.cursor import DataStats, Labels
+from streamclust.algorithms.core.features import Features
 from streamclust.databases.catalog import Key, Table
 from streamclust.engine.model import Model, with_prefix, with_prefix_removed
 from streamclust.engine.pace import Pace, Paused
@@ -29,7 +28,8 @@ from streamclust.store import blobs
 from streamclust.store.blobs import Part
 from streamclust.store.jobs import Run
 from streamclust.store.lease import Lease
-from streamclust.streams import gathered
+from streamclust.util.budget import Budget
+from streamclust.util.streams import gathered
 
 CHECKPOINT_SECONDS = 2.0
 CHECKPOINT_SHARE = 0.02  # of the time, at most, goes into storing the algorithm's state
@@ -96,8 +96,8 @@ class Work:
         return Vocabulary(self.read(Part.VOCABULARY)["words"])
 
     @property
-    def census(self) -> Census:
-        return self.vocabulary.census(self.plan, self.progress.rows, self.progress.filled)
+    def stats(self) -> DataStats:
+        return self.vocabulary.stats(self.plan, self.progress.rows, self.progress.filled)
 
     @property
     def read(self) -> blobs.Reader:
@@ -159,7 +159,7 @@ class Work:
             features = with_prefix_removed("features.", stored)
             arrays = with_prefix_removed("arrays.", stored)
             self.state = State(
-                Features.from_arrays(features, self.census, self.budget.features),
+                Features.from_arrays(features, self.stats, self.budget.features),
                 stored["notes"],
                 {name: np.array(array) for name, array in arrays.items()},
                 stored["preset_positions"],

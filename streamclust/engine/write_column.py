@@ -3,11 +3,11 @@
 from streamclust.databases.catalog import Key
 from streamclust.engine.model import Model
 from streamclust.engine.pace import Pace, Paused
-from streamclust.errors import DatabaseError, LockWaitError, UsageError
 from streamclust.store.blobs import Part
 from streamclust.store.column import add_column, check_column, write_range
 from streamclust.store.jobs import Run
 from streamclust.store.lease import Lease
+from streamclust.util.errors import DatabaseError, LockWaitError, UsageError
 
 RANGE_ROWS = 50_000
 UNINDEXED_RANGES = 20  # without an index each range reads the whole table

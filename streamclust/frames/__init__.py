@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from streamclust import api
 from streamclust.databases.catalog import Kind, quote
 from streamclust.description import write_report
-from streamclust.errors import DataError, RefusedError, UsageError
+from streamclust.engine.summary import Observer, Summary
 from streamclust.frames.conversion import as_table, conformed
 from streamclust.normalising import normalise
 from streamclust.options import ADDRESS, FILE_ONLY, FOR_ONE_RUN
-from streamclust.summary import Observer, Summary
+from streamclust.util.errors import DataError, RefusedError, UsageError
 
 NO_CLUSTER = -1
 

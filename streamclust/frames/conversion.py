@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamclust.errors import DataError, UsageError
+from streamclust.util.errors import DataError, UsageError
 
 
 def as_table(frame: Any) -> tuple[pa.Table, bool]:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from streamclust.errors import StreamclustError, UsageError
 from streamclust.report.published import Published
+from streamclust.util.errors import StreamclustError, UsageError
 
 
 @contextmanager

@@ -4,10 +4,10 @@ from itertools import chain, repeat
 
 import jinja2
 
-from streamclust.figures import counted, percent, times
 from streamclust.report import charts
 from streamclust.report.heatmap import heat_map
 from streamclust.report.overview import Overview
+from streamclust.util.figures import counted, percent, times
 
 CLUSTERS = 500  # the largest get a card
 TRAITS = 6

@@ -8,13 +8,13 @@ from functools import cached_property
 import pyarrow as pa
 
 from streamclust.databases.catalog import Column, Form, Kind, Read, Scan, Table, listed, quote
-from streamclust.errors import UsageError
+from streamclust.engine.summary import Summary
 from streamclust.report.overview import Night, Overview, Pass, read_clusters
 from streamclust.source.plan import ROW_NUMBER, Plan
 from streamclust.source.reading import rows_per_batch
 from streamclust.store.jobs import Job, Run
 from streamclust.store.results import Results
-from streamclust.summary import Summary
+from streamclust.util.errors import UsageError
 
 _WHOLE, _REAL, _TEXT = Form.INTEGER, Form.NUMBER, Form.TEXT
 _FORMS = {

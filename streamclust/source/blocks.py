@@ -12,7 +12,7 @@ from streamclust.source.encoding import Block, encode
 from streamclust.source.hashing import distinct
 from streamclust.source.plan import Plan
 from streamclust.source.reading import read_transactions
-from streamclust.streams import ahead
+from streamclust.util.streams import ahead
 
 
 def read_blocks(

@@ -11,13 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamclust.compiled import lean_kernel
 from streamclust.databases.catalog import Kind, Read
-from streamclust.errors import DataError, LimitError
-from streamclust.hashes import Hashes
 from streamclust.source.hashing import distinct, hash_numbers, hash_text, salt_of
 from streamclust.source.plan import Field, Plan, Use
 from streamclust.source.reading import Rows
+from streamclust.util.compiled import lean_kernel
+from streamclust.util.errors import DataError, LimitError
+from streamclust.util.hashes import Hashes
 
 MAX_ITEMS = 100_000  # in one transaction
 

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamclust.compiled import inlined, lean_kernel
-from streamclust.hashes import GOLDEN, Hashes, scramble
+from streamclust.util.compiled import inlined, lean_kernel
+from streamclust.util.hashes import GOLDEN, Hashes, scramble
 
 _NULL = np.uint64(0x6A09E667F3BCC908)
 _LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from streamclust.databases.base import Session
 from streamclust.databases.catalog import Table
-from streamclust.errors import UsageError
 from streamclust.options import Options
 from streamclust.source.plan import ROW_NUMBER, unclashed
+from streamclust.util.errors import UsageError
 
 
 def load_file(

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any, Self
 
 from streamclust.databases.catalog import Column, Form, Kind, Read, Table
-from streamclust.errors import UsageError
 from streamclust.source.bins import Bins
+from streamclust.util.errors import UsageError
 
 ROW_NUMBER = Column("row_number", "bigint", Kind.INTEGER)
 RESULT_COLUMNS = ("cluster_id",)

@@ -12,11 +12,11 @@ from dataclasses import replace
 
 from streamclust.databases.base import Database
 from streamclust.databases.catalog import Column, Kind, Table
-from streamclust.errors import LimitError, UsageError
 from streamclust.options import Options
 from streamclust.source.bins import bins_at, quantile_bins
 from streamclust.source.plan import ROW_NUMBER, Field, Plan, Use
 from streamclust.source.statistics import Statistics, gather
+from streamclust.util.errors import LimitError, UsageError
 
 MAX_COLUMNS = 1600
 FEW_NUMBERS, FEW_NUMBERS_REASON = 20, "few numbers"
@@ -103,8 +103,8 @@ def make_plan(
     bounds = {}
     if not exact and rows == HEAD_ROWS:
         bounds = {s.column: b for s in statistics if s.column not in edges and (b := _bound(s))}
-        doubtful, _ = statistics_of([column for column in columns if column not in bounds], None)
-        statistics = [each for each in statistics if each.column in bounds] + doubtful
+        unsure, _ = statistics_of([column for column in columns if column not in bounds], None)
+        statistics = [each for each in statistics if each.column in bounds] + unsure
 
     fields, skipped = {field.column: field for field in plan.fields}, dict(plan.skipped)
     for each in statistics:

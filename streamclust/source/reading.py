@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from streamclust.databases.base import Database
 from streamclust.databases.catalog import Key, Scan, Table, listed
-from streamclust.errors import DataError, LimitError
 from streamclust.source.plan import Plan, Use
+from streamclust.util.errors import DataError, LimitError
 
 MAX_LINES = 1_000_000  # rows that share one key
 SHARD = 65_536  # no batch crosses a multiple of so many transactions

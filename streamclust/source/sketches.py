@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.hashes import Hashes
+from streamclust.util.hashes import Hashes
 
 # At level 6 a column has had more than 2⁵ × 3,125 = 100,000 distinct values, give or take 2%.
 _KEPT_HASHES = 3125

@@ -4,16 +4,16 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamclust.algorithms.cursor import Census
-from streamclust.errors import LimitError
-from streamclust.hashes import Hashes, find
+from streamclust.algorithms.core.cursor import DataStats
 from streamclust.source.plan import Plan
+from streamclust.util.errors import LimitError
+from streamclust.util.hashes import Hashes, find
 
 # Beside its text, an item takes room here, in the features' index and while arrays are copied.
 _ITEM_BYTES = 100
 
 
-class Tally:
+class VocabularyBuilder:
     """A vocabulary while it grows. Only hashes and counts are kept in order."""
 
     def __init__(self, plan: Plan, memory: int) -> None:
@@ -83,7 +83,7 @@ class Vocabulary:
         codes[known] = self._order[places[known]]
         return codes
 
-    def census(self, plan: Plan, rows: int, filled: int) -> Census:
+    def stats(self, plan: Plan, rows: int, filled: int) -> DataStats:
         counts, attributes = (self.words[name].to_numpy() for name in ("count", "attribute"))
         names = [field.column.name for field in plan.fields]
-        return Census(rows, filled, counts, attributes, np.array(plan.multivalued), names)
+        return DataStats(rows, filled, counts, attributes, np.array(plan.multivalued), names)

@@ -20,8 +20,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamclust.databases.base import SHELF_SHIFT, Session
-from streamclust.errors import DamagedStateError
+from streamclust.databases.base import BUCKET_SHIFT, Session
+from streamclust.util.errors import DamagedStateError
 
 FORMAT = 1
 
@@ -50,7 +50,7 @@ class Part(IntEnum):
     DIFFERING = 11  # assignments that are new, or have another id
 
 
-class Shelves(NamedTuple):
+class Buckets(NamedTuple):
     """Where a run's blobs lie."""
 
     lasting: int  # for as long as it is the published run
@@ -63,7 +63,7 @@ class Shelves(NamedTuple):
 
 def address(run: int, part: Part, number: int = 0) -> int:
     """Ascending by block, which is what lets DuckDB skip to a blob without an index."""
-    return Shelves.of(run)[part > Part.IDS] << SHELF_SHIFT | number << _PART_BITS | part
+    return Buckets.of(run)[part > Part.IDS] << BUCKET_SHIFT | number << _PART_BITS | part
 
 
 def pack(at: int, content: Mapping[str, Any]) -> pa.Buffer:
@@ -99,7 +99,7 @@ def unpack(at: int, blob: pa.Buffer) -> dict[str, Any]:
         raise DamagedStateError(
             "The job's stored state is damaged and was not used. The result tables are untouched. "
             "Run it with --full-refresh.",
-            run=(at >> SHELF_SHIFT) // 2,
+            run=(at >> BUCKET_SHIFT) // 2,
         )
     batch = pa.ipc.open_stream(
         blob.slice(_HEADER.size, size), options=_UNTHREADED
@@ -142,8 +142,8 @@ class Reader:
 
 
 def delete(session: Session, run: int) -> None:
-    for shelf in Shelves.of(run):
-        session.drop_shelf(shelf)
+    for bucket in Buckets.of(run):
+        session.drop_bucket(bucket)
 
 
 def _steps(values: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from streamclust.databases.base import Session
 from streamclust.databases.catalog import Column, Key, Table, between, quote
-from streamclust.errors import UsageError
 from streamclust.store.jobs import Job
 from streamclust.store.ownership import column_mark, has_mark, mark_column
 from streamclust.store.results import Results
+from streamclust.util.errors import UsageError
 
 
 def owned_columns(table: Table, job: Job | None = None) -> list[Column]:

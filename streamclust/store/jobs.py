@@ -45,7 +45,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Standing:
+class JobState:
     """Where a job stands."""
 
     published: Run | None = None
@@ -75,17 +75,17 @@ class Job:
         """The name of one of its result tables."""
         return f"{self.name}_{kind}"
 
-    def standing(self) -> Standing:
+    def state(self) -> JobState:
         with self.database.transaction() as session:  # the schema may not exist yet
             if not stored_revision(session, self.schema):
-                return Standing()
+                return JobState()
             session.use(self.schema)
             row = session.connection.execute(jobs.select().where(self._own)).first()
             if row is None:
-                return Standing()
+                return JobState()
             found = self._runs(session, runs.c.id.in_([row.published_run, row.pending_run]))
             by_id = {run.id: run for run in found}
-            return Standing(
+            return JobState(
                 by_id.get(row.published_run), by_id.get(row.pending_run), row.next_cluster_id
             )
 
@@ -141,7 +141,7 @@ class Job:
                 )
             execute(runs.update().where(runs.c.id == run.id).values(holds_data=False, plan=None))
         if row.published_run and row.pending_run != row.published_run:
-            session.drop_shelf(blobs.Shelves.of(row.published_run).working)
+            session.drop_bucket(blobs.Buckets.of(row.published_run).working)
         own = runs.c.job == self.name
         recent = sa.select(runs.c.id).where(own).order_by(runs.c.id.desc()).limit(KEPT_RUNS)
         execute(runs.delete().where(own, ~runs.c.holds_data, runs.c.id.not_in(recent)))

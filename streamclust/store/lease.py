@@ -19,9 +19,9 @@ import psutil
 import sqlalchemy as sa
 
 from streamclust.databases.base import Session
-from streamclust.errors import BusyError, StreamclustError
 from streamclust.store.jobs import Job, now
 from streamclust.store.tables import leases
+from streamclust.util.errors import BusyError, StreamclustError
 
 RENEW_SECONDS = 1.0
 SILENT_SECONDS = 8.0  # without a renewal, after which the holder counts as gone

@@ -4,8 +4,8 @@ import threading
 from pathlib import Path
 
 from streamclust.databases.base import Database, Session
-from streamclust.errors import DatabaseError, UsageError
 from streamclust.store.tables import REVISION, VERSION_TABLE, jobs
+from streamclust.util.errors import DatabaseError, UsageError
 
 _PACKAGE = Path(__file__).parents[1]
 _ALEMBIC = threading.Lock()  # its context is global to the process

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from streamclust.databases.base import Session
 from streamclust.databases.catalog import Column, Table, literal, quote
-from streamclust.errors import UsageError
 from streamclust.store.jobs import Job
+from streamclust.util.errors import UsageError
 
 _PREFIX = "Written by streamclust: "
 

@@ -1,6 +1,6 @@
 import pytest
 
-from streamclust.algorithms import layout
+from streamclust.algorithms.core import layout
 
 
 @pytest.fixture(params=["dense", "lists"])

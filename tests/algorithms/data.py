@@ -6,11 +6,10 @@ from functools import cache
 
 import numpy as np
 
-from streamclust.algorithms import carried
-from streamclust.algorithms.base import Parameters
-from streamclust.algorithms.cursor import Census
-from streamclust.algorithms.features import Features
-from streamclust.algorithms.memory import MemoryCursor, run, unlabelled
+from streamclust.algorithms.base import Parameters, run_in_memory
+from streamclust.algorithms.core.batches import MemoryCursor, unlabelled
+from streamclust.algorithms.core.cursor import DataStats
+from streamclust.algorithms.core.features import Features
 from tests.datasets import public
 
 
@@ -21,7 +20,7 @@ def cursor_of(transactions, batch_size=2**16):
     codes = {item: code for code, item in enumerate(vocabulary)}
     tabular = all(isinstance(item, tuple) for item in vocabulary)
     attributes = np.array([item[0] if tabular else 0 for item in vocabulary], np.int32)
-    census = Census(
+    stats = DataStats(
         rows=len(transactions),
         filled=sum(map(bool, transactions)),
         counts=np.array([counts[item] for item in vocabulary], np.int64),
@@ -30,7 +29,7 @@ def cursor_of(transactions, batch_size=2**16):
     )
     offsets = np.cumsum([0, *map(len, transactions)])
     items = np.array([codes[item] for row in transactions for item in sorted(row)], np.uint32)
-    return MemoryCursor(unlabelled(offsets, items), census, batch_size)
+    return MemoryCursor(unlabelled(offsets, items), stats, batch_size)
 
 
 def table(rows):
@@ -87,19 +86,19 @@ def coded(cursor):
 def fit(kind, transactions, **parameters):
     """Cluster to the end. Returns the algorithm, its state and the labels."""
     cursor = cursor_of(transactions)
-    algorithm = kind(Parameters(**parameters), cursor.census)
-    return algorithm, run(algorithm, cursor).state, cursor.rows.labels.tolist()
+    algorithm = kind(Parameters(**parameters), cursor.stats)
+    return algorithm, run_in_memory(algorithm, cursor).state, cursor.rows.labels.tolist()
 
 
 def resumed(algorithm, cursor, slots=None, **replaced):
     """The state in which a later night starts from the cursor's labels. Slot i has the id i + 1."""
     ids = np.arange(slots or cursor.rows.labels.max() + 1) + 1
-    outset = carried.recount(cursor, ids, algorithm.parameters)
+    outset = algorithm.recount(cursor, ids)
     return algorithm.resume(cursor, outset._replace(**replaced), {})
 
 
 def recount(cursor, slots=0, memory=2**28):
-    features = Features(cursor.census, memory, slots)
+    features = Features(cursor.stats, memory, slots)
     for batch in cursor:
         features.add(batch)
     return features

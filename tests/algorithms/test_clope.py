@@ -3,11 +3,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from streamclust.algorithms import pruning, sieve
-from streamclust.algorithms.base import Parameters
-from streamclust.algorithms.clope import Clope
-from streamclust.algorithms.memory import run
-from streamclust.errors import UsageError
+from streamclust.algorithms.base import Parameters, run_in_memory
+from streamclust.algorithms.clope import prefilter, pruning
+from streamclust.algorithms.clope.clope import Clope
+from streamclust.util.errors import UsageError
 from tests.algorithms import oracles
 from tests.algorithms.data import baskets, cursor_of, fit, mushroom, partition, planted, purity
 
@@ -28,7 +27,7 @@ def test_the_six_transactions(rows, expected, numerator):
 def test_mushroom_pass_by_pass():
     rows, classes = mushroom()
     cursor = cursor_of(rows)
-    clope = Clope(Parameters(), cursor.census)
+    clope = Clope(Parameters(), cursor.stats)
     state, labels = clope.start(cursor), cursor.rows.labels
 
     def one_pass():
@@ -70,7 +69,7 @@ def test_the_pruned_search_makes_the_same_choices(seed, monkeypatch, any_layout)
     rows = baskets(1500, [30, 300][seed % 2], seed, longest=[6, 25, 120][seed % 3])
     options = {"repulsion": [1.2, 2, 2.6, 3.5][seed // 3], "max_clusters": 1000 if seed % 5 else 90}
     results = []
-    monkeypatch.setattr(sieve, "pays", lambda table, batch: False)
+    monkeypatch.setattr(prefilter, "pays", lambda table, batch: False)
     for pays in (False, True):
         monkeypatch.setattr(pruning, "pays", lambda table, batch, pays=pays: pays)
         _, state, labels = fit(Clope, rows, max_passes=4, **options)
@@ -79,13 +78,13 @@ def test_the_pruned_search_makes_the_same_choices(seed, monkeypatch, any_layout)
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_the_sieve_makes_the_same_choices(seed, monkeypatch):
+def test_the_prefilter_makes_the_same_choices(seed, monkeypatch):
     rows = planted(4000, [3, 20, 70][seed % 3], noise=[0, 0.002, 0.02, 0.3][seed % 4], seed=seed)[0]
     rows = baskets(4000, 9, seed, longest=6) if seed % 5 == 0 else rows
     options = {"repulsion": [0.8, 1.5, 2.6, 4][seed // 6], "max_clusters": 300 if seed % 7 else 10}
     results = []
     for pays in (False, True):
-        monkeypatch.setattr(sieve, "pays", lambda table, batch, pays=pays: pays)
+        monkeypatch.setattr(prefilter, "pays", lambda table, batch, pays=pays: pays)
         _, state, labels = fit(Clope, rows, max_passes=4, **options)
         results.append((labels, state.notes))
     assert results[0] == results[1]
@@ -127,8 +126,8 @@ def test_polishing_ends_where_no_move_and_no_merge_gains(seed, width):
 def test_outside_rows_are_ranked_by_gain(width, any_layout):
     rows = baskets(60, 15, seed=3)
     cursor = cursor_of(rows)
-    clope = Clope(Parameters(width=width), cursor.census)
-    state = run(clope, cursor).state
+    clope = Clope(Parameters(width=width), cursor.stats)
+    state = run_in_memory(clope, cursor).state
     clusters = oracles.clusters_of(rows, cursor.rows.labels.tolist())
     for row, best, second in zip(rows, *clope.rank(state, cursor.rows), strict=True):
         gains = {

@@ -6,14 +6,16 @@ from copy import deepcopy
 import numpy as np
 import pytest
 
-from streamclust.algorithms import fixed, hclope, layout
-from streamclust.algorithms.base import Parameters, State
-from streamclust.algorithms.clope import Clope
-from streamclust.algorithms.features import Features
-from streamclust.algorithms.gacuc import Gacuc
-from streamclust.algorithms.hclope import Hclope
-from streamclust.algorithms.inbiac import Inbiac
-from streamclust.algorithms.memory import relabelled, run
+from streamclust.algorithms.base import Parameters, State, run_in_memory
+from streamclust.algorithms.clope import hclope
+from streamclust.algorithms.clope.clope import Clope
+from streamclust.algorithms.clope.hclope import Hclope
+from streamclust.algorithms.core import layout
+from streamclust.algorithms.core.batches import relabelled
+from streamclust.algorithms.core.features import Features
+from streamclust.algorithms.fixed_k import base as fixed
+from streamclust.algorithms.fixed_k.gacuc import Gacuc
+from streamclust.algorithms.fixed_k.inbiac import Inbiac
 from tests.algorithms.data import baskets, cursor_of, planted, recount, resumed, summary, table
 
 VARIANTS = {
@@ -35,7 +37,7 @@ def make(request, monkeypatch):
     monkeypatch.setattr(fixed, "_STARTS", 2)
     monkeypatch.setattr(hclope, "EXACT_ROWS", 100)
     kind, options = VARIANTS[request.param]
-    return lambda cursor, **more: kind(Parameters(**options | more), cursor.census)
+    return lambda cursor, **more: kind(Parameters(**options | more), cursor.stats)
 
 
 @pytest.fixture(params=["table", "baskets"])
@@ -45,14 +47,14 @@ def rows(request):
 
 def stored(state, cursor):
     """The state as it comes back from a checkpoint."""
-    features = Features.from_arrays(state.features.to_arrays(), cursor.census, 2**28)
+    features = Features.from_arrays(state.features.to_arrays(), cursor.stats, 2**28)
     notes, arrays = json.loads(json.dumps(state.notes)), deepcopy(state.arrays)
     return State(features, notes, arrays, state.preset_positions, state.preset_labels)
 
 
 def finish(make, cursor, **options):
     algorithm = make(cursor, **options)
-    state, passes, converged = run(algorithm, cursor)
+    state, passes, converged = run_in_memory(algorithm, cursor)
     return cursor.rows.labels.tolist(), algorithm.score(state), passes, converged, state.notes
 
 
@@ -62,7 +64,7 @@ def next_night(make, rows, labels, **options):
     cursor.rows.labels[:] = labels
     cursor.rows.pinned[:] = (cursor.rows.labels >= 0) & options.get("freeze", False)
     algorithm = make(cursor, **options)
-    state = run(algorithm, cursor, stored(resumed(algorithm, cursor), cursor)).state
+    state = run_in_memory(algorithm, cursor, stored(resumed(algorithm, cursor), cursor)).state
     assert summary(state.features) == summary(recount(cursor))
     assert (cursor.rows.labels >= 0).tolist() == list(map(bool, rows))
     return np.append(state.features.ids, -1)[cursor.rows.labels].tolist(), state
@@ -76,7 +78,7 @@ def groups(*names):
 @pytest.mark.parametrize("passes", [1, 2, 20])
 def test_rows_with_items_are_labelled_and_features_equal_a_recount(make, rows, passes):
     cursor = cursor_of(rows)
-    state = run(make(cursor, max_passes=passes), cursor).state
+    state = run_in_memory(make(cursor, max_passes=passes), cursor).state
     assert (cursor.rows.labels >= 0).tolist() == list(map(bool, rows))
     assert summary(state.features) == summary(recount(cursor))
     assert state.features.sizes.all()
@@ -108,7 +110,7 @@ def test_a_checkpoint_after_every_batch_changes_nothing(make, rows):
 
 def test_ranking_needs_only_the_published_model_and_changes_nothing(make):
     cursor = cursor_of([*groups("a", "b", "c", "d"), []])
-    state = stored(run(make(cursor), cursor).state, cursor)
+    state = stored(run_in_memory(make(cursor), cursor).state, cursor)
     before, state.arrays = summary(state.features), {}
     best, second = make(cursor).rank(state, cursor.rows)
     assert best.tolist() == cursor.rows.labels.tolist()
@@ -149,9 +151,9 @@ def test_the_smallest_tables(make, rows):
 def test_clusters_born_apart_are_reconciled(width, most):
     cursor = cursor_of(groups(*"aabcba"))
     cursor.rows.labels[:] = np.repeat(range(6), 40)
-    clope = Clope(Parameters(width=width, max_clusters=most), cursor.census)
+    clope = Clope(Parameters(width=width, max_clusters=most), cursor.stats)
     state = resumed(clope, cursor)
-    relabel = clope.reconcile(state, newborn=np.arange(2, 6, dtype=np.int32))
+    relabel = clope.reconcile(state, new_slots=np.arange(2, 6, dtype=np.int32))
     cursor.rows.labels[:] = relabel[cursor.rows.labels]
     assert summary(state.features) == summary(recount(cursor))
     assert relabel[:2].tolist() == [0, 1]
@@ -164,10 +166,10 @@ def test_rows_find_their_clusters_among_billions(make):
     cursor = cursor_of(groups(*"abcd"))
     expected = np.repeat(range(4), 40)
     cursor.rows.labels[:] = expected
-    features = Features(cursor.census, 2**28)
+    features = Features(cursor.stats, 2**28)
     features.add_copies(cursor.rows, np.where(expected == 2, 75_000_000, 8_000_000))
     cursor.rows.labels[::3] = -1
     algorithm = make(cursor)
-    state = run(algorithm, cursor, resumed(algorithm, cursor, features=features)).state
+    state = run_in_memory(algorithm, cursor, resumed(algorithm, cursor, features=features)).state
     assert cursor.rows.labels.tolist() == expected.tolist()
     assert algorithm.rank(state, cursor.rows)[0].tolist() == expected.tolist()

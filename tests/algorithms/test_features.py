@@ -3,22 +3,22 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from streamclust.algorithms.cursor import Census
-from streamclust.algorithms.features import Difference, Features
-from streamclust.algorithms.memory import relabelled, take
-from streamclust.errors import LimitError
+from streamclust.algorithms.core.batches import relabelled, take
+from streamclust.algorithms.core.cursor import DataStats
+from streamclust.algorithms.core.features import Difference, Features
+from streamclust.util.errors import LimitError
 from tests.algorithms import oracles
 from tests.algorithms.data import baskets, coded, cursor_of, recount, summary
 
 
 def labelled(seed, slots=40):
     cursor = cursor_of([row for row in baskets(600, 200, seed) if row], batch_size=64)
-    cursor.rows.labels[:] = np.random.default_rng(seed).integers(-1, slots, cursor.census.rows)
+    cursor.rows.labels[:] = np.random.default_rng(seed).integers(-1, slots, cursor.stats.rows)
     return cursor
 
 
 def census_of(items):
-    return Census(items, items, np.ones(items, int), np.zeros(items, np.int32), np.ones(1, bool))
+    return DataStats(items, items, np.ones(items, int), np.zeros(items, np.int32), np.ones(1, bool))
 
 
 def fill(features, slot, items):
@@ -55,7 +55,7 @@ def test_stored_arrays_keep_their_format():
         "items": [0, 1, 0, 2],
         "counts": [2, 1, 1, 1],
     }
-    opened = Features.from_arrays({k: np.array(v) for k, v in stored.items()}, cursor.census, 2**20)
+    opened = Features.from_arrays({k: np.array(v) for k, v in stored.items()}, cursor.stats, 2**20)
     assert summary(opened) == summary(recount(cursor))
     assert {name: array.tolist() for name, array in opened.to_arrays().items()} == stored
 
@@ -96,10 +96,10 @@ def test_a_merge_keeps_the_id_of_its_largest_part_that_has_one():
 def test_nothing_overflows_or_drifts_at_four_billion_rows(any_layout):
     cursor = cursor_of([list(range(22))])
     cursor.rows.labels[:] = 0
-    features, rows = Features(cursor.census, 2**20), 3_999_999_999
+    features, rows = Features(cursor.stats, 2**20), 3_999_999_999
     features.add_copies(cursor.rows, np.array([rows]))
     features.add(cursor.rows)
-    features = Features.from_arrays(features.to_arrays(), cursor.census, 2**20)
+    features = Features.from_arrays(features.to_arrays(), cursor.stats, 2**20)
     assert Counter(features.pairs().counts.tolist()) == {rows + 1: 22}
     assert features.squares.tolist() == [float(22 * (rows + 1) ** 2)]
     features.add_copies(cursor.rows, np.array([-rows]))

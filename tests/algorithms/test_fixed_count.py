@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from streamclust.algorithms import bayes, utility
-from streamclust.algorithms.base import Parameters
-from streamclust.algorithms.gacuc import Gacuc
-from streamclust.algorithms.inbiac import Inbiac
-from streamclust.algorithms.memory import run, take
-from streamclust.errors import UsageError
+from streamclust.algorithms.base import Parameters, run_in_memory
+from streamclust.algorithms.core.batches import take
+from streamclust.algorithms.fixed_k import bayes, utility
+from streamclust.algorithms.fixed_k.gacuc import Gacuc
+from streamclust.algorithms.fixed_k.inbiac import Inbiac
+from streamclust.util.errors import UsageError
 from tests.algorithms import oracles
 from tests.algorithms.data import (
     baskets,
@@ -64,13 +64,13 @@ def test_the_inbiac_articles_first_pass():
     assert third.confidence / bayes.CERTAIN == pytest.approx(0.5714, abs=1e-4)
     bayes.sweep(recount(cursor), cursor.rows, model, refine=False)
     assert cursor.rows.labels.tolist() == [2, 0, 2, 1, 1, 2, 1, 0]
-    inbiac = Inbiac(Parameters(clusters=3), cursor.census)
+    inbiac = Inbiac(Parameters(clusters=3), cursor.stats)
     assert inbiac.spread(take(cursor.rows, np.arange(3))) == 6
 
 
 def test_gacuc_rates_seeds_by_their_category_utility():
     cursor = cursor_of(parsed(VOTERS))
-    spread = Gacuc(Parameters(clusters=8), cursor.census).spread(cursor.rows)
+    spread = Gacuc(Parameters(clusters=8), cursor.stats).spread(cursor.rows)
     assert spread == pytest.approx(oracles.category_utility(coded(cursor), range(8)))
 
 
@@ -92,7 +92,7 @@ def test_bayes_sweeps_agree_with_the_oracle(seed, columns, any_layout):
     data = planted(9, 2, 0.9, seed, columns)[0] if columns else baskets(50, 12, seed)
     cursor, features = seeded(data, 3 if columns else 1 + 3 * seed)
     rows, expected = coded(cursor), cursor.rows.labels.tolist()
-    alphas = np.random.default_rng(seed).choice([0.25, 1], len(cursor.census.counts))
+    alphas = np.random.default_rng(seed).choice([0.25, 1], len(cursor.stats.counts))
     model = bayes.Model(alphas, mass=8, by_area=seed < 2, learned_priors=seed % 2)
 
     def score(labels, at):
@@ -113,13 +113,13 @@ def test_bayes_sweeps_agree_with_the_oracle(seed, columns, any_layout):
 @pytest.mark.parametrize("passes", [2, 20])
 @pytest.mark.parametrize("shape", ["table", "baskets"])
 def test_confidence_is_that_of_the_final_model(shape, passes, monkeypatch):
-    monkeypatch.setattr("streamclust.algorithms.fixed._SAMPLE_ROWS", 1)
+    monkeypatch.setattr("streamclust.algorithms.fixed_k.base._SAMPLE_ROWS", 1)
     cursor = cursor_of(
         planted(200, 3, 0.7, columns=6)[0] if shape == "table" else baskets(200, 9, 0)
     )
-    inbiac = Inbiac(Parameters(clusters=3, max_passes=passes), cursor.census)
-    state, _, converged = run(inbiac, cursor)
-    counts = cursor.census.counts
+    inbiac = Inbiac(Parameters(clusters=3, max_passes=passes), cursor.stats)
+    state, _, converged = run_in_memory(inbiac, cursor)
+    counts = cursor.stats.counts
     model = np.ones(len(counts)), 3, False, True
     if shape == "baskets":
         model = counts / counts.mean(), len(counts), True, False
@@ -158,7 +158,7 @@ def test_three_hundred_clusters(kind):
 @both
 @pytest.mark.parametrize("k", [3, 6, 10])
 def test_distinct_rows_too_rare_for_a_sample_still_get_clusters(kind, k, monkeypatch):
-    monkeypatch.setattr("streamclust.algorithms.fixed._SAMPLE_ROWS", 1)
+    monkeypatch.setattr("streamclust.algorithms.fixed_k.base._SAMPLE_ROWS", 1)
     rows = table(["aaa"] * 20_000 + ["aab", "aab", "aba", "baa", "abb", "bbb"])
     algorithm, state, labels = fit(kind, rows, clusters=k)
     assert len(set(labels)) == min(k, 6)
@@ -171,21 +171,21 @@ def test_distinct_rows_too_rare_for_a_sample_still_get_clusters(kind, k, monkeyp
 def test_deletions_leave_no_more_clusters_than_distinct_rows(kind):
     cursor = cursor_of(table(["aa", "aa", "aa", "bb", "bb"]))
     cursor.rows.labels[:] = [0, 0, 1, 2, 2]
-    algorithm = kind(Parameters(clusters=4), cursor.census)
-    assert run(algorithm, cursor, resumed(algorithm, cursor, slots=4)).converged
+    algorithm = kind(Parameters(clusters=4), cursor.stats)
+    assert run_in_memory(algorithm, cursor, resumed(algorithm, cursor, slots=4)).converged
     assert partition(cursor.rows.labels) == [0, 0, 0, 1, 1]
 
 
 @both
 def test_a_cluster_that_parallel_sweeps_emptied_is_founded_again(kind):
     cursor = cursor_of(planted(300, 3, noise=0.1)[0])
-    algorithm = kind(Parameters(clusters=3), cursor.census)
-    state = run(algorithm, cursor).state
+    algorithm = kind(Parameters(clusters=3), cursor.stats)
+    state = run_in_memory(algorithm, cursor).state
     cursor.rows.labels[cursor.rows.labels == 1] = 0
     state.features = recount(cursor, 3)
     state.preset_positions = state.preset_positions[:0]
     assert algorithm.review(state, moved=1, last=False) == (False, None)
-    assert run(algorithm, cursor, state).state.features.clusters == 3
+    assert run_in_memory(algorithm, cursor, state).state.features.clusters == 3
 
 
 @both

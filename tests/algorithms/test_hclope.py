@@ -3,8 +3,8 @@ from itertools import permutations
 
 import pytest
 
-from streamclust.algorithms import hclope
-from streamclust.algorithms.hclope import Hclope
+from streamclust.algorithms.clope import hclope
+from streamclust.algorithms.clope.hclope import Hclope
 from tests.algorithms import oracles
 from tests.algorithms.data import baskets, fit, mushroom, partition, planted, purity
 

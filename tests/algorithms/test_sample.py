@@ -3,8 +3,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from streamclust.algorithms.memory import MemoryCursor
-from streamclust.algorithms.sample import draw, draw_distinct
+from streamclust.algorithms.core.batches import MemoryCursor
+from streamclust.algorithms.core.sample import draw, draw_distinct
 from tests.algorithms.data import baskets, coded, cursor_of
 
 ROWS = baskets(3000, 12, seed=0)

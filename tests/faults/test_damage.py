@@ -6,29 +6,29 @@ from pathlib import Path
 
 import pytest
 
-from streamclust.databases.base import BLOBS, SHELF_SHIFT
+from streamclust.databases.base import BLOBS, BUCKET_SHIFT
 from streamclust.store.blobs import Part, address
 from tests.faults.driver import Command, pause_at, watching
 from tests.nightly.checks import assert_current, assert_fails, first_night, results
 from tests.support import planted
 
 
-def shelf(db, at):
-    return BLOBS if db.is_postgres else f"{BLOBS}_{at >> SHELF_SHIFT}"
+def bucket(db, at):
+    return BLOBS if db.is_postgres else f"{BLOBS}_{at >> BUCKET_SHIFT}"
 
 
 def flip_a_bit(db, at):
     flipped = "data = set_bit(data, 999, 1 - get_bit(data, 999))" if db.is_postgres else None
     flipped = flipped or "word = xor(word, 4)"
-    assert db.sql(f"UPDATE {shelf(db, at)} SET {flipped} WHERE address = {at} RETURNING 1")
+    assert db.sql(f"UPDATE {bucket(db, at)} SET {flipped} WHERE address = {at} RETURNING 1")
 
 
 def lose(db, at):
-    assert db.sql(f"DELETE FROM {shelf(db, at)} WHERE address = {at} RETURNING 1")
+    assert db.sql(f"DELETE FROM {bucket(db, at)} WHERE address = {at} RETURNING 1")
 
 
 def lose_all(db, at):
-    db.sql(f"{'TRUNCATE' if db.is_postgres else 'DROP TABLE'} {shelf(db, at)}")
+    db.sql(f"{'TRUNCATE' if db.is_postgres else 'DROP TABLE'} {bucket(db, at)}")
 
 
 @pytest.mark.parametrize("table", ["streamclust_blobs", "t_profiles"])

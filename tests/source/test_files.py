@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamclust.errors import DataError, LimitError, UsageError
 from streamclust.source.files import read_file, records
+from streamclust.util.errors import DataError, LimitError, UsageError
 from tests.datasets import public
 
 HEADER = "code,price,country\n"

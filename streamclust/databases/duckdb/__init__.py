@@ -20,7 +20,7 @@ from streamclust.databases.base import Database
 from streamclust.databases.catalog import Scan
 from streamclust.databases.duckdb.scanning import query_for
 from streamclust.databases.duckdb.session import HERE, DuckDBSession
-from streamclust.errors import (
+from streamclust.util.errors import (
     BusyError,
     DatabaseError,
     LimitError,

@@ -1,7 +1,7 @@
 """One DuckDB transaction: the catalog, bulk rows and blobs.
 
 Blobs are stored as rows of machine words, since reading one large BLOB value loads its neighbours
-too. Each shelf of them is a table, since a DELETE needs memory for every row.
+too. Each bucket of them is a table, since a DELETE needs memory for every row.
 """
 
 import re
@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
-from streamclust.databases.base import BLOBS, SHELF_SHIFT, Session
+from streamclust.databases.base import BLOBS, BUCKET_SHIFT, Session
 from streamclust.databases.catalog import (
     Column,
     Kind,
@@ -23,7 +23,7 @@ from streamclust.databases.catalog import (
     literal,
     quote,
 )
-from streamclust.streams import gathered
+from streamclust.util.streams import gathered
 
 _KINDS = {
     r"BOOLEAN": Kind.BOOLEAN,
@@ -35,7 +35,9 @@ _KINDS = {
     r"JSON|VARIANT|(STRUCT|MAP|UNION|TUPLE)\(.*|.*\]": Kind.NESTED,
 }
 # Blobs are packed already, so no time should go into compressing them.
-_SHELF_COLUMNS = "address BIGINT USING COMPRESSION rle, word UBIGINT USING COMPRESSION uncompressed"
+_BUCKET_COLUMNS = (
+    "address BIGINT USING COMPRESSION rle, word UBIGINT USING COMPRESSION uncompressed"
+)
 HERE = "database_name = current_database()"
 
 
@@ -118,9 +120,9 @@ class DuckDBSession(Session):
         self._run_on(schema.empty_table(), f"CREATE TABLE {table} AS FROM streamclust_arrow")
 
     def put_blobs(self, blobs: Mapping[int, pa.Buffer]) -> None:
-        for table, addresses in self._by_shelf(blobs):
+        for table, addresses in self._by_bucket(blobs):
             self.run(
-                f"CREATE TABLE IF NOT EXISTS {table} ({_SHELF_COLUMNS}); "
+                f"CREATE TABLE IF NOT EXISTS {table} ({_BUCKET_COLUMNS}); "
                 f"DELETE FROM {table} WHERE {_among(addresses)}"
             )
             words = pa.Table.from_batches(_words(at, blobs[at]) for at in addresses)
@@ -128,25 +130,25 @@ class DuckDBSession(Session):
 
     def get_blobs(self, addresses: Iterable[int]) -> dict[int, pa.Buffer]:
         blobs: dict[int, pa.Buffer] = {}
-        for table, among in self._by_shelf(addresses):
+        for table, among in self._by_bucket(addresses):
             with suppress(duckdb.CatalogException):
                 rows = self.driver.sql(f"FROM {table} WHERE {_among(among)}").to_arrow_table()
                 blobs |= _blobs(*(column.combine_chunks() for column in rows.columns))
         return blobs
 
-    def shelf_bytes(self, shelf: int) -> int:
-        table = self.describe(self._schema, f"{BLOBS}_{shelf}")
+    def bucket_bytes(self, bucket: int) -> int:
+        table = self.describe(self._schema, f"{BLOBS}_{bucket}")
         return 8 * int(self.value(f"SELECT count(*) FROM {table.sql}")) if table else 0
 
-    def drop_shelf(self, shelf: int) -> None:
-        self.run(f"DROP TABLE IF EXISTS {self._shelf(shelf)}")
+    def drop_bucket(self, bucket: int) -> None:
+        self.run(f"DROP TABLE IF EXISTS {self._bucket(bucket)}")
 
-    def _shelf(self, shelf: int) -> str:
-        return self.qualified(self._schema, f"{BLOBS}_{shelf}")
+    def _bucket(self, bucket: int) -> str:
+        return self.qualified(self._schema, f"{BLOBS}_{bucket}")
 
-    def _by_shelf(self, addresses: Iterable[int]) -> Iterator[tuple[str, list[int]]]:
-        for shelf, group in groupby(sorted(addresses), lambda address: address >> SHELF_SHIFT):
-            yield self._shelf(shelf), list(group)
+    def _by_bucket(self, addresses: Iterable[int]) -> Iterator[tuple[str, list[int]]]:
+        for bucket, group in groupby(sorted(addresses), lambda address: address >> BUCKET_SHIFT):
+            yield self._bucket(bucket), list(group)
 
     def _run_on(self, data: pa.Table, sql: str) -> None:
         self.driver.from_arrow(data.__arrow_c_stream__()).query("streamclust_arrow", sql)

@@ -16,7 +16,7 @@ from streamclust.databases.catalog import Scan
 from streamclust.databases.postgres.copy import copy_out
 from streamclust.databases.postgres.dsn import parse_dsn
 from streamclust.databases.postgres.session import PostgresSession
-from streamclust.errors import (
+from streamclust.util.errors import (
     BusyError,
     ConnectionLostError,
     DatabaseError,

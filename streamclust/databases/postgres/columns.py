@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from streamclust.databases.base import Session
 from streamclust.databases.catalog import Column, Kind, quote
-from streamclust.errors import DataError
+from streamclust.util.errors import DataError
 
 _KINDS = {
     "bool": Kind.BOOLEAN,

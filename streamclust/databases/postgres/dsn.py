@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote
 from psycopg import ProgrammingError
 from psycopg.conninfo import conninfo_to_dict
 
-from streamclust.errors import UsageError
+from streamclust.util.errors import UsageError
 
 # The password runs to the last @ before the host, so one that was pasted unescaped still works.
 _URL = re.compile(

@@ -7,7 +7,7 @@ from itertools import groupby
 import pyarrow as pa
 import sqlalchemy as sa
 
-from streamclust.databases.base import BLOBS, SHELF_SHIFT, Session
+from streamclust.databases.base import BLOBS, BUCKET_SHIFT, Session
 from streamclust.databases.catalog import Access, Column, Table, literal, quote
 from streamclust.databases.postgres.columns import columns_of, definitions
 from streamclust.databases.postgres.copy import copy_in
@@ -111,11 +111,11 @@ class PostgresSession(Session):
             for address, pieces in groupby(rows, lambda row: row[0])
         }
 
-    def shelf_bytes(self, shelf: int) -> int:
-        return int(self.value(f"SELECT sum(length(data)) FROM {_on(shelf)}") or 0)
+    def bucket_bytes(self, bucket: int) -> int:
+        return int(self.value(f"SELECT sum(length(data)) FROM {_on(bucket)}") or 0)
 
-    def drop_shelf(self, shelf: int) -> None:
-        self.run(f"DELETE FROM {_on(shelf)}")
+    def drop_bucket(self, bucket: int) -> None:
+        self.run(f"DELETE FROM {_on(bucket)}")
 
     def table_bytes(self, table: Table) -> int:
         return int(self.value(f"SELECT pg_total_relation_size({literal(table.sql)})"))
@@ -170,6 +170,6 @@ class PostgresSession(Session):
         )
 
 
-def _on(shelf: int) -> str:
-    first, end = shelf << SHELF_SHIFT, shelf + 1 << SHELF_SHIFT
+def _on(bucket: int) -> str:
+    first, end = bucket << BUCKET_SHIFT, bucket + 1 << BUCKET_SHIFT
     return f"{BLOBS} WHERE address >= {first} AND address < {end}"

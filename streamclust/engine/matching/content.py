@@ -16,7 +16,7 @@ from streamclust.engine.matching.pairs import Match, pair_up
 from streamclust.engine.model import Model
 from streamclust.engine.work import Work
 from streamclust.store.blobs import Part
-from streamclust.streams import gathered
+from streamclust.util.streams import gathered
 
 _BATCH_ROWS = 65_536
 _TABLES = {

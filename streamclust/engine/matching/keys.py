@@ -9,15 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamclust.compiled import lean_kernel
 from streamclust.engine.cursor import stored_blocks
 from streamclust.engine.matching.pairs import Match, Places, pair_up
 from streamclust.engine.model import Model
 from streamclust.engine.work import Work
-from streamclust.errors import RejectedError
-from streamclust.hashes import Hashes
 from streamclust.store.blobs import Part
-from streamclust.streams import ahead
+from streamclust.util.compiled import lean_kernel
+from streamclust.util.errors import RejectedError
+from streamclust.util.hashes import Hashes
+from streamclust.util.streams import ahead
 
 _COMPARED = Part.KEYS, Part.HASHES
 

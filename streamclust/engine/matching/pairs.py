@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.compiled import lean_kernel
 from streamclust.engine.cursor import Place
+from streamclust.util.compiled import lean_kernel
 
 Numbers = NDArray[np.int64]
 Places = NDArray[np.intp]

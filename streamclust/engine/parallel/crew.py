@@ -17,8 +17,8 @@ from distributed.client import ClosedClientError
 
 import streamclust
 from streamclust.engine.pace import Pace, Paused
-from streamclust.errors import ClusterError, StreamclustError, redacted
 from streamclust.options import Options
+from streamclust.util.errors import ClusterError, StreamclustError, redacted
 
 MAX_TASKS = 64  # under way at once; each holds one connection to Postgres
 CONNECT_SECONDS = 10

@@ -20,12 +20,12 @@ from streamclust.engine.work import Work
 from streamclust.source.blocks import read_blocks
 from streamclust.source.plan import Plan
 from streamclust.source.reading import SHARD
-from streamclust.source.vocabulary import Tally
+from streamclust.source.vocabulary import VocabularyBuilder
 from streamclust.store import blobs
 from streamclust.store.blobs import Part
 
 
-def snapshot_in_ranges(crew: Crew, login: Login, work: Work) -> Tally:
+def snapshot_in_ranges(crew: Crew, login: Login, work: Work) -> VocabularyBuilder:
     plan, progress = work.plan, work.progress
     with work.lease.job.database.transaction() as session:
         indexed = session.is_indexed(work.table, plan.key)

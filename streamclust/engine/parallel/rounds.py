@@ -12,9 +12,9 @@ from itertools import groupby
 import numpy as np
 
 from streamclust.algorithms.base import Algorithm, State
-from streamclust.algorithms.cursor import Labels
-from streamclust.algorithms.features import Difference
-from streamclust.algorithms.memory import relabelled
+from streamclust.algorithms.core.batches import relabelled
+from streamclust.algorithms.core.cursor import Labels
+from streamclust.algorithms.core.features import Difference
 from streamclust.engine.cursor import places_of
 from streamclust.engine.parallel.crew import Crew
 from streamclust.engine.parallel.shards import Round, Swept, sweep_shard

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.algorithms.base import Algorithm, State
-from streamclust.algorithms.features import Difference
+from streamclust.algorithms.core.features import Difference
 from streamclust.databases.catalog import Table
 from streamclust.engine.cursor import Decoder, Place
 from streamclust.engine.model import Model
@@ -17,13 +17,13 @@ from streamclust.engine.pace import Pace
 from streamclust.engine.parallel.ticket import Ticket
 from streamclust.engine.passes import algorithm_of
 from streamclust.engine.settings import options_of
+from streamclust.engine.summary import Observer
 from streamclust.engine.work import Work
-from streamclust.errors import BusyError
 from streamclust.source.encoding import narrow
 from streamclust.source.plan import Plan
 from streamclust.store import blobs
 from streamclust.store.lease import Lease
-from streamclust.summary import Observer
+from streamclust.util.errors import BusyError
 
 
 class Round(NamedTuple):
@@ -78,13 +78,13 @@ def _outset(turn: Round, lease: Lease) -> _Outset:
 
 
 def _load(turn: Round, lease: Lease) -> _Outset:
-    job, standing = lease.job, lease.job.standing()
+    job, job_state = lease.job, lease.job.state()
     over = BusyError(f"Job {job.name!r} has moved on since this round began. Run again.")
-    run = standing.pending
+    run = job_state.pending
     if not run or not run.plan or run.id != turn.ticket.run:
         raise over
-    warm = standing.published and not run.full_refresh
-    previous = Model.load(job, standing.published) if standing.published and warm else None
+    warm = job_state.published and not run.full_refresh
+    previous = Model.load(job, job_state.published) if job_state.published and warm else None
     plan, pace = Plan.from_json(run.plan), Pace(Observer(), None)
     work = Work(lease, run, options_of(run), turn.table, plan, previous, pace)
     work.restore()

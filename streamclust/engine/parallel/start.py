@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from streamclust.algorithms import memory
-from streamclust.algorithms.base import State
-from streamclust.algorithms.cursor import Batch
-from streamclust.algorithms.sample import Sampler, by_position
+from streamclust.algorithms.base import State, run_in_memory
+from streamclust.algorithms.core import batches
+from streamclust.algorithms.core.cursor import Batch
+from streamclust.algorithms.core.sample import Sampler, by_position
 from streamclust.engine.cursor import BlockCursor
 from streamclust.engine.passes import algorithm_of
 from streamclust.engine.work import Work
@@ -32,6 +32,6 @@ def state_from_sample(work: Work) -> State:
 
     sample = Sampler(priority, SAMPLE_ROWS, SAMPLE_ITEMS).read(cursor)
     sample = sample.in_order()
-    state = memory.run(algorithm, memory.MemoryCursor(sample.rows, cursor.census), state).state
+    state = run_in_memory(algorithm, batches.MemoryCursor(sample.rows, cursor.stats), state).state
     state.preset_positions, state.preset_labels = sample.positions, sample.rows.labels
     return state

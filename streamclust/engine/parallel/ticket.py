@@ -8,9 +8,9 @@ from typing import Self
 from streamclust import __version__
 from streamclust.databases import connect
 from streamclust.engine.work import Work
-from streamclust.errors import ClusterError, ConnectionLostError, DatabaseError
 from streamclust.store.jobs import Job
 from streamclust.store.lease import Lease
+from streamclust.util.errors import ClusterError, ConnectionLostError, DatabaseError
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,10 @@ from typing import IO, cast
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from streamclust.errors import DataError, UsageError
 from streamclust.source.files.baskets import read_baskets
 from streamclust.source.files.records import BLOCK_CHARACTERS, TextFile
 from streamclust.source.files.tables import read_table
+from streamclust.util.errors import DataError, UsageError
 
 GZIP, PARQUET, ZIP = b"\x1f\x8b", b"PAR1", b"PK\x03\x04"
 

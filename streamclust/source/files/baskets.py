@@ -8,9 +8,9 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from streamclust.errors import DataError
-from streamclust.source.files.doubts import note_lookalikes
+from streamclust.source.files.notes import note_lookalikes
 from streamclust.source.files.records import DELIMITERS, Records, TextFile, excerpt, spelled_out
+from streamclust.util.errors import DataError
 
 COLUMN_NAME = re.compile(
     r"(items?|products?|articles?|col|column|v)[ _]?(\d*|\(s\))", re.IGNORECASE

@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
-from streamclust.errors import DataError
 from streamclust.source.files.records import DELIMITERS, Records, TextFile, excerpt
+from streamclust.util.errors import DataError
 
 Row = list[str]
 

@@ -5,8 +5,8 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamclust.errors import UsageError
 from streamclust.source.files.records import Records, TextFile
+from streamclust.util.errors import UsageError
 
 MARKED = re.compile("[.,' ]")
 WHOLE = re.compile("-?[0-9]*")

@@ -21,7 +21,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamclust.errors import DataError, LimitError, UsageError
+from streamclust.util.errors import DataError, LimitError, UsageError
 
 BLOCK_CHARACTERS = 2**20
 LINE_CHARACTERS = 2**24

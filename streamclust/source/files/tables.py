@@ -8,17 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamclust.errors import DataError
-from streamclust.source.files.doubts import (
+from streamclust.source.files.layout import NUMBER_OR_DATE, Layout, find_delimiter, find_layout
+from streamclust.source.files.notes import (
     is_numbers,
     note_day_numbers,
     note_lookalikes,
     note_stray,
     note_units,
 )
-from streamclust.source.files.layout import NUMBER_OR_DATE, Layout, find_delimiter, find_layout
 from streamclust.source.files.numbers import find_marks, respell
 from streamclust.source.files.records import Records, TextFile, excerpt, spelled_out
+from streamclust.util.errors import DataError
 
 TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt:?|итого:?|合计|合計", re.IGNORECASE)
 NULL = pa.scalar(None, pa.string())

@@ -1,0 +1,1 @@
+"""The default algorithm: a naive Bayes mixture, chosen on a sample by its evidence."""

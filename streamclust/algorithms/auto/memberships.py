@@ -1,0 +1,163 @@
+"""Kernels over soft memberships: a table by row and cluster, in which a row sums to 1 or to 0."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.algorithms.auto import constants
+from streamclust.algorithms.auto.evidence import Floats, Indices
+from streamclust.algorithms.core.cursor import UNASSIGNED, Labels
+from streamclust.algorithms.core.vectors import VECTOR, load, spread, store
+from streamclust.util.compiled import inlined, kernel, lean_kernel
+
+Memberships = NDArray[np.float32]
+Offsets = NDArray[np.int64]
+Items = NDArray[np.uint32]
+
+
+@lean_kernel
+def count_labels(
+    offsets: Offsets, items: Items, labels: Labels, occurrences: Floats, sizes: Floats
+) -> None:
+    """Add up Occ and N for hard labels."""
+    for row in range(len(labels)):
+        if labels[row] != UNASSIGNED:
+            sizes[labels[row]] += 1
+            for at in range(offsets[row], offsets[row + 1]):
+                occurrences[items[at], labels[row]] += 1
+
+
+@kernel
+def count(
+    offsets: Offsets, items: Items, memberships: Memberships, occurrences: Floats, sizes: Floats
+) -> None:
+    """Add up Occ and N for memberships. The width of `occurrences` is a multiple of VECTOR."""
+    width = occurrences.shape[1]
+    parts = np.zeros(width)
+    for row in range(len(memberships)):
+        for c in range(len(sizes)):
+            parts[c] = memberships[row, c]
+            sizes[c] += parts[c]
+        for block in range(0, width, VECTOR):
+            if _any(parts, block):
+                for at in range(offsets[row], offsets[row + 1]):
+                    _add(occurrences, items[at] * width + block, parts, block)
+
+
+@kernel
+def sweep(
+    offsets: Offsets,
+    items: Items,
+    families: Indices,
+    occurrences: Floats,
+    totals: Floats,
+    sizes: Floats,
+    memberships: Memberships,
+    fits: Floats,
+) -> float:
+    """Set m_c ∝ (N_c − m_c) · Π_i (Occ_ci − m_c) / (total_c − m_c), row by row.
+
+    The counts come with their priors added, and follow each change. Taking the row's own
+    membership out of them keeps it from voting for itself. Return how much membership moved.
+    """
+    clusters, width, moved = len(sizes), occurrences.shape[1], 0.0
+    change, odds, above, below = np.zeros(width), np.zeros(width), np.zeros(width), np.zeros(width)
+    for row in range(len(memberships)):
+        first, end, fit = offsets[row], offsets[row + 1], 0.0
+        for c in range(clusters):
+            change[c] = -memberships[row, c]
+            odds[c] = sizes[c] + change[c]
+        for start in range(first, max(end, first + 1), constants.SAFE_FACTORS):
+            for block in range(0, width, VECTOR):
+                own, counts, sums = load(change, block), spread(1.0), spread(1.0)
+                for at in range(start, min(end, start + constants.SAFE_FACTORS)):
+                    counts = counts * (load(occurrences, items[at] * width + block) + own)
+                    sums = sums * (load(totals, families[items[at]] * width + block) + own)
+                store(above, block, counts)
+                store(below, block, sums)
+            for c in range(width):
+                odds[c] *= above[c] / below[c]
+            fit += _rescale(odds, clusters)
+        total = _drop_faint(odds, clusters)
+        fits[row] = fit + math.log(total / len(memberships))
+        for c in range(clusters):
+            memberships[row, c] = odds[c] / total
+            change[c] += memberships[row, c]
+            sizes[c] += change[c]
+        for block in range(0, width, VECTOR):
+            if _any(change, block):
+                for at in range(first, end):
+                    _add(occurrences, items[at] * width + block, change, block)
+                    _add(totals, families[items[at]] * width + block, change, block)
+                for c in range(block, block + VECTOR):
+                    moved += abs(change[c]) / 2
+    return moved
+
+
+@lean_kernel
+def draw(memberships: Memberships, dice: Floats, labels: Labels) -> float:
+    """Draw each row's label z by its memberships, with dice in [0, 1). Return −Σ ln m(z)."""
+    surprise = 0.0
+    for row in range(len(labels)):
+        label, left = UNASSIGNED, dice[row]
+        for c in range(memberships.shape[1]):
+            if memberships[row, c] > 0 and left >= 0:
+                label, left = c, left - memberships[row, c]
+        labels[row] = label
+        if label != UNASSIGNED:
+            surprise -= math.log(memberships[row, label])
+    return surprise
+
+
+@lean_kernel
+def add_overlaps(memberships: Memberships, labels: Labels, sums: Floats) -> None:
+    """Add to sums[z, c] what −ln m(z) would fall by if a row's cluster z took in cluster c."""
+    for row in range(len(labels)):
+        for c in range(memberships.shape[1]):
+            if memberships[row, c] > 0 and c != labels[row]:
+                ratio = memberships[row, c] / memberships[row, labels[row]]
+                sums[labels[row], c] += math.log(1 + ratio)
+
+
+@lean_kernel
+def add_reliance(memberships: Memberships, sums: Floats) -> None:
+    """Add −ln(1 − m) by cluster: how much of its probability each row owes to it."""
+    for row in range(len(memberships)):
+        for c in range(len(sums)):
+            if memberships[row, c] > 0:
+                sums[c] -= math.log(max(1 - memberships[row, c], constants.NEGLIGIBLE))
+
+
+@inlined
+def _any(values: Floats, block: int) -> bool:
+    found = False
+    for place in range(VECTOR):
+        found |= values[block + place] != 0
+    return found
+
+
+@inlined
+def _add(table: Floats, at: int, values: Floats, block: int) -> None:
+    store(table, at, load(table, at) + load(values, block))
+
+
+@inlined
+def _rescale(odds: Floats, clusters: int) -> float:
+    """Divide by the largest, and return its logarithm. None falls to 0, so all can recover."""
+    largest = 1e-300
+    for c in range(clusters):
+        largest = max(largest, odds[c])
+    for c in range(clusters):
+        odds[c] = max(odds[c] * (1 / largest), 1e-150)
+    return math.log(largest)
+
+
+@inlined
+def _drop_faint(odds: Floats, clusters: int) -> float:
+    """Return the sum of what is left."""
+    total = 0.0
+    for c in range(clusters):
+        odds[c] = odds[c] if odds[c] > constants.NEGLIGIBLE else 0.0
+        total += odds[c]
+    return total

@@ -1,0 +1,107 @@
+"""A later night's new clusters, found without refitting the old ones.
+
+A search on real data can nearly always raise the score a little by cutting old clusters anew.
+So a cluster found tonight is kept only if it is arriving: much commoner among the fresh rows,
+which are new or changed, than among the rest. Or else it must be plainly distinct, where the
+first search would not have overlooked it.
+"""
+
+import numpy as np
+
+from streamclust.algorithms.auto import choice as choosing
+from streamclust.algorithms.auto import constants
+from streamclust.algorithms.auto.choice import Mask
+from streamclust.algorithms.auto.evidence import Counts
+from streamclust.algorithms.auto.mixture import Mixture, Rows
+from streamclust.algorithms.auto.placement import Model
+from streamclust.algorithms.auto.proposals import among_misfits
+from streamclust.algorithms.auto.search import Bounds, attempt, beats
+from streamclust.algorithms.base import Parameters
+from streamclust.algorithms.core.cursor import UNASSIGNED, Cursor, Labels
+from streamclust.algorithms.core.features import Features
+from streamclust.algorithms.core.sample import Sample
+from streamclust.algorithms.core.warm_start import WarmStart
+
+
+def find_new_groups(
+    cursor: Cursor, warm: WarmStart, parameters: Parameters, choice: choosing.Choice
+) -> tuple[Sample, Labels]:
+    """The rows that move to new clusters, with the labels that they have now, and their new slots.
+
+    Those are new groups; or under -k, halves of large clusters in place of those that vanished.
+    """
+    features, kept, fresh, anchors = warm
+    size = max(choosing.sample_rows(parameters, cursor.stats) // 4, parameters.clusters or 0)
+    sample = choosing.joined(
+        *(each.at_most(size, constants.MOST_SAMPLE_ITEMS // 4) for each in (fresh, kept))
+    )
+    missing = (parameters.clusters or 0) - features.clusters
+    if missing > 0:
+        sample = choosing.with_enough_kinds(sample, cursor, parameters)
+    before, random = sample.rows.labels, choosing.generator(parameters)
+    rows = Rows.of(
+        sample.rows, cursor.stats, features.slots + constants.MOST_PROPOSED, random, choice.echoes
+    )
+    placed = Model.of(Counts.of(features), choice.equal_priors).choose(sample.rows)
+    labels = np.where(before == UNASSIGNED, placed, before)
+    if parameters.clusters:
+        held = sample.rows.pinned | np.isin(sample.positions, anchors)
+        contents = choosing.contents_of(sample, cursor.stats)
+        slots = range(features.slots, features.slots + missing)
+        labels = choosing.split(rows, labels, contents, held, slots, random)
+    else:
+        mixture = _grow(Mixture.of_labels(rows, labels), random)
+        groups = _new_groups(mixture, before, features, parameters, choice.exhaustive)
+        for slot, members in enumerate(groups, features.slots):
+            labels[members] = slot
+    moving = np.flatnonzero((labels >= features.slots) & ~sample.rows.pinned)
+    return sample.take(moving), labels[moving]
+
+
+def _grow(best: Mixture, random: np.random.Generator) -> Mixture:
+    """Propose clusters among the misfits, for as long as that adds some and is cheap."""
+    best.sweep(2)
+    bounds, cost = Bounds(1, best.clusters + constants.MOST_PROPOSED, 2), 0
+    for _ in range(constants.NIGHT_ROUNDS):
+        before = best.clusters
+        for share in (0.2, 0.02):
+            candidate = attempt(best, among_misfits(share), bounds, random)
+            best, cost = candidate if beats(candidate, best) else best, cost + candidate.cost
+        if best.clusters <= before or cost > constants.NIGHT_BUDGET:
+            break
+    return best
+
+
+def _new_groups(
+    mixture: Mixture, before: Labels, features: Features, parameters: Parameters, exhaustive: bool
+) -> list[Mask]:
+    """The rows of each new group, largest first."""
+    found, fresh = mixture.labels(), before == UNASSIGNED
+    overlaps = np.zeros((features.slots, mixture.clusters))
+    np.add.at(overlaps, (before[~fresh], found[~fresh]), 1)
+    heirs = overlaps[overlaps.any(axis=1)].argmax(axis=1)
+    distinct = -mixture.merge_gains().max(axis=1) > constants.DISTINCT * mixture.counts.sizes
+    # Fresh and carried rows were sampled at different rates.
+    totals = np.array([features.sizes.sum(), features.stats.filled - features.sizes.sum()])
+    sizes = np.bincount(found, totals[1 * fresh] / np.bincount(fresh)[1 * fresh])
+    smallest = choosing.min_size(parameters, features.stats)
+    groups: list[Mask] = []
+    for cluster in np.argsort(-sizes, kind="stable"):
+        members, count = found == cluster, features.clusters + len(groups)
+        if cluster in heirs or sizes[cluster] < smallest or count >= parameters.max_clusters:
+            continue
+        # Twice the size, or a group near the limit would be created and absorbed by turns.
+        plain = distinct[cluster] and sizes[cluster] >= 2 * smallest
+        if _is_arriving(members, fresh) or (
+            exhaustive and plain and count < constants.MOST_CLUSTERS
+        ):
+            groups.append(members)
+    return groups
+
+
+def _is_arriving(members: Mask, fresh: Mask) -> bool:
+    """A binomial test: are more of the members fresh than the least enrichment would make?"""
+    odds = constants.ENRICHMENT * fresh.sum() / (~fresh).sum()
+    share, size = odds / (1 + odds), members.sum()
+    excess = fresh[members].sum() - size * share
+    return bool(excess > constants.ENRICHMENT_SIGMAS * np.sqrt(size * share * (1 - share) + 1))

@@ -1,0 +1,74 @@
+"""Ways to propose clusters on a sample. Each names rows and the new cluster that each joins."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.random import Generator
+
+from streamclust.algorithms.auto import constants
+from streamclust.algorithms.auto.evidence import Indices
+from streamclust.algorithms.auto.mixture import Mixture
+from streamclust.algorithms.auto.placement import Model
+from streamclust.algorithms.core.batches import take
+from streamclust.algorithms.core.cursor import Batch, Labels
+
+Proposal = Callable[[Mixture, Generator], tuple[Indices, Labels]]
+
+
+def afresh(fewest: int) -> Proposal:
+    """Divide all rows among random seeds: more than must exist, or than exist now."""
+
+    def propose(mixture: Mixture, random: Generator) -> tuple[Indices, Labels]:
+        rows = mixture.rows.number
+        if fewest > 1:
+            count = fewest + int(random.integers(min(fewest, constants.MOST_PROPOSED) + 1))
+        else:
+            count = mixture.clusters + _how_many(mixture, rows)
+        seeds = random.permutation(rows)[:count]
+        return np.arange(rows), nearest(mixture.rows.batch, seeds, random)
+
+    return propose
+
+
+def among_misfits(share: float) -> Proposal:
+    """Divide up the rows that fit worst. The smaller their share, the smaller the groups found."""
+
+    def propose(mixture: Mixture, random: Generator) -> tuple[Indices, Labels]:
+        batch = mixture.rows.batch
+        fits = mixture.fits / np.maximum(np.diff(batch.offsets), 1)
+        misfits = np.argsort(fits, kind="stable")[: max(2, round(share * len(fits)))]
+        seeds = random.permutation(len(misfits))[: _how_many(mixture, len(misfits))]
+        return misfits, nearest(take(batch, misfits), seeds, random)
+
+    return propose
+
+
+def by_halving(mixture: Mixture, random: Generator) -> tuple[Indices, Labels]:
+    """Cut clusters in two, in case they hold several groups."""
+    labels, halves = mixture.labels(), []
+    for cluster in random.permutation(np.unique(labels))[: constants.MOST_PROPOSED]:
+        members = np.flatnonzero(labels == cluster)
+        seeds = random.permutation(len(members))[:2]
+        halves.append(members[nearest(take(mixture.rows.batch, members), seeds, random) == 1])
+    new = np.repeat(np.arange(len(halves), dtype=np.int32), [len(half) for half in halves])
+    return np.concatenate(halves), new
+
+
+def nearest(batch: Batch, seeds: Indices, random: Generator) -> Labels:
+    """For each row, the seed most like it by cosine; any seed if it shares no item."""
+    chosen = take(batch, seeds)
+    lengths = np.diff(chosen.offsets)
+    weights = np.zeros((chosen.items.max(initial=0) + 1, 1 + len(seeds)), np.float32)
+    holders = np.repeat(np.arange(len(seeds)), lengths)
+    weights[chosen.items, 1 + holders] = lengths[holders] ** -0.5
+    # Column 0 has no weights, so it wins only where nothing is shared.
+    labels = Model.padded(weights, np.zeros(1 + len(seeds))).choose(batch) - 1
+    labels[labels < 0] = random.integers(len(seeds), size=np.count_nonzero(labels < 0))
+    return labels
+
+
+def _how_many(mixture: Mixture, rows: int) -> int:
+    """Enough to double the clusters, within limits, and with a few rows for each."""
+    return max(
+        1, min(max(mixture.clusters, constants.FEWEST_PROPOSED), constants.MOST_PROPOSED, rows // 4)
+    )

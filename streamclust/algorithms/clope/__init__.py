@@ -1,0 +1,1 @@
+"""CLOPE and HCLOPE, which raise the same profit by moving rows and by merging clusters."""

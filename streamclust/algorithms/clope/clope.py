@@ -1,0 +1,135 @@
+"""CLOPE (Yang, Guan and You 2002): clusters whose item histograms are tall and narrow.
+
+It raises the profit Σ S·N / W^r ÷ Σ N one transaction at a time. The repulsion r sets how much
+a cluster pays for its width, and so how many clusters there are.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.algorithms.base import Algorithm, Parameters, State, Verdict
+from streamclust.algorithms.clope import effective, prefilter, profit, pruning
+from streamclust.algorithms.clope.graph import Leaves
+from streamclust.algorithms.clope.merging import Goal, agglomerate
+from streamclust.algorithms.core.cursor import Batch, Cursor, DataStats, Labels
+from streamclust.algorithms.core.features import Features, uniform
+from streamclust.algorithms.core.scan import scratch_for, unranked
+from streamclust.algorithms.core.table import Table
+from streamclust.algorithms.core.warm_start import WarmStart
+from streamclust.util.errors import UsageError
+from streamclust.util.figures import counted
+
+_LARGEST_POWER = 250  # of ten; beyond it W^−r comes too near the end of float64
+
+
+class Clope(Algorithm):
+    score_name = "profit"
+    uses = frozenset({"repulsion", "polish", "width"})
+
+    def __init__(self, parameters: Parameters, stats: DataStats) -> None:
+        super().__init__(parameters, stats)
+        self._repulsion = float(parameters.repulsion)
+        self._effective = parameters.width == "effective"
+        items = len(stats.counts)
+        if self._repulsion * np.log10(max(items, 1)) > _LARGEST_POWER:
+            raise UsageError(
+                f"A repulsion of {self._repulsion:g} is too high to compute with {items:,} items. "
+                f"Give -r at most {int(_LARGEST_POWER / np.log10(items))}; 1 to 4 is usual."
+            )
+        self.powers = np.append(0.0, np.arange(1.0, items + 1) ** -self._repulsion)
+
+    def start(self, cursor: Cursor) -> State:
+        return State(Features(self.stats, self.parameters.memory), {"tally": {}, "capped": False})
+
+    def resume(self, cursor: Cursor, warm: WarmStart, notes: dict[str, Any]) -> State:
+        """Place the sampled fresh rows first. If that is all of them, one pass may be enough."""
+        fresh = warm.fresh.in_order()
+        state = State(warm.features, {"tally": {}, "capped": False})
+        self.sweep(state, fresh.rows)
+        state.preset_positions, state.preset_labels = fresh.positions, fresh.rows.labels
+        return state
+
+    def sweep(self, state: State, batch: Batch) -> int:
+        tally = np.array([self.parameters.max_clusters - state.features.clusters, 0, 0])
+
+        def step(table: Table, batch: Batch, row: int) -> int:
+            scratch = scratch_for(table, batch)
+            if self._effective:
+                return effective.sweep(table, batch, row, self._repulsion, tally, scratch)
+            terms = profit.terms_of(table, self.powers)
+            if prefilter.pays(table, batch):
+                return prefilter.sweep(
+                    table, batch, row, terms, tally, scratch, prefilter.prefilter_of(table)
+                )
+            if pruning.pays(table, batch):
+                bounds = pruning.no_bounds(table, scratch)
+                return pruning.sweep(table, batch, row, terms, tally, scratch, bounds)
+            return profit.sweep(table, batch, row, terms, tally, scratch)
+
+        state.features.run(step, batch)
+        if tally[profit.CAPPED]:
+            state.notes.setdefault("tally", {})["capped"] = 1
+        return int(tally[profit.MOVED])
+
+    def review(self, state: State, moved: int, last: bool) -> Verdict:
+        if state.notes.get("tally", {}).get("capped"):
+            state.notes["capped"] = True
+        state.notes["tally"] = {}
+        features, clusters = state.features, state.features.clusters
+        # Merging waits until the moves are over, so that polishing only adds to plain CLOPE.
+        if self.parameters.polish and (last or not moved):
+            relabel = self._merge(state, self._frozen(features))
+            return Verdict(not moved and features.clusters == clusters, relabel)
+        return Verdict(not moved, features.compact())
+
+    def reconcile(self, state: State, new_slots: Labels) -> Labels | None:
+        if not len(new_slots):
+            return None
+        settled = np.ones(state.features.slots, np.bool_)
+        settled[new_slots] = False
+        return self._merge(state, settled)
+
+    def score(self, state: State) -> float:
+        features = state.features
+        taken = features.sizes > 0
+        sizes, areas = features.sizes[taken], features.areas[taken].astype(np.float64)
+        widths = areas**2 / features.squares[taken] if self._effective else features.widths[taken]
+        return float((areas * sizes / widths**self._repulsion).sum() / max(1, sizes.sum()))
+
+    def rank(self, state: State, batch: Batch) -> tuple[Labels, Labels]:
+        table, batch, ranks = state.features.table, uniform(batch), unranked(batch)
+        if self._effective:
+            effective.rank(table, batch, self._repulsion, *ranks, scratch_for(table, batch))
+        else:
+            terms = profit.terms_of(table, self.powers)
+            profit.rank(table, batch, terms, *ranks, scratch_for(table, batch))
+        return ranks
+
+    def remarks(self, state: State) -> list[str]:
+        if not state.notes.get("capped"):
+            return []
+        return [
+            f"The cap of {counted(self.parameters.max_clusters, 'cluster')} was reached, so some "
+            "rows share a cluster that they would have left. Raise --max-clusters or lower -r."
+        ]
+
+    def _goal(self, components: bool) -> Goal:
+        most = self.parameters.max_clusters
+        return Goal(self.powers, self._repulsion, self._effective, most, components)
+
+    def _frozen(self, features: Features) -> NDArray[np.bool_]:
+        return np.logical_and(features.ids, self.parameters.freeze)
+
+    def _merge(
+        self, state: State, anchored: NDArray[np.bool_], components: bool = False
+    ) -> Labels | None:
+        """Merge clusters while that gains or there are too many, and close the gaps."""
+        features, goal = state.features, self._goal(components)
+        relabel, capped = agglomerate(Leaves.of_clusters(features, anchored), goal)
+        state.notes["capped"] = state.notes.get("capped", False) or capped
+        if np.array_equal(relabel, np.arange(features.slots)):
+            return None
+        features.relabel(relabel)
+        return relabel

@@ -1,0 +1,188 @@
+"""Agglomeration: merge the clusters whose union gains the most profit, again and again.
+
+No matrix of gains is kept. Clusters are nodes, a merge makes a new node with the next number,
+and each node remembers only its best partner among lower numbers. When that partner is merged
+away, the remembered gain is still an upper bound, and is worked out again only if it comes top.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.algorithms.clope.graph import END, Graph, Leaves, graph_of
+from streamclust.algorithms.core.cursor import UNASSIGNED, Labels
+from streamclust.algorithms.core.scan import TIE
+from streamclust.util.compiled import inlined, lean_kernel
+
+
+class Goal(NamedTuple):
+    powers: NDArray[np.float64]  # W^−r by W
+    repulsion: float
+    effective: bool  # the width is S²/Q
+    most: int  # above so many clusters, merge even at a loss
+    components: bool  # merge all pairs that tie for the best gain at once, as HCLOPE does
+
+
+def agglomerate(leaves: Leaves, goal: Goal) -> tuple[Labels, bool]:
+    """Each leaf's cluster, and whether the cap forced a merge.
+
+    Clusters are numbered in the order of their first leaves. An empty leaf is UNASSIGNED.
+    """
+    graph = graph_of(leaves, len(goal.powers))
+    capped = _merge(graph, len(leaves.sizes), goal)
+    taken = np.flatnonzero(leaves.sizes)
+    _, first, cluster = np.unique(graph.parents[taken], return_index=True, return_inverse=True)
+    labels = np.full(len(leaves.sizes), UNASSIGNED, np.int32)
+    labels[taken] = np.argsort(np.argsort(first))[cluster]
+    return labels, capped
+
+
+@inlined
+def _share(graph: Graph, node: int, effective: bool) -> None:
+    """Per lower node, the number of items in common, or Σ Occ · Occ if `effective`."""
+    for other in range(node):
+        graph.gains[other] = 0
+    link = graph.heads[node]
+    while link != END:
+        item, count = graph.items[link], float(graph.counts[link])
+        at = np.uint64(graph.starts[item])
+        while graph.holders[at] != node:
+            graph.gains[graph.holders[at]] += count * graph.held[at] if effective else 1.0
+            at += np.uint64(1)
+        link = graph.links[link]
+
+
+@inlined
+def _gain(graph: Graph, a: int, b: int, shared: Any, goal: Goal) -> Any:
+    """D = P(a ∪ b) − P(a) − P(b), with P = S·N / W^r. The same digits whichever comes first."""
+    areas, sizes = graph.areas, graph.sizes
+    if goal.effective:
+        squares = graph.squares[a] + graph.squares[b] + 2 * shared
+        power = (squares / (areas[a] + areas[b]) ** 2) ** goal.repulsion
+        power_a = (graph.squares[a] / areas[a] ** 2) ** goal.repulsion
+        power_b = (graph.squares[b] / areas[b] ** 2) ** goal.repulsion
+    else:
+        power = goal.powers[graph.widths[a] + graph.widths[b] - np.uint32(shared)]
+        power_a, power_b = goal.powers[graph.widths[a]], goal.powers[graph.widths[b]]
+    won = (areas[a] * sizes[b] + areas[b] * sizes[a]) * power
+    lost = areas[a] * sizes[a] * (power_a - power) + areas[b] * sizes[b] * (power_b - power)
+    return won - lost if abs(won - lost) > TIE * won else 0.0
+
+
+@inlined
+def _survey(graph: Graph, node: int, goal: Goal) -> None:
+    """Scratch out a node's gain with every lower node and with its own copies; note the best."""
+    _share(graph, node, goal.effective)
+    graph.gains[node] = graph.squares[node] if goal.effective else graph.widths[node]
+    bound, partner = -np.inf, node
+    for other in range(node + 1):
+        allowed = graph.sizes[other] > 0 and not (graph.anchored[node] and graph.anchored[other])
+        if allowed and (other < node or graph.copies[node] > 1):
+            graph.gains[other] = _gain(graph, node, other, graph.gains[other], goal)
+            if graph.gains[other] > bound:
+                bound, partner = graph.gains[other], other
+        else:
+            graph.gains[other] = -np.inf
+    graph.bounds[node], graph.partners[node] = bound, partner
+
+
+@inlined
+def _root(graph: Graph, node: Any) -> Any:
+    while graph.parents[node] != node:
+        graph.parents[node] = graph.parents[graph.parents[node]]
+        node = graph.parents[node]
+    return node
+
+
+@inlined
+def _connect(graph: Graph, a: Any, b: Any) -> None:
+    """Put two nodes in one component. An anchored node is always its component's root."""
+    a, b = _root(graph, a), _root(graph, b)
+    if (graph.anchored[a] and graph.anchored[b]) or (a == b and graph.rings[a] != END):
+        return
+    next_a = a if graph.rings[a] == END else graph.rings[a]
+    next_b = b if graph.rings[b] == END else graph.rings[b]
+    graph.rings[a], graph.rings[b] = next_b, next_a
+    if graph.anchored[a]:
+        graph.parents[b] = a
+    else:
+        graph.parents[a] = b
+
+
+@inlined
+def _absorb(graph: Graph, node: int, member: Any) -> None:
+    """Hand a member's transactions to a new node."""
+    copies = graph.copies[member]
+    graph.sizes[node] += copies * graph.sizes[member]
+    graph.areas[node] += copies * graph.areas[member]
+    graph.anchored[node] |= graph.anchored[member]
+    graph.sizes[member], graph.bounds[member], graph.parents[member] = 0, -np.inf, node
+    link = graph.heads[member]
+    while link != END:
+        item, following = graph.items[link], graph.links[link]
+        graph.counts[link] *= copies
+        if graph.seen[item] == END:
+            graph.seen[item], graph.links[link], graph.heads[node] = link, graph.heads[node], link
+        else:
+            graph.counts[graph.seen[item]] += graph.counts[link]
+        link = following
+
+
+@inlined
+def _enlist(graph: Graph, node: int, merged: bool) -> None:
+    """Enter a node among the holders of its items; if `merged`, in place of its members."""
+    link = graph.heads[node]
+    while link != END:
+        item = graph.items[link]
+        end = graph.starts[item] if merged else graph.ends[item]
+        for at in range(end, graph.ends[item]):
+            graph.holders[end], graph.held[end] = graph.holders[at], graph.held[at]
+            end += graph.sizes[graph.holders[at]] > 0
+        graph.holders[end], graph.held[end] = node, graph.counts[link]
+        graph.ends[item], graph.seen[item] = end + 1, END
+        graph.widths[node] += 1
+        graph.squares[node] += float(graph.counts[link]) ** 2
+        link = graph.links[link]
+
+
+@lean_kernel
+def _merge(graph: Graph, leaves: int, goal: Goal) -> bool:
+    """Merge while it gains or there are too many. Leave each leaf's final node in `parents`."""
+    nodes, surveyed, left, capped = leaves, 0, 0, False
+    for node in range(leaves):
+        _enlist(graph, node, False)
+        left += graph.sizes[node] > 0
+    while True:
+        for node in range(surveyed, nodes):
+            if graph.sizes[node]:
+                _survey(graph, node, goal)
+        surveyed = nodes
+        top, best = END, -np.inf
+        for node in range(nodes):
+            if graph.bounds[node] > best:
+                top, best = node, graph.bounds[node]
+        if top == END or (best <= 0 and left <= goal.most):
+            break
+        if not graph.sizes[graph.partners[top]]:
+            _survey(graph, top, goal)
+            continue
+        capped |= best <= 0
+        _connect(graph, top, graph.partners[top])
+        for node in range(nodes if goal.components and best > 0 else 0):
+            if graph.bounds[node] >= best * (1 - TIE):
+                _survey(graph, node, goal)
+                for other in range(node + 1):
+                    if graph.gains[other] >= best * (1 - TIE):
+                        _connect(graph, node, other)
+        for first in range(surveyed):
+            if graph.rings[first] != END and graph.sizes[first]:
+                member: Any = first
+                while graph.sizes[member]:
+                    _absorb(graph, nodes, member)
+                    member, left = graph.rings[member], left - 1
+                _enlist(graph, nodes, True)
+                nodes, left = nodes + 1, left + 1
+    for node in range(leaves):
+        graph.parents[node] = _root(graph, node)
+    return capped

@@ -1,0 +1,1 @@
+"""What all algorithms share: the cursor, cluster features, samples and vector operations."""

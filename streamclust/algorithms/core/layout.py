@@ -1,0 +1,89 @@
+"""Which items get a dense row, and how much memory a table takes. No result depends on it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.algorithms.core.table import DENSE, STRIDE, WORDS, Table, copy_occurrences
+from streamclust.algorithms.core.vectors import VECTOR, WIDE_VECTOR
+from streamclust.util.errors import LimitError
+
+_COMMON_BYTES = 4 * 2**20  # the commonest items get dense rows up to here, full or not
+_DENSE_FROM = 4  # so does an item that one cluster in this many holds
+_LINE_WORDS = 16
+_SLOT_BYTES, _ITEM_BYTES, _WORD_BYTES = 56, 16, 4
+
+
+def empty_table(items: int) -> Table:
+    """A table without slots."""
+    none = np.zeros(0, np.int64)
+    return Table(
+        sizes=none,
+        areas=none,
+        widths=none,
+        squares=np.zeros(0),
+        squares_high=none,
+        squares_low=none,
+        ids=none,
+        starts=np.zeros(items, np.uint64),
+        lengths=np.zeros(items, np.int32),
+        rooms=np.zeros(items, np.int32),
+        pool=np.zeros(0, np.uint32),
+        used=np.zeros(3, np.int64),
+    )
+
+
+def lay_out(old: Table, slots: int, memory: int, growing: NDArray[Any] | None = None) -> Table:
+    """The same features with room for `slots`, and for one more cluster in each `growing` item."""
+    capacity = _capacity(slots)
+    rooms = old.lengths + old.lengths // 2
+    if growing is not None:
+        rooms[growing] += 1
+    dense = old.lengths >= capacity // _DENSE_FROM
+    dense[: min(_COMMON_BYTES, memory // 16) // (_WORD_BYTES * capacity)] = True
+    # Rows that lie a power of two apart would compete for the same lines of the cache.
+    row = capacity + _LINE_WORDS * (capacity % 256 == 0)
+    words = np.where(dense, row, 2 * rooms.astype(np.int64))
+    rooms[dense] = DENSE
+
+    taken = int(words.sum())
+    free = (memory - _SLOT_BYTES * capacity - _ITEM_BYTES * len(rooms)) // _WORD_BYTES - taken
+    # Laying out costs time in proportion to the whole, so spare room must be in proportion too.
+    spare = 0 if dense.all() else max(int(words[~dense].sum()), taken // 16) + 2 * len(rooms)
+    if free < spare // 8:
+        raise LimitError(
+            f"The counts of {len(rooms):,} items in {slots:,} clusters outgrow the "
+            f"{memory / 2**20:,.0f} MB that they may use. Raise --memory, lower --max-clusters "
+            "or -k, or leave out columns with many values."
+        )
+
+    def widened(array: NDArray[Any]) -> NDArray[Any]:
+        wide = np.zeros(capacity, array.dtype)
+        wide[: len(array)] = array[:capacity]
+        return wide
+
+    new = Table(
+        sizes=widened(old.sizes),
+        areas=widened(old.areas),
+        widths=widened(old.widths),
+        squares=widened(old.squares),
+        squares_high=widened(old.squares_high),
+        squares_low=widened(old.squares_low),
+        ids=widened(old.ids),
+        starts=(np.cumsum(words) - words).astype(np.uint64),
+        lengths=old.lengths,
+        rooms=rooms,
+        pool=np.zeros(taken + min(spare, free) + WIDE_VECTOR, np.uint32),
+        used=old.used.copy(),
+    )
+    new.used[WORDS], new.used[STRIDE] = taken, row if dense.all() else 0
+    if old.lengths.any():
+        copy_occurrences(old, new)
+    return new
+
+
+def _capacity(slots: int) -> int:
+    """Round up to whole vectors, and by at most a quarter: 8, 16, … 64, 80, 96, … 896, 1024."""
+    step = max(VECTOR, 2 ** slots.bit_length() // 8)
+    return max(VECTOR, -(-slots // step) * step)

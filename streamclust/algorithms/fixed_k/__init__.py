@@ -1,0 +1,1 @@
+"""GACUC and INBIAC, which are told how many clusters to find."""

@@ -1,0 +1,186 @@
+"""What GACUC and INBIAC share: k clusters, started from seeds on a sample and kept at k.
+
+Both articles place rows greedily, so early rows weigh more, and a table sorted by group would
+mislead them. Here they first run several times on a sample in random order. The best run's
+labels are preset, and the passes over the whole table go on from its clusters.
+"""
+
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from streamclust.algorithms.base import Algorithm, Parameters, State, Verdict, run_in_memory
+from streamclust.algorithms.core import batches
+from streamclust.algorithms.core.cursor import UNASSIGNED, Batch, Cursor, DataStats, Labels
+from streamclust.algorithms.core.features import Features
+from streamclust.algorithms.core.sample import Sample, by_content, draw, draw_distinct
+from streamclust.algorithms.core.warm_start import WarmStart
+from streamclust.algorithms.fixed_k.seeds import Pool, Rows, could_seed, reseed
+from streamclust.algorithms.fixed_k.utility import category_utility
+from streamclust.util.errors import UsageError
+from streamclust.util.hashes import Hashes
+
+_SAMPLE_ROWS, _ROWS_PER_CLUSTER, _SAMPLE_ITEMS = 10_000, 20, 2_000_000
+_POOL_ROWS = 1000  # seeds are drawn from so many distinct rows, or from 2k
+_STARTS, _TRIALS, _SAMPLE_PASSES = 10, 3, 20
+_NEARLY = 0.995  # of the best category utility: starts that reach it compete by their score
+_SEEDS = 1000  # with a large k, starts and trials are cut back to draw about so many in all
+
+
+class FixedCount(Algorithm):
+    """An algorithm that is told the number of clusters. Its notes say, as of the last review:
+
+    - `clusters`: how many there should be; `lost`: whether one is to be created again;
+    - `passes`: how many have ended; `fresh`: whether the run began from nothing;
+    - `alike`: whether the rows of each cluster are all equal.
+    """
+
+    uses = needs = frozenset({"clusters"})
+
+    def __init__(self, parameters: Parameters, stats: DataStats) -> None:
+        super().__init__(parameters, stats)
+        if parameters.clusters is None or parameters.clusters < 1:
+            raise UsageError("This algorithm needs the number of clusters. Give -k 1 or more.")
+        self.k = parameters.clusters
+
+    @abstractmethod
+    def spread(self, seeds: Batch) -> float:
+        """How good a draw of seeds is. The best of several trials is kept."""
+
+    @abstractmethod
+    def place(self, state: State, batch: Batch) -> int:
+        """A sweep that neither creates nor empties a cluster."""
+
+    def start(self, cursor: Cursor) -> State:
+        rows = max(_SAMPLE_ROWS, _ROWS_PER_CLUSTER * self.k)
+        sample = draw(cursor, self.parameters.seed, rows, _SAMPLE_ITEMS)
+        sample.rows.labels[:] = UNASSIGNED
+        distinct = np.sort(np.unique(self._hashes(sample.rows), return_index=True)[1])
+        if len(distinct) > self.k:
+            sample.rows.labels[:] = self._best_start(sample.rows, distinct)
+        else:
+            sample = sample.take(distinct)
+            sample.rows.labels[:] = np.arange(len(distinct))
+        features = Features(self.stats, self.parameters.memory)
+        features.add(sample.rows)
+        return self._replenished(cursor, features, [sample], fresh=True)
+
+    def resume(self, cursor: Cursor, warm: WarmStart, notes: dict[str, Any]) -> State:
+        features = warm.features
+        if not features.clusters:
+            return self.start(cursor)
+        return self._replenished(cursor, features, [], fresh=False)
+
+    def _from_seeds(self, rows: Batch, seeds: Rows) -> State:
+        """Begin with one cluster for each of these rows, as the articles do."""
+        chosen = batches.take(rows, seeds)
+        chosen.labels[:] = np.arange(len(seeds))
+        features = Features(self.stats, self.parameters.memory)
+        features.add(chosen)
+        order = np.argsort(seeds)
+        notes = _notes(features, fresh=True)
+        return State(features, notes, {}, seeds[order].astype(np.int64), chosen.labels[order])
+
+    def sweep(self, state: State, batch: Batch) -> int:
+        features, wanted = state.features, state.notes["clusters"]
+        # Only parallel sweeps can empty a cluster: each may take a row that is not the last.
+        lost = state.notes["lost"] and features.clusters < wanted
+        return (len(reseed(features, batch, wanted)) if lost else 0) + self.place(state, batch)
+
+    def review(self, state: State, moved: int, last: bool) -> Verdict:
+        features, notes = state.features, state.notes
+        notes.update(passes=notes["passes"] + 1, tally={}, alike=_alike(features))
+        notes["lost"] = features.clusters < notes["clusters"] and moved > 0 and not last
+        if notes["lost"]:
+            return Verdict(False)
+        before = features.clusters
+        twins = notes["alike"] and not self.parameters.freeze
+        relabel = self._merge_twins(features) if twins else features.compact()
+        notes["clusters"] = features.clusters
+        return Verdict(not moved and features.clusters == before, relabel)
+
+    def remarks(self, state: State) -> list[str]:
+        found = state.features.clusters
+        if found >= self.k:
+            return []
+        if _alike(state.features):
+            rows = "is only 1 distinct row" if found == 1 else f"are only {found:,} distinct rows"
+            return [f"There {rows}, so there are fewer clusters than the {self.k:,} of -k."]
+        return [f"Only {found:,} of the {self.k:,} clusters of -k could be given a row."]
+
+    def _hashes(self, rows: Batch) -> Hashes:
+        return by_content(self.parameters.seed, len(self.stats.counts))(rows)
+
+    def _best_start(self, rows: Batch, distinct: Rows) -> Labels:
+        """The sample's labels after the start that scores highest."""
+        random = np.random.default_rng(self.parameters.seed % 2**64)
+        distinct = distinct[: max(_POOL_ROWS, 2 * self.k)]
+        pool = Pool(batches.take(rows, distinct))
+        starts = min(_STARTS, max(2, _SEEDS // self.k))
+        trials = min(_TRIALS, max(1, _SEEDS // (self.k * starts)))
+        learner = type(self)(replace(self.parameters, max_passes=_SAMPLE_PASSES), self.stats)
+        cursor = batches.MemoryCursor(batches.unlabelled(rows.offsets, rows.items), self.stats)
+        outcomes = []
+        for _ in range(starts):
+            draws = (distinct[pool.draw(self.k, random)] for _ in range(trials))
+            seeds = max(draws, key=lambda seeds: self.spread(batches.take(rows, seeds)))
+            cursor.rows.labels[:] = UNASSIGNED
+            state = run_in_memory(learner, cursor, learner._from_seeds(rows, seeds)).state
+            fit = category_utility(state.features)
+            outcomes.append((fit, learner.score(state), cursor.rows.labels.copy()))
+        # Confidence alone would reward a start that has lumped two groups together.
+        enough = max(fit for fit, _, _ in outcomes) * _NEARLY
+        return max(outcomes, key=lambda outcome: (outcome[0] >= enough, outcome[1]))[2]
+
+    def _replenished(
+        self, cursor: Cursor, features: Features, presets: list[Sample], fresh: bool
+    ) -> State:
+        """A state with k clusters, if the whole table has the rows for them, however rare."""
+        if 0 < features.clusters < self.k:
+            rows = max(_POOL_ROWS, 2 * self.k)
+            length = int(features.areas.sum() // features.sizes.sum())
+            items = max(_SAMPLE_ITEMS, 2 * self.k * length)
+            spare = draw_distinct(
+                cursor, self.parameters.seed, rows, items, lambda b: could_seed(features, b)
+            )
+            if fresh:
+                spare.rows.labels[:] = UNASSIGNED
+            presets = [*presets, spare.take(reseed(features, spare.rows, self.k))]
+        state = State(features, _notes(features, fresh))
+        if presets:
+            positions = np.concatenate([sample.positions for sample in presets])
+            labels = np.concatenate([sample.rows.labels for sample in presets])
+            order = np.argsort(positions)
+            state.preset_positions, state.preset_labels = positions[order], labels[order]
+        return state
+
+    def _merge_twins(self, features: Features) -> Labels | None:
+        """Merge clusters that are copies of one row, which deletions can leave behind."""
+        taken = np.flatnonzero(features.sizes)
+        offsets = np.append(0, np.cumsum(features.widths[taken]))
+        hashes = self._hashes(batches.unlabelled(offsets, features.pairs().items))
+        distinct, twins = np.unique(hashes, return_inverse=True)
+        if len(distinct) == len(taken):
+            return features.compact()
+        relabel = np.full(features.slots, UNASSIGNED, np.int32)
+        relabel[taken] = twins
+        features.relabel(relabel)
+        return relabel
+
+
+def _alike(features: Features) -> bool:
+    """Whether the rows of each cluster are all equal."""
+    return bool((features.areas == features.sizes * features.widths).all())
+
+
+def _notes(features: Features, fresh: bool) -> dict[str, Any]:
+    return {
+        "clusters": features.clusters,
+        "passes": 0,
+        "fresh": fresh,
+        "alike": _alike(features),
+        "lost": False,
+        "tally": {},
+    }

@@ -1,0 +1,29 @@
+"""GACUC (McCaffrey 2013): k clusters of high category utility, found greedily.
+
+The category utility is how much better a row's values can be guessed once its cluster is known.
+"""
+
+import numpy as np
+
+from streamclust.algorithms.base import State
+from streamclust.algorithms.core.cursor import Batch, Labels
+from streamclust.algorithms.fixed_k import utility
+from streamclust.algorithms.fixed_k.base import FixedCount
+
+
+class Gacuc(FixedCount):
+    score_name = "category_utility"
+
+    def spread(self, seeds: Batch) -> float:
+        """The category utility of the seeds as clusters of one row, where Q/N is the length."""
+        k, counts = len(seeds.labels), np.unique_counts(seeds.items).counts
+        return float((counts.sum() / k - np.square(counts).sum() / k**2) / k)
+
+    def place(self, state: State, batch: Batch) -> int:
+        return utility.sweep(state.features, batch)
+
+    def score(self, state: State) -> float:
+        return utility.category_utility(state.features)
+
+    def rank(self, state: State, batch: Batch) -> tuple[Labels, Labels]:
+        return utility.rank(state.features, batch)[:2]

@@ -1,0 +1,72 @@
+"""INBIAC (McCaffrey 2013): k clusters by iterated naive Bayes inference.
+
+Each row goes to the cluster under which it is likeliest. The confidence is the mean winning
+probability. It takes a pass in which nothing moves to measure it, so the last pass that is
+allowed only measures.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.algorithms.base import State, Verdict
+from streamclust.algorithms.core.cursor import Batch, Labels
+from streamclust.algorithms.fixed_k import bayes, utility
+from streamclust.algorithms.fixed_k.base import FixedCount
+
+
+class Inbiac(FixedCount):
+    score_name = "confidence"
+
+    def spread(self, seeds: Batch) -> float:
+        """The Hamming distances of all pairs of seeds; a column that differs counts once."""
+        k, counts = len(seeds.labels), np.unique_counts(seeds.items).counts
+        return float((counts * (k - counts)).sum() / 2)
+
+    def place(self, state: State, batch: Batch) -> int:
+        notes = state.notes
+        first, final = notes["passes"] == 0, notes["passes"] + 1 >= self.parameters.max_passes
+        # Around bare seeds smoothing outweighs the data, and the first cluster to grow would take
+        # all. So rows go to the nearest; and stay if each distinct row has a cluster to itself.
+        if notes["alike"] and first and not final:
+            return utility.sweep(state.features, batch)
+        opening = first and notes["fresh"]
+        model = self._model(state, learned_priors=final or not opening)
+        swept = bayes.sweep(state.features, batch, model, not (opening or final or notes["alike"]))
+        tally = notes["tally"]
+        tally["confidence"] = tally.get("confidence", 0) + swept.confidence
+        tally["misplaced"] = tally.get("misplaced", 0) + swept.misplaced
+        return swept.moved
+
+    def review(self, state: State, moved: int, last: bool) -> Verdict:
+        notes, rows = state.notes, max(1, int(state.features.sizes.sum()))
+        tally = notes["tally"]
+        opening = notes["passes"] == 0 and notes["fresh"]
+        measured = "confidence" in tally and not opening
+        settled = notes["alike"] or not tally.get("misplaced")
+        notes["confidence"] = tally.get("confidence", 0) / (rows * bayes.CERTAIN)
+        done, relabel = super().review(state, moved, last)
+        return Verdict(done and measured and settled, relabel)
+
+    def score(self, state: State) -> float:
+        return float(state.notes.get("confidence", 0))
+
+    def rank(self, state: State, batch: Batch) -> tuple[Labels, Labels]:
+        if state.notes["alike"]:
+            return utility.rank(state.features, batch)[:2]
+        return bayes.rank(state.features, batch, self._model(state, learned_priors=True))
+
+    def _model(self, state: State, learned_priors: bool) -> bayes.Model:
+        if self.stats.baskets:
+            # A basket has too few items to outweigh a learned prior: one cluster would take all.
+            return bayes.Model(self._alphas, len(self._alphas), True, learned_priors=False)
+        return bayes.Model(self._alphas, max(1, state.notes["clusters"]), False, learned_priors)
+
+    @cached_property
+    def _alphas(self) -> NDArray[np.float64]:
+        """1 on average. For baskets they follow the items' overall frequencies."""
+        if not self.stats.baskets:
+            return np.ones(len(self.stats.counts))
+        counts = np.maximum(self.stats.counts, 1)
+        return counts / float(counts.mean())

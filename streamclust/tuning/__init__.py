@@ -1,1 +1,0 @@
-"""Choosing the clusters, and how many, on a sample."""
