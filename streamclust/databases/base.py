@@ -1,5 +1,6 @@
 """What streamclust asks of a database. Driver errors are translated here, once."""
 
+import logging
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
@@ -180,13 +181,18 @@ class Database(ABC):
         self.engine.dispose()
 
     @contextmanager
-    def transaction(self, schema: str | None = None) -> Iterator[Session]:
-        """Commit on leaving, unless there was an error. `schema` holds streamclust's tables."""
+    def transaction(self, schema: str | None = None, name: str = "") -> Iterator[Session]:
+        """Commit on leaving, unless there was an error. `schema` holds streamclust's tables.
+
+        A transaction that changes a job has a `name`, for the log and for the crash tests.
+        """
         with self.translated(), self.engine.begin() as connection:
             session = self.session_class(connection)
             if schema is not None:
                 session.use(schema)
             yield session
+        if name:
+            logging.getLogger("streamclust").debug("Committed: %s", name)
 
     @contextmanager
     def translated(self) -> Iterator[None]:

@@ -61,7 +61,7 @@ def drop(job: Job) -> list[str]:
 
 def _drop(lease: Lease, source: str | None) -> list[str]:
     job, dropped = lease.job, []
-    with lease.commit() as session:
+    with lease.commit("drop") as session:
         job.erase(session)  # first, since what follows makes readers wait
         for kind in sorted(KINDS, key=lambda kind: kind == "clusters"):  # foreign keys point there
             table = session.describe(job.schema, job.table(kind))

@@ -74,7 +74,7 @@ def cluster(
                 summary.remarks.append("The stored model was damaged, so all ids are new.")
             else:
                 raise
-        with lease.commit() as session:
+        with lease.commit("start over") as session:
             blobs.delete(session, run.id)
             job.record(session, run, plan=None, progress=None)
 
@@ -104,7 +104,7 @@ def _prepare(
 
     remarks: list[str] = []
     if options.file:
-        with lease.commit() as session:
+        with lease.commit("load file") as session:
             progress = partial(pace.report, "load")
             table = load_file(
                 session, job.schema, run.file_table, options, remarks.append, progress
@@ -120,7 +120,7 @@ def _prepare(
     plan = remembered or _fresh_plan(
         job, preflight.keyed(table, options, job_state), options, pace, exact
     )
-    with lease.commit() as session:
+    with lease.commit("plan") as session:
         job.record(session, run, plan=asdict(plan))
     return Work(lease, run, options, table, plan, previous, pace, Progress(remarks=remarks))
 

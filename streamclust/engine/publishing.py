@@ -59,7 +59,7 @@ def _publish(
     work: Work, job_state: JobState, summary: Summary, arrays: Arrays, clusters: pa.Table
 ) -> None:
     job, last_plan = work.lease.job, job_state.published and job_state.published.plan
-    with work.lease.commit() as session:
+    with work.lease.commit("publish") as session:
         # In this order, the user may give the other two tables foreign keys to the clusters.
         results = Results(session, job, work.run.id)
         results.write_clusters(clusters)

@@ -65,7 +65,7 @@ def _attempt(lease: Lease, given: dict[str, Any], sweeper: Sweeper, pace: Pace) 
     job = lease.job
     job_state = job.state()
     options = resolve(given, job_state.latest)
-    with lease.commit() as session:
+    with lease.commit("begin") as session:
         run = job_state.pending
         resumed = bool(run and _continues(run, options, job_state))
         chores_only = run and _has_published(run, job_state)
@@ -99,7 +99,7 @@ def _attempt(lease: Lease, given: dict[str, Any], sweeper: Sweeper, pace: Pace) 
             summary.status = "paused"
         summary.resumed = resumed
         summary.seconds = {phase: round(seconds, 3) for phase, seconds in pace.seconds.items()}
-        with lease.commit() as session:
+        with lease.commit("close") as session:
             if summary.status == "paused":
                 job.record(session, run, status="paused")
             else:
@@ -137,7 +137,7 @@ def _recording_failure(lease: Lease, run: Run, summary: Summary) -> Iterator[Non
             published = _has_published(run, job_state)
             outcome = run.summary if published and run.summary else summary.to_json()
             outcome |= {"status": error.status, "error": str(error)}
-            with lease.commit() as session:
+            with lease.commit("fail") as session:
                 if not published and _may_yet_succeed(run, error):
                     lease.job.record(session, run, status="failed", summary=outcome)
                 else:

@@ -141,7 +141,8 @@ class Work:
 
     def checkpoint(self, shown: dict[str, Any]) -> None:
         """`shown` is what `status` tells of the run."""
-        with self._timed(), self.lease.commit() as session:
+        name = f"{'within' if shown['done'] else 'entering'} {shown['phase'].rstrip(' 0123456789')}"
+        with self._timed(), self.lease.commit(name) as session:
             if self._unsaved:
                 session.put_blobs(self._unsaved)
             began = time.monotonic()

@@ -23,7 +23,7 @@ def write_column(lease: Lease, run: Run, name: str, pace: Pace) -> None:
 def _write(lease: Lease, run: Run, name: str, pace: Pace) -> None:
     job = lease.job
     model = Model.load(job, run)
-    with job.database.transaction() as session:
+    with job.database.transaction(name="add column") as session:
         session.mark(lease.token)
         table = job.source(session, run)
         plan = model.plan.on(table, "Run with --full-refresh.")
@@ -50,7 +50,7 @@ def _write(lease: Lease, run: Run, name: str, pace: Pace) -> None:
             values[-1].as_py() for values in model.read(Part.KEYS, block=number)["keys"].columns
         ]
         # Not through `commit`: the table's triggers must find the usual search path.
-        with job.database.transaction() as session:
+        with job.database.transaction(name="write range") as session:
             session.mark(lease.token)
             write_range(session, table, column.name if column else name, job, keys, (after, until))
             session.use(job.schema)

@@ -5,8 +5,7 @@ next command resumes. A run that has published stays pending until its last chor
 """
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -66,10 +65,12 @@ class Job:
     schema: str
     name: str
 
-    @contextmanager
-    def reading(self) -> Iterator[Session]:
-        with self.database.transaction(self.schema) as session:
-            yield session
+    def reading(self) -> AbstractContextManager[Session]:
+        return self.database.transaction(self.schema)
+
+    def writing(self, name: str) -> AbstractContextManager[Session]:
+        """Without a check of the lease, and so only for the lease itself and for workers."""
+        return self.database.transaction(self.schema, name)
 
     def table(self, kind: str) -> str:
         """The name of one of its result tables."""

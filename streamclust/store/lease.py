@@ -35,9 +35,9 @@ class Lease:
     token: int
 
     @contextmanager
-    def commit(self) -> Iterator[Session]:
+    def commit(self, name: str) -> Iterator[Session]:
         """A transaction that commits only if the lease is still ours."""
-        with self.job.database.transaction() as session:
+        with self.job.database.transaction(name=name) as session:
             session.mark(self.token)
             session.use(self.job.schema)
             self._check(session)
@@ -91,7 +91,7 @@ def hold(job: Job) -> Iterator[Lease]:
         try:
             yield lease
         finally:
-            with suppress(StreamclustError), job.reading() as session:
+            with suppress(StreamclustError), job.writing("release") as session:
                 session.mark(lease.token)
                 session.connection.execute(leases.delete().where(lease._own))
     finally:
@@ -101,8 +101,7 @@ def hold(job: Job) -> Iterator[Lease]:
 
 def is_running(job: Job) -> bool:
     """Whether a live run holds the job, as far as one look can tell."""
-    with job.reading() as session:
-        holder = _holder(session, job)
+    holder = _look(job)
     if holder is None or _is_dead(holder, job):
         return False
     return not job.database.shared or (now() - holder.renewed_at).total_seconds() < SILENT_SECONDS
@@ -111,18 +110,17 @@ def is_running(job: Job) -> bool:
 def _acquire(lease: Lease) -> None:
     job = lease.job
     deadline = time.monotonic() + SILENT_SECONDS
-    with job.reading() as session:
-        first = _holder(session, job)
+    holder = first = _look(job)
     while True:
-        with job.reading() as session:
-            holder = _holder(session, job)
-            gone = holder is None or _is_dead(holder, job)
-            if not gone and (holder != first or not job.database.shared):
-                raise _busy(job, holder)
-            if gone or time.monotonic() > deadline:
-                _take(session, lease, holder)
-                return
+        gone = holder is None or _is_dead(holder, job)
+        if not gone and (holder != first or not job.database.shared):
+            raise _busy(job, holder)
+        if gone or time.monotonic() > deadline:
+            break
         time.sleep(0.2)
+        holder = _look(job)
+    with job.writing("acquire") as session:
+        _take(session, lease, holder)
 
 
 def _take(session: Session, lease: Lease, seen: Any) -> None:
@@ -141,9 +139,14 @@ def _take(session: Session, lease: Lease, seen: Any) -> None:
 def _renew(lease: Lease, finished: threading.Event) -> None:
     while not finished.wait(RENEW_SECONDS):
         # The run itself meets any lasting trouble at its next commit.
-        with suppress(StreamclustError), lease.job.reading() as session:
+        with suppress(StreamclustError), lease.job.writing("renew") as session:
             session.mark(lease.token)
             lease.confirm(session)
+
+
+def _look(job: Job) -> Any:
+    with job.reading() as session:
+        return _holder(session, job)
 
 
 def _holder(session: Session, job: Job) -> Any:

@@ -33,7 +33,7 @@ def migrate(database: Database, schema: str) -> None:
     from alembic.config import Config
 
     database.migration_support()
-    with _ALEMBIC, database.transaction() as session:
+    with _ALEMBIC, database.transaction(name="migrate") as session:
         session.take_turn(f"migrate {schema}")  # two jobs may both be the first
         if schema not in session.schemas():
             session.run(f"CREATE SCHEMA {session.qualified(schema)}")

@@ -7,11 +7,9 @@ import multiprocessing
 import os
 import re
 import signal
-import sys
 import tempfile
 import threading
 import time
-import traceback
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -39,28 +37,27 @@ class Fault(NamedTuple):
 
 @contextmanager
 def watching(notify):
-    """Call `notify(side, kind)` before and after each commit of this thread that writes.
+    """Call `notify(side, kind)` before and after each named commit of this thread.
 
     Checkpoints come after every batch meanwhile, so that small tables have all kinds of commit.
     """
     plain, thread = Database.transaction, threading.current_thread()
 
     @contextmanager
-    def transaction(database, schema=None):
-        statements = []
-        with plain(database, schema) as session:
+    def transaction(database, schema=None, name=""):
+        statements, watched = [], name and threading.current_thread() is thread
+        with plain(database, schema, name) as session:
             sa.event.listen(
                 session.connection,
                 "before_cursor_execute",
                 lambda *call: statements.append(call[2]),
             )
             yield session
-            writes = any(re.match("INSERT|UPDATE|DELETE", text) for text in statements)
-            kind = writes and threading.current_thread() is thread and _kind()
-            if kind:
-                notify("before", kind)
-        if kind:
-            notify("after", kind)
+            assert name or not any(re.match("INSERT|UPDATE|DELETE", text) for text in statements)
+            if watched:
+                notify("before", name)
+        if watched:
+            notify("after", name)
 
     with (
         patch.object(Database, "transaction", transaction),
@@ -68,27 +65,6 @@ def watching(notify):
         patch.object(write_column, "RANGE_ROWS", 1),
     ):
         yield
-
-
-def _kind():
-    """A checkpoint's phase, or else the function that commits and, if it has several, which."""
-    frame = next(
-        frame
-        for frame, _ in traceback.walk_stack(sys._getframe())
-        if frame.f_globals["__name__"].startswith("streamclust.")
-        and frame.f_code.co_name not in ("commit", "reading")
-    )
-    name, variables = frame.f_code.co_name.strip("_"), frame.f_locals
-    if name == "checkpoint":
-        phase = variables["shown"]["phase"].rstrip(" 0123456789")
-        return f"{'within' if variables['shown']['done'] else 'entering'} {phase}"
-    if name == "attempt":
-        return "close" if "summary" in variables else "begin"
-    if name == "write":
-        return "write range" if "until" in variables else "add column"
-    if name == "prepare":
-        return "plan" if "plan" in variables else "load file"
-    return {"hold": "release"}.get(name, name)
 
 
 class Command:
