@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint benchmark servers
+.PHONY: demo test lint lowest benchmark servers
 
 demo: .venv/installed
 	$(BIN)/streamclust demo
@@ -16,6 +16,15 @@ lint: .venv/installed-test
 	$(BIN)/ruff format --check
 	PYTHONHASHSEED=0 $(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The oldest versions that pyproject.toml allows. Test tools have no bounds, and stay as pinned.
+lowest: $(BIN)/pip servers
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip compile --quiet --resolution lowest-direct --extra dask --no-deps \
+		--python $(BIN)/python pyproject.toml > .venv/lowest/bounds.txt
+	.venv/lowest/bin/pip install --quiet --constraint .venv/lowest/bounds.txt --editable '.[test]'
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv/lowest/cache .venv/lowest/bin/pytest --numprocesses 2 --dist loadgroup
 
 benchmark: .venv/installed-test .venv/installed-benchmark servers
 	$(BIN)/python -m benchmarks

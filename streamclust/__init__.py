@@ -24,24 +24,20 @@ from streamclust.util.errors import (
 )
 
 if TYPE_CHECKING:
-    from streamclust.api import drop, predict, run, status, tune
-    from streamclust.description import describe, write_report
-    from streamclust.exporting import export
-    from streamclust.frames import Clustering, cluster
+    from streamclust.api.describe import describe, write_report
+    from streamclust.api.export import export
+    from streamclust.api.frames import Clustering, cluster
+    from streamclust.api.jobs import drop, predict, status
+    from streamclust.api.run import run, tune
 
 __version__ = "0.1.0"
 
-_HOMES = {
-    "Clustering": "frames",
-    "cluster": "frames",
-    "describe": "description",
-    "drop": "api",
-    "export": "exporting",
-    "predict": "api",
-    "run": "api",
-    "status": "api",
-    "tune": "api",
-    "write_report": "description",
+_MODULES = {
+    "describe": ("describe", "write_report"),
+    "export": ("export",),
+    "frames": ("Clustering", "cluster"),
+    "jobs": ("drop", "predict", "status"),
+    "run": ("run", "tune"),
 }
 
 __all__ = [
@@ -71,6 +67,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.api.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -9,6 +9,7 @@ An algorithm object holds only its parameters and the stats. All that changes is
 which can be stored between any two batches. No result depends on where batches end.
 """
 
+import pkgutil
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
@@ -20,24 +21,22 @@ from streamclust.algorithms.core.batches import MemoryCursor, relabelled
 from streamclust.algorithms.core.cursor import Batch, Cursor, DataStats, Labels
 from streamclust.algorithms.core.features import Features
 from streamclust.algorithms.core.warm_start import WarmStart, recount
+from streamclust.options import ALGORITHMS, MethodOptions
+from streamclust.options.base import option
 
 Arrays = dict[str, NDArray[Any]]
 
+OWN_PARAMETERS = frozenset({"repulsion", "clusters", "polish", "width", "min_size"})  # of only some
 
-@dataclass(frozen=True)
-class Parameters:
-    """The options that algorithms read, under the names they have in `Options`."""
 
-    repulsion: float = 2.6
-    clusters: int | None = None
-    seed: int = 0
-    max_clusters: int = 1000
-    max_passes: int = 20
-    polish: bool = False
-    width: str = "distinct"  # or "effective"
-    min_size: float | None = None  # rows, or a share of them when below 1
-    freeze: bool = False  # clusters that have an id hold pinned rows: never merge or dissolve one
-    memory: int = 256 * 2**20  # bytes for features; past it is an error, never another result
+@dataclass(frozen=True, kw_only=True)
+class Parameters(MethodOptions):
+    """The options that algorithms read."""
+
+    freeze: bool = option(
+        False, "Clusters with an id hold pinned rows: never merge or dissolve one."
+    )
+    memory: int = option(256 * 2**20, "Bytes for the features. Needing more is an error.")
 
 
 @dataclass
@@ -71,7 +70,7 @@ class Algorithm(ABC):
     """One way to cluster over a cursor."""
 
     score_name: ClassVar[str]  # the score's key in the summary; higher is better
-    uses: ClassVar[frozenset[str]]  # which of repulsion, clusters, polish, width, min_size
+    uses: ClassVar[frozenset[str]]  # which of OWN_PARAMETERS it reads
     needs: ClassVar[frozenset[str]] = frozenset()  # those of them that have no default
 
     def __init__(self, parameters: Parameters, stats: DataStats) -> None:
@@ -117,6 +116,11 @@ class Algorithm(ABC):
     def remarks(self, state: State) -> list[str]:
         """Sentences for the summary: a cap that was reached, a choice that was made."""
         return []
+
+
+def algorithm_class(name: str) -> type[Algorithm]:
+    found: type[Algorithm] = pkgutil.resolve_name(ALGORITHMS[name])
+    return found
 
 
 class Outcome(NamedTuple):

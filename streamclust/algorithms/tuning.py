@@ -1,7 +1,7 @@
 """What several settings make of one sample, side by side: the table that `tune` prints."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,21 +9,11 @@ import numpy as np
 
 from streamclust.algorithms.auto.choice import choose, draw_sample, generator
 from streamclust.algorithms.auto.mixture import Rows
-from streamclust.algorithms.base import Algorithm, Parameters, run_in_memory
-from streamclust.algorithms.clope.clope import Clope
-from streamclust.algorithms.clope.hclope import Hclope
+from streamclust.algorithms.base import Parameters, algorithm_class, run_in_memory
 from streamclust.algorithms.core.batches import MemoryCursor, unlabelled
 from streamclust.algorithms.core.cursor import Cursor, DataStats, Labels
 from streamclust.algorithms.core.sample import Sample
-from streamclust.algorithms.fixed_k.gacuc import Gacuc
-from streamclust.algorithms.fixed_k.inbiac import Inbiac
 
-_ALGORITHMS: dict[str, type[Algorithm]] = {
-    "clope": Clope,
-    "hclope": Hclope,
-    "gacuc": Gacuc,
-    "inbiac": Inbiac,
-}
 _CLUSTERS = (2, 3, 5, 8, 12, 20, 30, 50)
 _REPULSIONS = {
     "distinct": (1.0, 1.2, 1.5, 1.8, 2.0, 2.3, 2.6, 3.0, 3.5, 4.0),
@@ -46,13 +36,16 @@ class Candidate:
     options: Settings  # of `run`, to get this candidate
 
 
-def compare(cursor: Cursor, parameters: Parameters, algorithm: str) -> list[Candidate]:
-    """Try an algorithm's settings, simplest first. The best is the first within 1% of the top."""
+def compare(cursor: Cursor, parameters: Parameters, only: Collection[str] = ()) -> list[Candidate]:
+    """Try an algorithm's settings, simplest first. The best is the first within 1% of the top.
+
+    The parameters in `only` are not varied.
+    """
     sample, stats = draw_sample(cursor, parameters), cursor.stats
-    given = _given(parameters, algorithm)
+    algorithm, given = parameters.algorithm, _given(parameters)
     candidates = []
-    for settings in _settings(parameters, algorithm, len(sample.positions)):
-        labels, score = _try(algorithm, replace(parameters, **settings), sample, stats)
+    for settings in _settings(parameters, only, len(sample.positions)):
+        labels, score = _try(replace(parameters, **settings), sample, stats)
         sizes = np.bincount(labels)
         candidates.append(
             Candidate(
@@ -70,22 +63,25 @@ def compare(cursor: Cursor, parameters: Parameters, algorithm: str) -> list[Cand
     return [replace(candidate, best=candidate is best) for candidate in candidates]
 
 
-def _settings(parameters: Parameters, algorithm: str, rows: int) -> Iterator[Settings]:
-    if algorithm != "auto" and "repulsion" in _ALGORITHMS[algorithm].uses:
-        yield from ({"repulsion": repulsion} for repulsion in _REPULSIONS[parameters.width])
+def _settings(parameters: Parameters, only: Collection[str], rows: int) -> Iterator[Settings]:
+    algorithm = algorithm_class(parameters.algorithm)
+    if "repulsion" in algorithm.uses:
+        tried = [parameters.repulsion] if "repulsion" in only else _REPULSIONS[parameters.width]
+        yield from ({"repulsion": repulsion} for repulsion in tried)
+    elif "clusters" not in algorithm.uses:
+        yield {}
     elif parameters.clusters:
         yield {"clusters": parameters.clusters}
     else:
-        yield {} if algorithm == "auto" else {"clusters": 1}
+        yield {"clusters": 1} if "clusters" in algorithm.needs else {}
         yield from ({"clusters": k} for k in _CLUSTERS if k <= min(rows, parameters.max_clusters))
 
 
-def _given(parameters: Parameters, algorithm: str) -> Settings:
+def _given(parameters: Parameters) -> Settings:
     """The parameters that are not at their defaults, and that every candidate shares."""
-    uses = {"min_size"} if algorithm == "auto" else _ALGORITHMS[algorithm].uses
-    names = {"seed", "max_clusters", "max_passes", *uses} - {"repulsion", "clusters"}
-    values = {name: getattr(parameters, name) for name in sorted(names)}
-    return {name: value for name, value in values.items() if value != getattr(Parameters, name)}
+    names = {"seed", "max_clusters", "max_passes", *algorithm_class(parameters.algorithm).uses}
+    chosen = parameters.chosen(names - {"repulsion", "clusters"})
+    return {name: getattr(parameters, name) for name in sorted(chosen)}
 
 
 def _display(settings: Settings) -> str:
@@ -94,17 +90,15 @@ def _display(settings: Settings) -> str:
     return f"k={settings['clusters']}" if settings else "none"
 
 
-def _try(
-    algorithm: str, parameters: Parameters, sample: Sample, stats: DataStats
-) -> tuple[Labels, float]:
+def _try(parameters: Parameters, sample: Sample, stats: DataStats) -> tuple[Labels, float]:
     """The labels that an algorithm gives the sample, and their evidence."""
-    if algorithm == "auto":
+    if parameters.algorithm == "auto":
         choice, labels = choose(sample, stats, parameters)
         return labels, choice.evidence
     # In the table's order, on which CLOPE depends.
     _, offsets, items, _, _ = sample.in_order().rows
     cursor = MemoryCursor.over(unlabelled(offsets, items), stats)
-    run_in_memory(_ALGORITHMS[algorithm](parameters, cursor.stats), cursor)
+    run_in_memory(algorithm_class(parameters.algorithm)(parameters, cursor.stats), cursor)
     labels = cursor.rows.labels
     rows = Rows.of(cursor.rows, stats, parameters.max_clusters, generator(parameters))
     evidence, _ = rows.counts(labels, int(labels.max()) + 1).evidence()

@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from streamclust.api.describe import Description
 from streamclust.cli.text import aligned, printable
-from streamclust.description import Description
 from streamclust.report.agreement import Agreement
 from streamclust.report.overview import Cluster, Overview
 from streamclust.report.typical import Row

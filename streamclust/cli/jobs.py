@@ -13,7 +13,7 @@ from streamclust.cli.text import aligned, printable
 from streamclust.util.figures import counted
 
 if TYPE_CHECKING:
-    from streamclust.engine.admin import JobStatus, RunStatus
+    from streamclust.engine.commands.admin import JobStatus, RunStatus
 
 SHOWN_RUNS = 7
 
@@ -61,9 +61,7 @@ def predict(dsn: str | None, as_json: bool, **options: Any) -> None:
 @click.command()
 @flags.dsn
 @flags.option("--name", required=True, metavar="JOB", help="The job.")
-@flags.option(
-    "--output-schema", metavar="SCHEMA", help="The job's schema, if several have the name."
-)
+@flags.schema
 @flags.switch("--yes", help="Do not ask first.")
 @flags.as_json
 def drop(dsn: str | None, name: str, output_schema: str | None, yes: bool, as_json: bool) -> None:

@@ -11,15 +11,24 @@ import streamclust
 from streamclust.cli import flags
 from streamclust.cli.run import run_and_report
 from streamclust.cli.text import printable
-from streamclust.options import DEFAULT_FILE
+from streamclust.options import DEFAULT_FILE, DEFAULT_LIMIT, DEFAULT_REPORT
 from streamclust.util.figures import counted
 
 
 @click.command()
 @flags.job
-@flags.option("--cluster", type=int, metavar="N", help="Go deeper into one, with typical rows.")
-@flags.option("--against", metavar="COL", help="Compare the clusters with a label in the source.")
-@flags.option("--limit", type=int, default=50, help="How many clusters to show. Default: 50.")
+@flags.option(
+    "--cluster", type=int, metavar="N", help="Show one cluster in detail, with typical rows."
+)
+@flags.option(
+    "--against", metavar="COL", help="Compare the clusters with this column of the source."
+)
+@flags.option(
+    "--limit",
+    type=int,
+    default=DEFAULT_LIMIT,
+    help=f"How many clusters to show. Default: {DEFAULT_LIMIT}.",
+)
 @flags.as_json
 def describe(dsn: str | None, as_json: bool, **options: Any) -> None:
     """Show each cluster's size and the values that set it apart.
@@ -41,7 +50,12 @@ def describe(dsn: str | None, as_json: bool, **options: Any) -> None:
 
 @click.command()
 @flags.job
-@flags.option("--output", metavar="PATH", default="report.html", help="Default: report.html.")
+@flags.option(
+    "--output",
+    metavar="PATH",
+    default=DEFAULT_REPORT,
+    help=f"The file to write. Default: {DEFAULT_REPORT}.",
+)
 def report(dsn: str | None, **options: Any) -> None:
     """Write one HTML page about the clusters, which works offline.
 
@@ -85,8 +99,8 @@ def demo(dsn: str | None, rows: int, as_json: bool) -> None:
       streamclust demo
       streamclust demo --dsn postgresql://localhost/playground
     """
+    from streamclust.api.demo import TABLE, create_shop
     from streamclust.cli.clusters import show
-    from streamclust.shop import TABLE, create_shop
 
     address = dsn or DEFAULT_FILE
     options, place = create_shop(address, rows)

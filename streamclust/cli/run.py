@@ -11,36 +11,14 @@ from streamclust.cli.progress import shown_progress
 from streamclust.cli.signals import pausing_on_signals
 from streamclust.cli.text import aligned, printable
 from streamclust.engine.summary import Summary
-from streamclust.options import DEFAULT_FILE
+from streamclust.options import Options
 from streamclust.util.errors import BusyError, StreamclustError
 from streamclust.util.figures import counted
 
 
 @click.command()
-@flags.source
-@flags.method
-@flags.option(
-    "-r",
-    "--repulsion",
-    type=float,
-    help="Higher gives more clusters (clope, hclope). Default: 2.6.",
-)
-@flags.switch("--polish", help="Alternate moves and merges until neither gains (clope, hclope).")
-@flags.option(
-    "--write-column", metavar="COL", help="Also write the id into this new source column."
-)
-@flags.option("--freeze/--no-freeze", default=None, help="Never move a row that has not changed.")
-@flags.option(
-    "--max-time", type=float, metavar="SECONDS", help="Checkpoint and pause after this long."
-)
-@flags.switch("--full-refresh", help="Refit from nothing; ids are matched to the old ones.")
-@flags.option(
-    "--forget", metavar="OPTIONS", help="With --full-refresh: reset these remembered options."
-)
-@flags.switch("--force", help="Publish a result that the guards would refuse.")
-@flags.switch("--dry-run", help="Show each column's treatment, and write nothing.")
-@flags.option("--workers", type=int, help="Share the work among so many local Dask workers.")
-@flags.option("--scheduler", metavar="ADDRESS", help="Share the work on a running Dask cluster.")
+@flags.dsn
+@flags.options_of(Options)
 @flags.as_json
 def run(dsn: str | None, as_json: bool, **options: Any) -> None:
     """Cluster a table or a file, and write a cluster id for every row.
@@ -71,8 +49,6 @@ def run_and_report(dsn: str | None, options: dict[str, Any], as_json: bool) -> S
         shown_progress() as observer,
         pausing_on_signals(observer.stop, lambda: report(Summary("paused"))) as interruption,
     ):
-        if "file" in options and not dsn and not options.get("dry_run"):
-            observer.note(f"The results go into the DuckDB file {DEFAULT_FILE}.")
         try:
             summary = streamclust.run(dsn, observer=observer, **options)
         except StreamclustError:
@@ -87,7 +63,7 @@ def run_and_report(dsn: str | None, options: dict[str, Any], as_json: bool) -> S
 
 def _text(summary: Summary) -> str:
     if summary.status == "paused":
-        return "Paused. The same command carries on from the last checkpoint."
+        return "Paused. The same command resumes from the last checkpoint."
     if summary.plan is not None:
         return _plan_text(summary)
     lines = [_headline(summary)]

@@ -22,14 +22,14 @@ class Interruption:
 
 @contextmanager
 def pausing_on_signals(
-    stop: threading.Event, last_words: Callable[[], None]
+    stop: threading.Event, report_pause: Callable[[], None]
 ) -> Iterator[Interruption]:
     interruption = Interruption()
 
     def give_up() -> None:
         if sys.stderr and sys.stderr.isatty():
             print("\x1b[?25h", file=sys.stderr, flush=True)  # the progress bar hid the cursor
-        last_words()
+        report_pause()
         os._exit(interruption.exit_code or 1)
 
     timer = threading.Timer(GRACE_SECONDS, give_up)

@@ -1,8 +1,36 @@
 """Words for the terminal. Users' text is never markup, and never an escape sequence."""
 
+import codecs
+import io
 import re
+import sys
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_ASCII = {
+    "█": "#",
+    "░": ".",
+    "≥": ">=",
+    "≤": "<=",
+    "×": "x",
+    "–": "-",
+    "…": "...",
+    "“": '"',
+    "”": '"',
+}
+
+
+def tolerate_any_encoding() -> None:
+    """Where the output's encoding lacks a character, write something readable in its place."""
+
+    def stand_in(error: UnicodeError) -> tuple[str, int]:
+        assert isinstance(error, UnicodeEncodeError)
+        character = error.object[error.start]
+        return _ASCII.get(character, ascii(character)[1:-1]), error.start + 1
+
+    codecs.register_error("streamclust.readable", stand_in)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="streamclust.readable")
 
 
 def printable(text: object, lines: bool = False) -> str:

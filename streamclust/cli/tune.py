@@ -12,13 +12,13 @@ from streamclust.cli import flags
 from streamclust.cli.progress import shown_progress
 from streamclust.cli.run import skipped_text
 from streamclust.cli.text import aligned, printable
-from streamclust.options import flag
+from streamclust.options import TuneOptions, flag
 from streamclust.util.errors import redacted
 
 
 @click.command()
-@flags.source
-@flags.method
+@flags.dsn
+@flags.options_of(TuneOptions)
 @flags.as_json
 def tune(dsn: str | None, as_json: bool, **options: Any) -> None:
     """Compare candidates on a sample, and print the run command for the best. Writes nothing.

@@ -1,10 +1,18 @@
 """All that differs between Postgres and DuckDB. Nothing else asks which one it has."""
 
+import os
 import pkgutil
 import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 from streamclust.databases.base import Database
+from streamclust.options import DEFAULT_FILE, Options
 from streamclust.util.errors import UsageError, redacted
+
+Dsn = str | os.PathLike[str] | None
 
 # A new database is one module and one line here. The first pattern that fits the DSN wins.
 _DATABASES = {
@@ -25,3 +33,26 @@ def connect(dsn: str, *, read_only: bool = False, create: bool = False) -> Datab
         f"--dsn starts with {redacted(dsn).partition('://')[0]}://, which is not supported. "
         "Give postgresql://host/database or the path of a DuckDB file."
     )
+
+
+@contextmanager
+def open_database(dsn: Dsn, *, read_only: bool, create: bool = False) -> Iterator[Database]:
+    """The database that a user means. Without a DSN: STREAMCLUST_DSN, or else the default file."""
+    address = os.fspath(dsn or os.environ.get("STREAMCLUST_DSN") or DEFAULT_FILE)
+    if not dsn and address == DEFAULT_FILE and not Path(address).exists():
+        raise UsageError(
+            "No database was named. Give --dsn, set STREAMCLUST_DSN, or try a file with --file."
+        )
+    with connect(address, read_only=read_only, create=create) as database:
+        database.limit_memory(Options().budget.database)
+        yield database
+
+
+@contextmanager
+def scratch_database() -> Iterator[Database]:
+    """A private DuckDB in a temporary folder."""
+    with (
+        tempfile.TemporaryDirectory(prefix="streamclust-") as folder,
+        open_database(Path(folder, "scratch.duckdb"), read_only=False, create=True) as database,
+    ):
+        yield database

@@ -11,7 +11,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from streamclust.databases.catalog import Access, Column, Key, Scan, Table, listed, quote, typed
-from streamclust.util.errors import StreamclustError, UsageError, suggestion
+from streamclust.util.errors import DatabaseError, StreamclustError, UsageError, suggestion
 
 BLOBS = "streamclust_blobs"
 BUCKET_SHIFT = 40  # blobs whose addresses agree above so many bits are dropped together
@@ -61,6 +61,9 @@ class Session(ABC):
         raise UsageError(
             f"There is no table or view {typed_name!r}. {suggestion(typed_name, known)}"
         )
+
+    def default_schema(self) -> str:
+        return next(iter(self.search_path()), "public")
 
     def in_order(self, table: Table, columns: Sequence[Column], first: Key, second: Key) -> bool:
         """Whether `first <= second`. The empty SELECT lends the keys the table's collation."""
@@ -208,6 +211,15 @@ class Database(ABC):
     @abstractmethod
     def stream(self, scan: Scan) -> Generator[pa.Table, None, None]:
         """The rows of a scan in batches of bounded size, with one column for each read."""
+
+    def check_access(self, access: Access) -> None:
+        with self.transaction() as session:
+            statements = "".join(f"\n    {each}" for each in session.missing_grants(access))
+        if statements:
+            other = "\nOr choose another --output-schema." if "CREATE" in statements else ""
+            raise DatabaseError(
+                f"This role lacks a permission. Ask the owner to run:{statements}{other}"
+            )
 
     def portable_dsn(self) -> str:
         """How a process elsewhere reaches a shared database."""

@@ -1,8 +1,9 @@
-"""The cursor over a run's stored blocks."""
+"""The cursor over a snapshot: its blocks as batches, with the labels that their rows have now."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,22 +11,11 @@ from numpy.typing import NDArray
 
 from streamclust.algorithms.core.batches import relabelled
 from streamclust.algorithms.core.cursor import UNASSIGNED, Batch, DataStats, Labels
-from streamclust.engine.work import Work
-from streamclust.source.encoding import decode
-from streamclust.source.vocabulary import Vocabulary
-from streamclust.store.blobs import Part, Reader
+from streamclust.engine.progress import Fit
+from streamclust.engine.snapshot import Snapshot
+from streamclust.store.blobs import Part
+from streamclust.store.blocks import Blocks, Place
 from streamclust.util.streams import ahead
-
-
-class Place(NamedTuple):
-    """Where a block lies."""
-
-    number: int
-    start: int
-    rows: int
-
-
-Blocks = Generator[tuple[Place, dict[str, Any]], None, None]
 
 
 class Visit(NamedTuple):
@@ -35,109 +25,70 @@ class Visit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Decoder:
-    """All that it takes, beside a block's blobs, to make a batch of it in this pass."""
+class BlockCursor:
+    """Reads and decodes the next blocks on another thread while the algorithm works."""
 
-    vocabulary: Vocabulary
-    swept: bool  # whether a pass has stored labels
-    relabel: Labels | None
-    carried: Labels | None  # on a later night, the slot of each published id
-    freeze: bool
-
-    @classmethod
-    def of(cls, work: Work) -> Self:
-        warm = work.progress.warm
-        return cls(
-            work.vocabulary,
-            swept=bool(work.progress.history),
-            relabel=work.relabel,
-            carried=_slots_by_id(carried_ids(work)) if warm else None,
-            freeze=warm and work.options.freeze,
-        )
+    snapshot: Snapshot
+    start_ids: NDArray[np.int64] | None = None  # on a warm start, the published id of each slot
+    freeze: bool = False
+    swept: bool = False  # whether a pass has stored labels
+    relabel: Labels | None = None  # what has happened to the slots since
+    report: Callable[[int], None] = lambda done: None
 
     @property
-    def label_parts(self) -> set[Part]:
-        """Where the labels come from."""
-        if self.swept:
-            return {Part.LABELS}
-        return set() if self.carried is None else {Part.BEFORE}
+    def stats(self) -> DataStats:
+        return self.snapshot.stats
 
-    def visits(self, read: Reader, places: Sequence[Place]) -> Generator[Visit, None, None]:
-        parts = self.label_parts | ({Part.BEFORE} if self.freeze else set())
-        return (self._visit(*found) for found in _blocks(read, places, Part.ITEMS, *parts))
+    def after(self, fit: Fit) -> Self:
+        """The same rows, labelled by the fit's last whole pass."""
+        return replace(self, swept=bool(fit.history), relabel=fit.relabel)
+
+    def __iter__(self) -> Iterator[Batch]:
+        with closing(ahead(self.visits(self.snapshot.blocks))) as visits:
+            for place, batch, _ in visits:
+                yield batch
+                self.report(place.end)
+
+    def visits(self, blocks: Blocks) -> Generator[Visit, None, None]:
+        """Some of the snapshot's blocks."""
+        parts = {Part.ITEMS, *self._label_parts, *[Part.MATCH] * self.freeze}
+        return (self._visit(*found) for found in blocks.each(*parts))
+
+    def labelled(self, *parts: Part) -> Generator[tuple[Place, dict[str, Any], Labels], None, None]:
+        """These parts of every block, with its labels."""
+        with closing(self.snapshot.blocks.ahead(*{*parts, *self._label_parts})) as blocks:
+            for place, block in blocks:
+                yield place, block, self._labels(place, block)[0]
+
+    @property
+    def _label_parts(self) -> Sequence[Part]:
+        return [Part.LABELS] if self.swept else [] if self.start_ids is None else [Part.MATCH]
+
+    @cached_property
+    def _slots_by_id(self) -> Labels:
+        assert self.start_ids is not None
+        slots = np.full(self.start_ids.max(initial=0) + 1, UNASSIGNED, np.int32)
+        slots[self.start_ids] = np.arange(len(self.start_ids))
+        return slots
 
     def _visit(self, place: Place, block: dict[str, Any]) -> Visit:
-        canonical = self.vocabulary.codes(block["dictionary"])
-        offsets, codes = decode(block["lengths"], block["codes"], canonical)
-        labels, stored = self.labels(block, place)
+        offsets, items = self.snapshot.items(block)
+        labels, stored = self._labels(place, block)
         pinned = np.zeros(place.rows, np.bool_)
-        if self.carried is not None:
+        if self.start_ids is not None:
             # An unchanged row can lose its last item to --min-support.
             filled = offsets[1:] > offsets[:-1]
             labels[~filled] = UNASSIGNED
             if self.freeze:
-                pinned = filled & (self.carried.take(block["carried"]) != UNASSIGNED)
-        return Visit(place, Batch(place.start, offsets, codes, labels, pinned), stored)
+                pinned = filled & (self._slots_by_id.take(block["carried"]) != UNASSIGNED)
+        return Visit(place, Batch(place.start, offsets, items, labels, pinned), stored)
 
-    def labels(self, block: dict[str, Any], place: Place) -> tuple[Labels, Labels | None]:
+    def _labels(self, place: Place, block: dict[str, Any]) -> tuple[Labels, Labels | None]:
         """A block's labels now, and as stored."""
         if self.swept:
             stored = block["slots"].astype(np.int32) - 1
             now = stored.copy() if self.relabel is None else relabelled(stored, self.relabel)
             return now, stored
-        if self.carried is None:
+        if self.start_ids is None:
             return np.full(place.rows, UNASSIGNED, np.int32), None
-        return self.carried.take(block["carried"]), None
-
-
-class BlockCursor:
-    """Reads and decodes the next blocks on another thread while the algorithm works."""
-
-    def __init__(self, work: Work) -> None:
-        self._work = work
-        self._places = places_of(work)
-        self._decoder = Decoder.of(work)
-
-    @property
-    def stats(self) -> DataStats:
-        return self._work.stats
-
-    def __iter__(self) -> Iterator[Batch]:
-        with closing(self.visits()) as visits:
-            for place, batch, _ in visits:
-                yield batch
-                self._work.pace.report("start", place.start + place.rows, self._work.progress.rows)
-
-    def visits(self, first: int = 0) -> Generator[Visit, None, None]:
-        return ahead(self._decoder.visits(self._work.read, self._places[first:]))
-
-
-def stored_blocks(work: Work, *parts: Part) -> Blocks:
-    """These parts of every block, read on another thread."""
-    return ahead(_blocks(work.read, places_of(work), *parts))
-
-
-def _blocks(read: Reader, places: Sequence[Place], *parts: Part) -> Blocks:
-    yield from zip(places, read.each([place.number for place in places], *parts), strict=True)
-
-
-def places_of(work: Work) -> list[Place]:
-    places, start = [], 0
-    for number, rows in work.progress.blocks:
-        places.append(Place(number, start, rows))
-        start += rows
-    return places
-
-
-def carried_ids(work: Work) -> NDArray[np.int64]:
-    """The published ids in the order of their slots, which is their age."""
-    assert work.previous
-    features = work.previous.features
-    ids: NDArray[np.int64] = features["ids"][features["sizes"] > 0]
-    return ids
-
-
-def _slots_by_id(ids: NDArray[np.int64]) -> Labels:
-    slots = np.full(ids.max(initial=0) + 1, UNASSIGNED, np.int32)
-    slots[ids] = np.arange(len(ids))
-    return slots
+        return self._slots_by_id.take(block["carried"]), None

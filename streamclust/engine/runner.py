@@ -1,25 +1,24 @@
 """One `run` command: take the lease, resume or begin a run, and see it through any faults."""
 
-from collections.abc import Iterator
+import importlib.util
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
-from typing import Any
 
 from streamclust.databases.base import Database
-from streamclust.engine import preflight
-from streamclust.engine.locating import place_job
-from streamclust.engine.pace import Pace, Paused
-from streamclust.engine.passes import Sweeper
-from streamclust.engine.phases import cluster, new_summary
-from streamclust.engine.settings import differences, options_of, resolve
+from streamclust.engine.executor import Executor
+from streamclust.engine.monitor import Monitor, Paused
+from streamclust.engine.pipeline import cluster
+from streamclust.engine.publish.column import write_column
+from streamclust.engine.setup import preflight
+from streamclust.engine.setup.locating import place_job
+from streamclust.engine.setup.settings import differences, resolve
+from streamclust.engine.summarising import new_summary
 from streamclust.engine.summary import Observer, Summary
-from streamclust.engine.sweeping import sweeper_for
-from streamclust.engine.write_column import write_column
-from streamclust.options import Options
+from streamclust.options import Given, Options
 from streamclust.store.jobs import Job, JobState, Run, now
 from streamclust.store.lease import Lease, hold
 from streamclust.store.migrate import migrate
-from streamclust.util.budget import Budget
 from streamclust.util.compiled import on_first_compile
 from streamclust.util.errors import (
     BusyError,
@@ -29,62 +28,79 @@ from streamclust.util.errors import (
     LimitError,
     RejectedError,
     StreamclustError,
+    UsageError,
 )
 
 STALE = timedelta(hours=1)  # after which the source has most likely moved on
-COMPILING = "Compiling inner loops for this machine. Each is compiled only once."
+
+Executors = Callable[[Lease, Run, Monitor], Executor]  # makes one for each attempt
 
 
-def run(database: Database, given: dict[str, Any], observer: Observer) -> Summary:
-    pace = Pace(observer, given.get("max_time"))
-    job, given, options = pace.retrying(lambda: _check(database, given))
-    with sweeper_for(database, options) as sweeper, ExitStack() as stack:
-        pace.retrying(lambda: migrate(database, job.schema))
-        lease = pace.retrying(lambda: stack.enter_context(hold(job)))
-        with on_first_compile(lambda: observer.note(COMPILING)):
-            return pace.retrying(lambda: _attempt(lease, given, sweeper, pace))
+def run(database: Database, given: Given, observer: Observer) -> Summary:
+    monitor = Monitor(observer, given.get("max_time"))
+    job, given, options = monitor.retrying(lambda: _check(database, given))
+    with ExitStack() as stack:
+        executors = _executors(database, options, stack)
+        monitor.retrying(lambda: migrate(database, job.schema))
+        lease = monitor.retrying(lambda: stack.enter_context(hold(job)))
+        with on_first_compile(observer.note):
+            return monitor.retrying(lambda: _attempt(lease, given, executors, monitor))
 
 
-def _check(database: Database, given: dict[str, Any]) -> tuple[Job, dict[str, Any], Options]:
+def _executors(database: Database, options: Options, stack: ExitStack) -> Executors:
+    if not options.workers and not options.scheduler:
+        return lambda *_: Executor()
+    if not database.shared:
+        raise UsageError(
+            "--workers and --scheduler need Postgres: DuckDB lets only one process open a file. "
+            "Leave them out."
+        )
+    if not importlib.util.find_spec("distributed"):
+        raise UsageError("--workers and --scheduler need Dask. Install streamclust's [dask] extra.")
+    from streamclust.engine.dask.executor import dask_executors
+
+    return stack.enter_context(dask_executors(database.portable_dsn(), options))
+
+
+def _check(database: Database, given: Given) -> tuple[Job, Given, Options]:
     """Find the job, and all that is wrong with the command, without writing anything."""
     job, given = place_job(database, given)
     try:
-        job_state = job.state()
+        state = job.state()
     except DatabaseError:
-        with database.transaction() as session:  # the state tables may be another role's
-            preflight.check_grants(session, preflight.to_write(job))
+        database.check_access(preflight.to_write(job))  # the state tables may be another role's
         raise
-    options = resolve(given, job_state.latest)
-    database.limit_memory(Budget(options.memory).database)
-    preflight.check(job, options, job_state)
+    options = resolve(given, state.latest)
+    database.limit_memory(options.budget.database)
+    preflight.check(job, options, state)
     return job, given, options
 
 
-def _attempt(lease: Lease, given: dict[str, Any], sweeper: Sweeper, pace: Pace) -> Summary:
+def _attempt(lease: Lease, given: Given, executors: Executors, monitor: Monitor) -> Summary:
     """Each attempt starts from what the database holds, just as a new command would."""
     job = lease.job
-    job_state = job.state()
-    options = resolve(given, job_state.latest)
+    state = job.state()
+    options = resolve(given, state.latest)
     with lease.commit("begin") as session:
-        run = job_state.pending
-        resumed = bool(run and _continues(run, options, job_state))
-        chores_only = run and _has_published(run, job_state)
-        if run and chores_only and (not resumed or now() - run.updated_at > STALE):
-            # Tonight's run does them too, and must not be lost to last night's.
+        run = state.pending
+        resumed = bool(run and _continues(run, options, state))
+        only_column_left = run and _has_published(run, state)
+        if run and only_column_left and (not resumed or now() - run.updated_at > STALE):
+            # Tonight's run writes the column too, and must not be lost to last night's.
             job.record(session, run, status="complete", progress=None)
             resumed = False
         if run and resumed:
-            job.record(session, run, status="running", options=options.remembered())
+            job.record(session, run, status="running", options=options)
         else:
-            run = job.begin(session, options.remembered(), options.full_refresh)
+            run = job.begin(session, options)
             job.tidy(session)
     if run.progress:
-        pace.reached(run.progress["phase"], run.progress["done"])
+        monitor.reached(run.progress["phase"], run.progress["done"])
     summary = new_summary(job, options)
     with _recording_failure(lease, run, summary):
         try:
-            if not _has_published(run, job_state):
-                cluster(lease, run, options, job_state, sweeper, pace, summary)
+            if not _has_published(run, state):
+                cluster(lease, run, options, executors(lease, run, monitor), monitor, summary)
             assert run.summary
             summary = Summary.from_json(run.summary)
             if resumed and now() - run.started_at > STALE:
@@ -93,12 +109,12 @@ def _attempt(lease: Lease, given: dict[str, Any], sweeper: Sweeper, pace: Pace) 
                     "Run again to take in what has changed in the source since."
                 )
             if options.write_column:
-                with pace.timed("write column"):
-                    write_column(lease, run, options.write_column, pace)
+                with monitor.timed("write column"):
+                    write_column(lease, run, options.write_column, monitor)
         except Paused:
             summary.status = "paused"
         summary.resumed = resumed
-        summary.seconds = {phase: round(seconds, 3) for phase, seconds in pace.seconds.items()}
+        summary.seconds = {phase: round(seconds, 3) for phase, seconds in monitor.seconds.items()}
         with lease.commit("close") as session:
             if summary.status == "paused":
                 job.record(session, run, status="paused")
@@ -107,19 +123,19 @@ def _attempt(lease: Lease, given: dict[str, Any], sweeper: Sweeper, pace: Pace) 
     return summary
 
 
-def _continues(pending: Run, options: Options, job_state: JobState) -> bool:
+def _continues(pending: Run, options: Options, state: JobState) -> bool:
     """`--full-refresh` resumes only a run that was itself such a refit."""
-    earlier = options_of(pending)
-    if _has_published(pending, job_state):
+    earlier = pending.options
+    if _has_published(pending, state):
         if earlier.write_column != options.write_column:  # its position is in another column
             return False
-    elif job_state.published and not pending.full_refresh and earlier.freeze != options.freeze:
+    elif state.published and not pending.full_refresh and earlier.freeze != options.freeze:
         return False  # rows may have moved already
     return not differences(options, pending) and pending.full_refresh >= options.full_refresh
 
 
-def _has_published(run: Run, job_state: JobState) -> bool:
-    return job_state.published is not None and job_state.published.id == run.id
+def _has_published(run: Run, state: JobState) -> bool:
+    return state.published is not None and state.published.id == run.id
 
 
 @contextmanager
@@ -132,9 +148,9 @@ def _recording_failure(lease: Lease, run: Run, summary: Summary) -> Iterator[Non
     except StreamclustError as error:
         # A run that was taken over meets all sorts of trouble. The BusyError from here says why.
         with suppress(DatabaseError, LimitError):
-            job_state = lease.job.state()
-            run = job_state.pending or run
-            published = _has_published(run, job_state)
+            state = lease.job.state()
+            run = state.pending or run
+            published = _has_published(run, state)
             outcome = run.summary if published and run.summary else summary.to_json()
             outcome |= {"status": error.status, "error": str(error)}
             with lease.commit("fail") as session:

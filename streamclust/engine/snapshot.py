@@ -1,22 +1,25 @@
-"""The snapshot: the source, read once in key order, stored as blocks."""
+"""The snapshot: the source, read once in key order and stored as blocks of item codes."""
 
 import math
 from contextlib import closing
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
 
-from streamclust.engine.cursor import BlockCursor
-from streamclust.engine.work import Progress, Work
+from streamclust.algorithms.core.cursor import DataStats
+from streamclust.engine.progress import Reading
 from streamclust.options import Options
+from streamclust.source.base import Source
 from streamclust.source.blocks import read_blocks
-from streamclust.source.encoding import Block
+from streamclust.source.encoding import Block, decode
 from streamclust.source.plan import Plan
-from streamclust.source.reading import check_keys
-from streamclust.source.vocabulary import VocabularyBuilder
-from streamclust.store.blobs import Part
-from streamclust.util.errors import LimitError, RefusedError, UsageError
+from streamclust.source.vocabulary import Vocabulary, VocabularyBuilder
+from streamclust.store.blobs import Part, Reader
+from streamclust.store.blocks import Blocks
+from streamclust.util.errors import LimitError, UsageError
 
 MAX_TRANSACTIONS = 4_000_000_000  # Occ has 32 bits
 
@@ -25,40 +28,99 @@ class PlanBroken(Exception):
     """A column holds more values than its first rows suggested, or is not as it was planned."""
 
 
-def take_snapshot(work: Work) -> VocabularyBuilder:
-    database, plan, progress = work.lease.job.database, work.plan, work.progress
-    if not plan.key:  # there is no telling where it stopped
-        progress = work.progress = Progress(remarks=progress.remarks)
-    tally = restore_tally(work)
-    total = None if plan.baskets else work.table.estimated_rows
-    source = read_blocks(
-        database,
-        work.table,
-        plan,
-        work.options.batch_size,
-        progress.last_key,
-        position=progress.rows,
-    )
-    with closing(source) as blocks:
-        for block in blocks:
-            # Numbered by position, so that `number // SHARD` does not depend on the batch size.
-            number = max(progress.rows, progress.blocks[-1][0] + 1 if progress.blocks else 0)
-            for part, content in parts_of(block).items():
-                work.write(part, number, **content)
-            count_block(work, tally, number, outline_of(block, len(plan.key)), block.words)
-            work.advance("snapshot", progress.rows, total, resumable=bool(plan.key))
-    return tally
+@dataclass(frozen=True)
+class Snapshot:
+    plan: Plan
+    vocabulary: Vocabulary
+    blocks: Blocks
+    filled: int  # rows with items
+
+    @classmethod
+    def load(cls, read: Reader, plan: Plan, reading: Reading) -> Self:
+        vocabulary = Vocabulary(read(Part.VOCABULARY)["words"])
+        return cls(plan.confirmed(), vocabulary, Blocks.of(read, reading.blocks), reading.filled)
+
+    @cached_property
+    def stats(self) -> DataStats:
+        return self.vocabulary.stats(self.plan, self.blocks.rows, self.filled)
+
+    def items(self, block: dict[str, Any]) -> tuple[Any, Any]:
+        """The offsets and item codes of a block's ITEMS."""
+        return decode(block["lengths"], block["codes"], self.vocabulary.codes(block["dictionary"]))
 
 
-def restore_tally(work: Work) -> VocabularyBuilder:
-    """The vocabulary so far, once the source has been found fit to read."""
-    if not work.plan.baskets:
-        check_rows(work.table.estimated_rows or 0)
-    check_keys(work.lease.job.database, work.table, work.plan)
-    tally = VocabularyBuilder(work.plan, work.budget.vocabulary)
-    for block in work.read.each([number for number, _ in work.progress.blocks], Part.WORDS):
-        tally.add(block["words"])
-    return tally
+class Writer(Protocol):
+    """Where a snapshot goes: a run's `Checkpoints`, or the temporary file of `tune`."""
+
+    read: Reader
+
+    def write(self, part: Part, number: int = 0, /, **content: Any) -> None: ...
+
+    def advance(self, label: str, done: int, total: int | None, resumable: bool = True) -> None: ...
+
+    def save(self, label: str, done: int, total: int | None) -> None: ...
+
+
+class SnapshotBuilder:
+    """A snapshot while it grows. It goes on from `reading`, and keeps that up to date."""
+
+    def __init__(
+        self, source: Source, plan: Plan, options: Options, reading: Reading, writer: Writer
+    ) -> None:
+        self.source, self.plan, self.reading, self.writer = source, plan, reading, writer
+        self._options, self._total = options, None if plan.baskets else source.table.estimated_rows
+        _check_rows(self._total or 0)
+        source.check_key(plan.key)
+        self._vocabulary = VocabularyBuilder(plan, options.budget.vocabulary)
+        for _, block in Blocks.of(writer.read, reading.blocks).each(Part.DICTIONARY):
+            self._vocabulary.add(block["words"])
+
+    def read_rest(self) -> None:
+        reading, size = self.reading, self._options.batch_size
+        rest = read_blocks(self.source, self.plan, size, (reading.last_key, None), reading.rows)
+        with closing(rest) as blocks:
+            for block in blocks:
+                # Numbered by position, so that `number // SHARD` does not depend on the batch size.
+                number = max(reading.rows, reading.blocks[-1][0] + 1 if reading.blocks else 0)
+                for part, content in parts_of(block).items():
+                    self.writer.write(part, number, **content)
+                self.add(number, outline_of(block, len(self.plan.key)), block.words)
+                self.advance(resumable=bool(self.plan.key))
+
+    def add(self, number: int, outline: dict[str, Any], words: pa.Table) -> None:
+        """Count a block that has been written."""
+        self._vocabulary.add(words)
+        if self._vocabulary.breaks_plan:
+            raise PlanBroken
+        self._vocabulary.check_memory()
+        reading = self.reading
+        reading.blocks.append((number, outline["rows"]))
+        reading.last_key = outline["last_key"]
+        reading.rows += outline["rows"]
+        reading.filled += outline["filled"]
+        reading.longest = max(reading.longest, outline["longest"])
+        _check_rows(reading.rows)
+
+    def advance(self, resumable: bool) -> None:
+        self.writer.advance("snapshot", self.reading.rows, self._total, resumable)
+
+    def finish(self) -> tuple[Snapshot, list[str]]:
+        """Number the items. Return the snapshot, and remarks on it."""
+        reading, seen, remarks = self.reading, len(self._vocabulary), []
+        vocabulary = self._vocabulary.finish(_support_range(self._options, reading.filled))
+        self.writer.write(Part.VOCABULARY, words=vocabulary.words)
+        blocks = Blocks.of(self.writer.read, reading.blocks)
+        snapshot = Snapshot(self.plan.confirmed(), vocabulary, blocks, reading.filled)
+        if len(vocabulary) < seen:
+            self.writer.save("snapshot", reading.rows, reading.rows)
+            offsets = (snapshot.items(block)[0] for _, block in blocks.ahead(Part.ITEMS))
+            reading.filled = sum(int(np.count_nonzero(np.diff(each))) for each in offsets)
+            remarks.append(
+                f"{seen - len(vocabulary):,} of {seen:,} items were left out "
+                "by --min-support or --max-support."
+            )
+        pa.default_memory_pool().release_unused()  # the passes need little from Arrow
+        return replace(snapshot, filled=reading.filled), remarks
 
 
 def parts_of(block: Block) -> dict[Part, dict[str, Any]]:
@@ -67,7 +129,7 @@ def parts_of(block: Block) -> dict[Part, dict[str, Any]]:
     return {
         Part.KEYS: {"keys": block.keys},
         Part.HASHES: {"hashes": block.hashes, "details": block.details},
-        Part.WORDS: {"words": block.words},
+        Part.DICTIONARY: {"words": block.words},
         Part.ITEMS: {"lengths": block.lengths, "codes": block.codes, "dictionary": dictionary},
     }
 
@@ -81,51 +143,6 @@ def outline_of(block: Block, key_width: int) -> dict[str, Any]:
     }
 
 
-def count_block(
-    work: Work, tally: VocabularyBuilder, number: int, outline: dict[str, Any], words: Any
-) -> None:
-    """Add a stored block to the run."""
-    tally.add(words)
-    if tally.breaks_plan:
-        raise PlanBroken
-    tally.check_memory()
-    progress = work.progress
-    progress.blocks.append((number, outline["rows"]))
-    progress.last_key = outline["last_key"]
-    progress.rows += outline["rows"]
-    progress.filled += outline["filled"]
-    progress.longest = max(progress.longest, outline["longest"])
-    check_rows(progress.rows)
-
-
-def finish_snapshot(work: Work, tally: VocabularyBuilder) -> None:
-    """Number the items, and let the guards look at what was read."""
-    progress, options = work.progress, work.options
-    if not work.previous or work.run.full_refresh:
-        check_baskets(work.plan, progress.longest)
-    work.vocabulary = vocabulary = tally.finish(support_range(options, progress.filled))
-    work.write(Part.VOCABULARY, words=vocabulary.words)
-    filled = progress.filled
-    if len(vocabulary) < len(tally):
-        work.checkpoint({"phase": "snapshot", "done": progress.rows, "total": progress.rows})
-        filled = sum(int(np.count_nonzero(np.diff(batch.offsets))) for batch in BlockCursor(work))
-        progress.remarks.append(
-            f"{len(tally) - len(vocabulary):,} of {len(tally):,} items were left out "
-            "by --min-support or --max-support."
-        )
-    progress.filled = filled
-    pa.default_memory_pool().release_unused()  # the passes need little from Arrow
-    if not options.force:
-        _guard(work)
-
-
-def support_range(options: Options, transactions: int) -> tuple[float, float]:
-    """The counts of the items to keep. A support is a share of the transactions, or a count."""
-    low, high = options.min_support or 0, options.max_support or math.inf
-    low, high = low * transactions if low < 1 else low, high * transactions if high <= 1 else high
-    return low - 1e-6, high + 1e-6  # 7% of 100 is 7
-
-
 def check_baskets(plan: Plan, longest: int) -> None:
     if plan.baskets and longest == 1:
         raise UsageError(
@@ -135,7 +152,7 @@ def check_baskets(plan: Plan, longest: int) -> None:
         )
 
 
-def check_rows(rows: int) -> None:
+def _check_rows(rows: int) -> None:
     if rows > MAX_TRANSACTIONS:
         raise LimitError(
             f"The source has more than {MAX_TRANSACTIONS:,} transactions, which is the limit. "
@@ -143,20 +160,8 @@ def check_rows(rows: int) -> None:
         )
 
 
-def _guard(work: Work) -> None:
-    """A source that has lost its rows is more often a broken load than the truth."""
-    progress = work.progress
-    before = work.previous.assigned if work.previous else 0
-    if progress.filled and progress.filled >= before / 2:
-        return
-    source = work.options.file or work.table
-    if not progress.rows:
-        problem = f"{source} is empty."
-    elif not progress.filled:
-        problem = f"No row of {source} has any item: all values are NULL or were left out."
-    else:
-        problem = (
-            f"{source} has {progress.filled:,} rows with items, under half of the last {before:,}."
-        )
-    kept = "The last result stays." if work.previous else "Nothing was published."
-    raise RefusedError(f"{problem} {kept} Check the source, or publish anyway with --force.")
+def _support_range(options: Options, transactions: int) -> tuple[float, float]:
+    """The counts of the items to keep. A support is a share of the transactions, or a count."""
+    low, high = options.min_support or 0, options.max_support or math.inf
+    low, high = low * transactions if low < 1 else low, high * transactions if high <= 1 else high
+    return low - 1e-6, high + 1e-6  # 7% of 100 is 7

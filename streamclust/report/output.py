@@ -2,23 +2,21 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from streamclust.report.published import Published
 from streamclust.util.errors import StreamclustError, UsageError
 
 
 @contextmanager
-def replacing(output: Path, published: Published) -> Iterator[Path]:
-    """A scratch path beside `output`, which takes its place if all goes well."""
-    inputs = {
-        "source file": published.run.options["file"],
-        "database": published.job.database.location,
-    }
+def replacing(output: Path, inputs: Mapping[str, str]) -> Iterator[Path]:
+    """A scratch path beside `output`, which takes its place if all goes well.
+
+    `inputs` says what must not be replaced, and where that is if it is a file.
+    """
     for what, path in inputs.items():
-        if path and output.exists() and os.path.isfile(path) and output.samefile(path):  # noqa: PTH113
+        if output.exists() and os.path.isfile(path) and output.samefile(path):  # noqa: PTH113
             raise UsageError(f"{output} is the job's {what}. Give --output another name.")
     if not output.parent.is_dir() or (output.exists() and not output.is_file()):
         raise UsageError(f"Cannot write {output}. Give --output a file in an existing folder.")

@@ -7,8 +7,9 @@ from datetime import datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamclust.report.labels import brief, distinctive, term
+from streamclust.engine.result.labels import brief, distinctive, term
 
+PAGE_CLUSTERS, PAGE_TRAITS = 500, 6  # the report has a card for the largest
 HISTOGRAM_ITEMS = 100
 FAINT = 0.05  # a Cohen's h that nobody would notice: 52.5% against 50%
 

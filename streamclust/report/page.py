@@ -1,22 +1,29 @@
 """The report: one HTML page with no script, which asks the network for nothing."""
 
+from collections.abc import Mapping
 from itertools import chain, repeat
+from pathlib import Path
 
 import jinja2
 
 from streamclust.report import charts
 from streamclust.report.heatmap import heat_map
+from streamclust.report.output import replacing
 from streamclust.report.overview import Overview
 from streamclust.util.figures import counted, percent, times
 
-CLUSTERS = 500  # the largest get a card
-TRAITS = 6
 UNFOLDED = 24  # more clusters than these wait behind a click
 COLOURS = (
     *("#2a63b8", "#e07b1a", "#1d9a78", "#c8405a", "#7d5bbe"),
     *("#1aa3c4", "#a3781f", "#d667ad", "#6f9a2b", "#43506b"),
 )
 GREY = "#8a93a3"
+
+
+def write(overview: Overview, output: Path, inputs: Mapping[str, str]) -> Path:
+    with replacing(output, inputs) as scratch:
+        scratch.write_text(render(overview), encoding="utf-8")
+    return output
 
 
 def render(overview: Overview) -> str:

@@ -7,14 +7,16 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from streamclust.databases.catalog import Column, Form, Kind, Read, Scan, Table, listed, quote
+from streamclust.databases.catalog import Column, Form, Kind, Read, Table, listed, quote
 from streamclust.engine.summary import Summary
 from streamclust.report.overview import Night, Overview, Pass, read_clusters
+from streamclust.source.opening import reopen_source
 from streamclust.source.plan import ROW_NUMBER, Plan
-from streamclust.source.reading import rows_per_batch
+from streamclust.source.table import TableSource
 from streamclust.store.jobs import Job, Run
-from streamclust.store.results import Results
+from streamclust.store.result_tables import ResultTables
 from streamclust.util.errors import UsageError
+from streamclust.util.figures import first_few
 
 _WHOLE, _REAL, _TEXT = Form.INTEGER, Form.NUMBER, Form.TEXT
 _FORMS = {
@@ -38,13 +40,16 @@ class Published:
 
     @cached_property
     def source(self) -> Table:
-        with self.job.reading() as session:
-            return self.job.source(session, self.run)
+        return reopen_source(self.job, self.run).table
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        return {"source file": self.run.options.source, "database": self.job.database.location}
 
     def sql(self, kind: str) -> str:
         """The name of a result table."""
         with self.job.reading() as session:
-            if table := Results(session, self.job).find(kind):
+            if table := ResultTables(session, self.job).find(kind):
                 return table.sql
         raise UsageError(
             f"The table {self.job.name}_{kind} is gone. "
@@ -53,9 +58,8 @@ class Published:
 
     def stream(self, query: str, reads: Sequence[Read]) -> Generator[pa.Table, None, None]:
         """A query's rows, in batches whose columns are named after the reads."""
-        table = as_table(query, [read.column for read in reads])
-        scan = Scan(table, reads, batch_rows=rows_per_batch(len(reads)))
-        for batch in self.job.database.stream(scan):
+        rows = TableSource.of_query(self.job.database, query, [read.column for read in reads])
+        for batch in rows.read(reads):
             yield batch.rename_columns([read.column.name for read in reads])
 
     def table(self, kind: str, clauses: str) -> pa.Table:
@@ -73,8 +77,8 @@ class Published:
         if not ids:
             raise UsageError(f"Job {self.job.name!r} has no clusters: its source had no items.")
         if only is not None and only not in ids:
-            shown = ", ".join(map(str, sorted(ids)[:20])) + (", …" if len(ids) > 20 else ".")
-            raise UsageError(f"Job {self.job.name!r} has no cluster {only}. Choose from {shown}")
+            shown = first_few(sorted(ids), 20)
+            raise UsageError(f"Job {self.job.name!r} has no cluster {only}. Choose from {shown}.")
         clusters = every[:limit] if only is None else every.slice(ids.index(only), 1)
         wanted = ", ".join(map(str, clusters["cluster_id"].to_pylist()))
         profiles = self.table(
@@ -130,8 +134,3 @@ class Published:
         ours = numbered("t.*", identity[1:], f"t.{ROW_NUMBER.sql}", assignments)
         theirs = numbered(listed(columns, "t"), copied, "row_number() OVER ()", self.source.sql)
         return f"{ours} a LEFT JOIN {theirs} s USING ({content}, {nth})"
-
-
-def as_table(query: str, columns: Sequence[Column]) -> Table:
-    """A query where a table is expected."""
-    return Table("", "", f"({query})", tuple(columns), (), True, None, None)

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from streamclust.databases.catalog import listed
-from streamclust.report.published import Published, as_table
+from streamclust.report.published import Published
 from streamclust.source.encoding import encode
 from streamclust.source.plan import Plan
 from streamclust.source.reading import Rows, read_transactions
+from streamclust.source.table import TableSource
 
 SAMPLE_ROWS = 500
 
@@ -24,9 +25,11 @@ def typical_rows(published: Published, cluster: int, profile: pa.Table, count: i
     shares = {(row["attribute"], row["value"]): row["share"] for row in profile.to_pylist()}
     usual_length = sum(shares.values())
     plan, query = _sample(published, cluster)
-    table = as_table(query, [read.column for read in plan.reads])
+    source = TableSource.of_query(
+        published.job.database, query, [read.column for read in plan.reads]
+    )
     best: dict[str, tuple[float, Row]] = {}
-    for rows in read_transactions(published.job.database, table, plan, SAMPLE_ROWS):
+    for rows in read_transactions(source, plan, SAMPLE_ROWS):
         for items, row in _transactions(rows, plan):
             if overlap := sum(shares.get(item, 0) for item in items):
                 best[repr(row)] = overlap / (len(items) + usual_length - overlap), row

@@ -123,8 +123,8 @@ def _numbers(values: pa.Array, field: Field) -> pa.Array:
         return values.cast(pa.float64())
     except pa.ArrowInvalid as error:
         raise DataError(
-            f"Column {field.column.name!r} was binned as numbers and now holds text. {error}. "
-            "Mend the value, or refit with --full-refresh."
+            f"Column {field.column.name!r} was clustered as numbers and now holds text. {error}. "
+            "Fix the value, or refit with --full-refresh."
         ) from None
 
 

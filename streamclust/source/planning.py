@@ -7,14 +7,14 @@ always the one that a full scan gives.
 """
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from streamclust.databases.base import Database
-from streamclust.databases.catalog import Column, Kind, Table
+from streamclust.databases.catalog import Column, Kind
 from streamclust.options import Options
+from streamclust.source.base import Source
 from streamclust.source.bins import bins_at, quantile_bins
-from streamclust.source.plan import ROW_NUMBER, Field, Plan, Use
+from streamclust.source.plan import Field, Plan, Use
 from streamclust.source.statistics import Statistics, gather
 from streamclust.util.errors import LimitError, UsageError
 
@@ -24,14 +24,14 @@ FEW_IDS = 100
 HEAD_ROWS = 8192
 
 _UNFIT = {Kind.TIME: "dates or times", Kind.BINARY: "binary", Kind.NESTED: "JSON or nested"}
-_PARQUET = re.compile(r"(?i)\.(parquet|parq|pq)(\.gz)?$")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|sk)s?)$|[a-z](Id|ID)$|^__index_level_")
 
 
-def outline(table: Table, options: Options, owned: Collection[str]) -> Plan:
+def outline(
+    source: Source, options: Options, default_key: Sequence[str], owned: Collection[str]
+) -> Plan:
     """The plan as far as it follows from the catalog. `owned` columns hold cluster ids."""
-    items = "items" if options.baskets else options.items
-    default_key = [ROW_NUMBER.name] if options.file else list(table.primary_key)
+    table, items = source.table, "items" if options.baskets else options.items
     key = table.select(options.key or default_key, "--key")
     named = (
         [table.column(items, "--items")] if items else table.select(options.columns, "--columns")
@@ -53,11 +53,11 @@ def outline(table: Table, options: Options, owned: Collection[str]) -> Plan:
         wanted = column in (*named, *categorical, *binned)
         if column in excluded or (named and column not in named):
             continue
-        if not wanted and (column in key or (options.file and column.name in default_key)):
+        if not wanted and (column in key or (source.numbered and column.name in default_key)):
             continue
         if column.name in owned:
             skipped[column.name] = "cluster ids"
-        elif not wanted and [column.name] == default_key:
+        elif not wanted and [column.name] == list(default_key):
             skipped[column.name] = "primary key"
         elif not wanted and column.kind in _UNFIT:
             skipped[column.name] = _UNFIT[column.kind]
@@ -77,26 +77,23 @@ def outline(table: Table, options: Options, owned: Collection[str]) -> Plan:
 
 
 def make_plan(
-    database: Database,
-    table: Table,
+    source: Source,
     options: Options,
-    owned: Collection[str],
+    plan: Plan,
     *,
     exact: bool,
     progress: Callable[[int], None],
 ) -> Plan:
-    """The whole plan. Unless `exact`, its fields may carry bounds for the snapshot to check."""
-    plan = outline(table, options, owned)
+    """Complete an outline. Unless `exact`, fields may carry bounds for the snapshot to check."""
+    table = source.table
     as_they_are = table.select(options.categorical, "--categorical")
     columns = [field.column for field in plan.fields if field.column not in as_they_are]
     if plan.baskets or not columns:
         return plan
 
-    untyped = bool(options.file) and not _PARQUET.search(options.file or "")
-
     def statistics_of(columns: list[Column], limit: int | None) -> tuple[list[Statistics], int]:
-        statistics = [Statistics(column, untyped) for column in columns]
-        return statistics, gather(database, table, statistics, progress, limit) if columns else 0
+        statistics = [Statistics(column, source.untyped) for column in columns]
+        return statistics, gather(source, statistics, progress, limit) if columns else 0
 
     edges = {table.column(name, "--bins"): at for name, at in options.edges.items()}
     statistics, rows = statistics_of(columns, None if exact else HEAD_ROWS)
@@ -114,11 +111,11 @@ def make_plan(
                 raise UsageError(f"--bins: column {column.name!r} does not hold only numbers.")
             bins = bins_at(edges[column], each.histogram.whole)
             fields[column] = Field(column, Use.BINS, "numbers, at the given edges", bins)
-        elif not options.columns and (reason := _spoils(each)):
+        elif not options.columns and (reason := _reason_to_skip(each)):
             skipped[column.name] = reason
             del fields[column]
-        elif _is_measure(each, options.bins):
-            bins = quantile_bins(each.histogram, options.bins)
+        elif _is_measure(each, options.bin_count):
+            bins = quantile_bins(each.histogram, options.bin_count)
             fields[column] = Field(column, Use.BINS, "numbers with many values", bins)
         else:
             few = each.numeric and each.distinct.count <= FEW_NUMBERS
@@ -142,7 +139,7 @@ def _bound(head: Statistics) -> int | None:
     return bound if head.distinct.count <= bound and head.filled >= 2 * bound else None
 
 
-def _spoils(seen: Statistics) -> str | None:
+def _reason_to_skip(seen: Statistics) -> str | None:
     """Why a column would only add noise, if it would."""
     count, filled = seen.distinct.count, seen.filled
     unique = filled > 2 and not len(seen.distinct.repeated)

@@ -9,15 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamclust.databases.base import Database
-from streamclust.databases.catalog import Key, Scan, Table, listed
+from streamclust.source.base import Bounds, Source
 from streamclust.source.plan import Plan, Use
+from streamclust.source.table import null_key
 from streamclust.util.errors import DataError, LimitError
 
 MAX_LINES = 1_000_000  # rows that share one key
 SHARD = 65_536  # no batch crosses a multiple of so many transactions
 BATCH_BYTES = 16 * 10**6
-_BATCH_CELLS = 1_600_000
 
 
 class Rows(NamedTuple):
@@ -27,47 +26,17 @@ class Rows(NamedTuple):
     starts: NDArray[np.intp]  # the first row of each transaction
 
 
-def rows_per_batch(columns: int) -> int:
-    return max(min(_BATCH_CELLS // columns, 65_536), 1)
-
-
-def check_keys(database: Database, table: Table, plan: Plan) -> None:
-    """Look for what reading cannot notice: a NULL key, and one key in two spellings."""
-    with database.transaction() as session:
-        for column in (column for column in plan.key if column.nullable):
-            if session.rows(f"SELECT 1 FROM {table.sql} s WHERE s.{column.sql} IS NULL LIMIT 1"):
-                raise _null_key(column.name)
-        for column in (column for column in plan.key if session.may_respell(table, column)):
-            text = f's.{column.sql}::text COLLATE "C"'
-            for one, other in session.rows(
-                f"SELECT min({text}), max({text}) FROM {table.sql} s "
-                f"GROUP BY {listed(plan.key, 's')} HAVING min({text}) <> max({text}) LIMIT 1"
-            ):
-                raise DataError(
-                    f"The key column {column.name!r} holds {one!r} and {other!r}, which are equal "
-                    "to the database. Spell them alike, in the table or in a view of it."
-                )
-
-
 def read_transactions(
-    database: Database,
-    table: Table,
-    plan: Plan,
-    batch_size: int,
-    after: Key | None = None,
-    until: Key | None = None,
-    position: int = 0,
+    source: Source, plan: Plan, batch_size: int, bounds: Bounds = (None, None), position: int = 0
 ) -> Generator[Rows, None, None]:
     """Batches of about `batch_size` rows; fewer where the rows are wide.
 
     A transaction is held back until the next has begun, so a batch ends with a whole one, and a
-    key that was handed out is known not to repeat. `position` counts those up to `after`.
+    key that was handed out is known not to repeat. `position` counts those before `bounds`.
     """
-    chunk_rows = rows_per_batch(len(plan.reads))
     coded = [f.read for f in plan.fields if f.use is Use.CATEGORY and f.column not in plan.copied]
-    scan = Scan(table, plan.reads, plan.key, after, until, batch_rows=chunk_rows, coded=coded)
     held, starts = None, np.zeros(0, np.intp)
-    with closing(database.stream(scan)) as chunks:
+    with closing(source.read(plan.reads, plan.key, bounds, coded=coded)) as chunks:
         for chunk in chunks:
             seen = 0 if held is None else len(held)
             held = chunk if held is None else pa.concat_tables([held, chunk])
@@ -102,7 +71,7 @@ def _starts(held: pa.Table, seen: int, plan: Plan) -> NDArray[np.intp]:
     first = max(seen, 1)
     for column, values in zip(plan.key, held.columns, strict=False):
         if values.null_count:
-            raise _null_key(column.name)
+            raise null_key(column.name)
         begins[first:] |= pc.not_equal(values[first:], values[first - 1 : -1]).to_numpy()
     if not plan.baskets and not begins[seen:].all():
         repeated = _key_text(held, seen + int(begins[seen:].argmin()), plan)
@@ -116,10 +85,3 @@ def _starts(held: pa.Table, seen: int, plan: Plan) -> NDArray[np.intp]:
 def _key_text(rows: pa.Table, row: int, plan: Plan) -> str:
     pairs = zip(plan.key, rows.columns, strict=False)
     return ", ".join(f"{column.name} = {values[row].as_py()!r}" for column, values in pairs)
-
-
-def _null_key(name: str) -> DataError:
-    return DataError(
-        f"The key column {name!r} is NULL in some rows. "
-        "Fill them, leave them out with a view, or give another --key."
-    )

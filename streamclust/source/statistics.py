@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamclust.databases.base import Database
-from streamclust.databases.catalog import Column, Form, Kind, Read, Scan, Table
+from streamclust.databases.catalog import Column, Form, Kind, Read
+from streamclust.source.base import Source
 from streamclust.source.hashing import hash_numbers, hash_text
-from streamclust.source.reading import rows_per_batch
 from streamclust.source.sketches import Distinct, Histogram
 
 NUMBER = r"^[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?$|^(?i:nan|[-+]?inf(inity)?)$"
@@ -66,17 +65,15 @@ class Statistics:
 
 
 def gather(
-    database: Database,
-    table: Table,
+    source: Source,
     statistics: Sequence[Statistics],
     progress: Callable[[int], None],
     limit: int | None = None,
 ) -> int:
     """Feed the statistics from the first `limit` rows or from all. Return the rows read."""
     reads = [Read(each.column, each.form) for each in statistics]
-    scan = Scan(table, reads, limit=limit, batch_rows=rows_per_batch(len(reads)))
     rows = 0
-    with closing(database.stream(scan)) as batches:
+    with closing(source.read(reads, limit=limit)) as batches:
         for batch in batches:
             for each, values in zip(statistics, batch.columns, strict=True):
                 if not each.settled:

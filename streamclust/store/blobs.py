@@ -9,7 +9,7 @@ The checksum covers the blob's address too, so a blob in the wrong place counts 
 import json
 import struct
 import zlib
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import IntEnum
@@ -42,10 +42,10 @@ class Part(IntEnum):
     IDS = 3  # per block: the published cluster ids
     CHECKPOINT = 4
     VOCABULARY = 5
-    WORDS = 6  # per block: its dictionary with the text
+    DICTIONARY = 6  # per block: its dictionary with the text
     ITEMS = 7  # per block: its transactions
     LABELS = 8  # per block: cluster slots
-    BEFORE = 9  # per block: each key's last published id, and the id that its row starts with
+    MATCH = 9  # per block: each key's last published id, and the id that its row starts with
     DELETED = 10  # keys that have left the source
     DIFFERING = 11  # assignments that are new, or have another id
 
@@ -117,9 +117,9 @@ def unpack(at: int, blob: pa.Buffer) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Reader:
-    """Reads a run's blobs, each time in a short transaction."""
+    """Reads a run's blobs."""
 
-    transaction: Callable[[], AbstractContextManager[Session]]
+    fetch: Callable[[Iterable[int]], Mapping[int, pa.Buffer]]
     run: int
 
     def __call__(self, *parts: Part, block: int = 0) -> dict[str, Any]:
@@ -131,14 +131,38 @@ class Reader:
         done, count = 0, 1
         while group := blocks[done : done + count]:
             addresses = [[address(self.run, part, block) for part in parts] for block in group]
-            with self.transaction() as session:
-                stored = session.get_blobs(chain.from_iterable(addresses))
+            stored = self.fetch(chain.from_iterable(addresses))
             for own in addresses:
                 contents = (unpack(at, stored.get(at, _NOTHING)) for at in own)
                 yield {name: value for content in contents for name, value in content.items()}
             # It grows slowly, since one small block says little about the next.
             fitting = _READ_BYTES * count // (1 + sum(blob.size for blob in stored.values()))
             done, count = done + count, max(1, min(fitting, 2 * count, _READ_BLOCKS))
+
+
+def reader(transaction: Callable[[], AbstractContextManager[Session]], run: int) -> Reader:
+    """It reads from the database, each time in a short transaction."""
+
+    def fetch(addresses: Iterable[int]) -> dict[int, pa.Buffer]:
+        with transaction() as session:
+            return session.get_blobs(addresses)
+
+    return Reader(fetch, run)
+
+
+def packed(run: int, part: Part, number: int, content: Mapping[str, Any]) -> dict[int, pa.Buffer]:
+    """One blob by its address, as `Session.put_blobs` takes it."""
+    at = address(run, part, number)
+    return {at: pack(at, content)}
+
+
+def with_prefix(prefix: str, content: Mapping[str, Any]) -> dict[str, Any]:
+    """For storing one dictionary of arrays inside another."""
+    return {prefix + name: value for name, value in content.items()}
+
+
+def without_prefix(prefix: str, content: Mapping[str, Any]) -> dict[str, Any]:
+    return {k.removeprefix(prefix): v for k, v in content.items() if k.startswith(prefix)}
 
 
 def delete(session: Session, run: int) -> None:

@@ -6,7 +6,7 @@ from streamclust.databases.base import Session
 from streamclust.databases.catalog import Column, Key, Table, between, quote
 from streamclust.store.jobs import Job
 from streamclust.store.ownership import column_mark, has_mark, mark_column
-from streamclust.store.results import Results
+from streamclust.store.result_tables import ResultTables
 from streamclust.util.errors import UsageError
 
 
@@ -54,6 +54,6 @@ def write_range(
         conditions.append(between(ours, "a", *bounds))
     session.run(
         f"UPDATE {table.sql} s SET {quote(name)} = a.cluster_id "
-        f"FROM {Results(session, job).sql('assignments')} a "
+        f"FROM {ResultTables(session, job).sql('assignments')} a "
         f"WHERE {' AND '.join(conditions)} AND s.{quote(name)} IS DISTINCT FROM a.cluster_id"
     )

@@ -1,7 +1,7 @@
 """Jobs and their runs.
 
 A job has at most one published run, whose result dashboards see, and one pending run, which the
-next command resumes. A run that has published stays pending until its last chores are done.
+next command resumes. A run that has published stays pending until its column is written.
 """
 
 import json
@@ -13,10 +13,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from streamclust.databases.base import Database, Session
-from streamclust.databases.catalog import Table
+from streamclust.options import Options
 from streamclust.store import blobs
 from streamclust.store.migrate import stored_revision
 from streamclust.store.tables import jobs, runs
+from streamclust.util.errors import UsageError
 
 KEPT_RUNS = 60
 
@@ -32,7 +33,7 @@ class Run:
     holds_data: bool
     started_at: datetime
     updated_at: datetime
-    options: dict[str, Any]
+    options: Options
     plan: dict[str, Any] | None = None
     progress: dict[str, Any] | None = None
     summary: dict[str, Any] | None = None
@@ -45,7 +46,7 @@ class Run:
 
 @dataclass(frozen=True)
 class JobState:
-    """Where a job stands."""
+    """A job's current runs, and the id that its next new cluster gets."""
 
     published: Run | None = None
     pending: Run | None = None
@@ -90,22 +91,22 @@ class Job:
                 by_id.get(row.published_run), by_id.get(row.pending_run), row.next_cluster_id
             )
 
+    def published_run(self) -> Run:
+        if run := self.state().published:
+            return run
+        raise UsageError(f"Job {self.name!r} has no result yet. Finish it with: streamclust run")
+
     def history(self) -> list[Run]:
         """The recent runs, oldest first."""
         with self.reading() as session:
             return self._runs(session, sa.true())
 
-    def source(self, session: Session, run: Run) -> Table:
-        """The table that a run reads, as it is now."""
-        loaded = run.options["file"] and session.describe(self.schema, run.file_table)
-        return loaded or session.find_table(run.options["table"] or run.file_table)
-
-    def begin(self, session: Session, options: dict[str, Any], full_refresh: bool) -> Run:
+    def begin(self, session: Session, options: Options) -> Run:
         """Start a run, in place of any that is pending."""
         execute = session.connection.execute
         session.take_turn(f"runs {self.schema}")
         number = (execute(sa.select(sa.func.max(runs.c.id))).scalar() or 0) + 1
-        run = Run(number, self.name, "running", full_refresh, True, now(), now(), options)
+        run = Run(number, self.name, "running", options.full_refresh, True, now(), now(), options)
         unfinished = (runs.c.job == self.name) & runs.c.status.in_(["running", "paused"])
         execute(runs.update().where(unfinished).values(status="abandoned"))
         execute(runs.insert().values(_stored(vars(run))))
@@ -136,10 +137,7 @@ class Job:
         done = [row.published_run or 0, row.pending_run or 0]
         for run in self._runs(session, runs.c.holds_data & runs.c.id.not_in(done)):
             blobs.delete(session, run.id)
-            if run.options["file"]:
-                session.run(
-                    f"DROP TABLE IF EXISTS {session.qualified(self.schema, run.file_table)}"
-                )
+            session.run(f"DROP TABLE IF EXISTS {session.qualified(self.schema, run.file_table)}")
             execute(runs.update().where(runs.c.id == run.id).values(holds_data=False, plan=None))
         if row.published_run and row.pending_run != row.published_run:
             session.drop_bucket(blobs.Buckets.of(row.published_run).working)
@@ -159,10 +157,7 @@ class Job:
 
     def _runs(self, session: Session, which: sa.ColumnElement[bool]) -> list[Run]:
         query = runs.select().where(runs.c.job == self.name, which).order_by(runs.c.id)
-        return [
-            Run(**{**row, **{name: json.loads(row[name] or "null") for name in _JSON}})
-            for row in session.connection.execute(query).mappings()
-        ]
+        return [_loaded(dict(row)) for row in session.connection.execute(query).mappings()]
 
 
 def job_names(session: Session, schema: str) -> list[str]:
@@ -175,6 +170,14 @@ def now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
 
 
+def _loaded(row: dict[str, Any]) -> Run:
+    row |= {name: json.loads(row[name] or "null") for name in _JSON}
+    row["options"] = Options(**row["options"])
+    return Run(**row)
+
+
 def _stored(values: dict[str, Any]) -> dict[str, Any]:
+    if "options" in values:
+        values = values | {"options": values["options"].remembered()}
     encoded = {name: json.dumps(values[name]) for name in _JSON if values.get(name) is not None}
     return values | encoded

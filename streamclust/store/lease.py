@@ -57,7 +57,7 @@ class Lease:
         renewal = leases.update().where(self._own).values(renewed_at=now())
         self._require(session, renewal.returning(leases.c.token))
 
-    def witness(self, session: Session) -> None:
+    def verify(self, session: Session) -> None:
         """The same check for a worker's write. It is no sign of life from the run itself."""
         self._require(
             session, sa.select(leases.c.token).where(self._own).with_for_update(read=True)
@@ -73,7 +73,7 @@ class Lease:
     def _require(self, session: Session, statement: sa.Executable) -> None:
         if session.connection.execute(statement).first() is None:
             raise BusyError(
-                f"Another run took over job {self.job.name!r} while this one was stalled. "
+                f"Another run took over job {self.job.name!r} while this one was not responding. "
                 "Nothing more was written."
             )
 

@@ -60,8 +60,8 @@ def _checksum(*folders: Path) -> int:
 
 
 @contextmanager
-def on_first_compile(notify: Callable[[], None]) -> Iterator[None]:
-    """Call `notify` once if a kernel turns out not to be in the cache."""
+def on_first_compile(note: Callable[[str], None]) -> Iterator[None]:
+    """Say so, once, if a kernel turns out not to be in the cache."""
 
     class Listener(event.Listener):  # type: ignore[misc]
         notified = False
@@ -69,7 +69,7 @@ def on_first_compile(notify: Callable[[], None]) -> Iterator[None]:
         def on_start(self, _: object) -> None:
             if not self.notified:
                 self.notified = True
-                notify()
+                note("Compiling the inner loops for this machine. This happens only once.")
 
         def on_end(self, _: object) -> None:
             pass

@@ -1,5 +1,11 @@
 """Numbers as people read them, in the terminal and on the page."""
 
+from collections.abc import Sequence
+
+
+def first_few(values: Sequence[object], count: int) -> str:
+    return ", ".join(map(str, values[:count])) + ", …" * (len(values) > count)
+
 
 def counted(number: int, noun: str) -> str:
     ending = "" if number == 1 else "es" if noun.endswith("s") else "s"

@@ -6,6 +6,7 @@ from copy import deepcopy
 import numpy as np
 import pytest
 
+from streamclust.algorithms.auto.auto import Auto
 from streamclust.algorithms.base import Parameters, State, run_in_memory
 from streamclust.algorithms.clope import hclope
 from streamclust.algorithms.clope.clope import Clope
@@ -19,6 +20,8 @@ from streamclust.algorithms.fixed_k.inbiac import Inbiac
 from tests.algorithms.data import baskets, cursor_of, planted, recount, resumed, summary, table
 
 VARIANTS = {
+    "auto": (Auto, {}),
+    "auto-k": (Auto, {"clusters": 4}),
     "clope": (Clope, {}),
     "clope-capped": (Clope, {"max_clusters": 4}),
     "clope-polished": (Clope, {"polish": True}),

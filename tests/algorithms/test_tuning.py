@@ -16,7 +16,7 @@ VALUES = table_of(TRUTH, 0.03, columns=12)
 @pytest.mark.parametrize("algorithm", ["auto", "clope", "hclope", "gacuc", "inbiac"])
 def test_the_best_candidate_scores_about_highest_and_shows_the_groups(algorithm):
     cursor = cursor_over(VALUES)
-    candidates = compare(cursor, Parameters(), algorithm)
+    candidates = compare(cursor, Parameters(algorithm=algorithm))
     [best] = [candidate for candidate in candidates if candidate.best]
     assert best.score >= 0.99 * max(candidate.score for candidate in candidates)
     assert best.clusters >= 5 if "clope" in algorithm else best.clusters == 5
@@ -29,7 +29,7 @@ def test_the_best_candidate_scores_about_highest_and_shows_the_groups(algorithm)
     [("auto", Auto, {"seed": 3}), ("clope", Clope, {}), ("clope", Clope, {"width": "effective"})],
 )
 def test_a_candidates_options_reproduce_it(name, algorithm, given):
-    for candidate in compare(cursor_over(VALUES), Parameters(**given), name):
+    for candidate in compare(cursor_over(VALUES), Parameters(algorithm=name, **given)):
         options, cursor = dict(candidate.options), cursor_over(VALUES)
         assert options.pop("algorithm") == name
         assert given.items() <= options.items()

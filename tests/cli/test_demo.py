@@ -1,7 +1,7 @@
 from collections import Counter, defaultdict
 
+from streamclust.api.demo import customers
 from streamclust.report.agreement import Agreement
-from streamclust.shop import customers
 from tests.support import cli
 
 

@@ -5,6 +5,7 @@ import pty
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from pyarrow import csv
@@ -108,3 +109,22 @@ def test_help_has_examples_and_loads_no_heavy_library():
     )
     shown = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
     assert shown.stdout.count(b"Example") == len(group.commands) + 1
+
+
+def test_output_stays_readable_in_any_encoding_and_a_full_disk_is_one_line(duck):
+    duck.load(
+        "t",
+        {"id": range(60), "城市": ["Łódź", "Köln"] * 30, "n": [n % 2 * 99 + n for n in range(60)]},
+    )
+    duck.run(table="t", clusters=2, bins={"n": [90]})
+    narrow = {"env": os.environ | {"PYTHONIOENCODING": "cp1252"}, "encoding": "cp1252"}
+    out, err = duck.start("describe", "--cluster", 2, **narrow).communicate()
+    assert not err
+    assert all(text in out for text in ("####", "n: >= 90", r"\u57ce\u5e02: Köln", "×2.0"))
+    with Path("/dev/full").open("w") as full:
+        process = duck.start("describe", "--json", stdout=full)
+        assert (
+            process.communicate()[1]
+            == "Error: Cannot write: No space left on device. Free some space.\n"
+        )
+        assert process.returncode == 1

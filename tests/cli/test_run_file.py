@@ -4,7 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import csv
 
+import streamclust
 from tests.datasets import public
 from tests.nightly.checks import assert_fails
 from tests.support import Db, cli
@@ -112,3 +114,14 @@ def test_parquet_types_that_no_database_has_are_loaded_and_exported():
 def test_names_that_postgres_would_cut_to_the_same_are_refused(postgres):
     Path("t.csv").write_text(f"{'q' * 63}1,{'q' * 63}2\nx,y\n")
     assert_fails(postgres.cli("run", "--file", "t.csv"), 1, "63 bytes")
+
+
+@pytest.mark.parametrize("write", [csv.write_csv, pq.write_table])
+def test_a_files_name_does_not_change_its_plan(write):
+    rows = pa.table({"code": [str(n * n % 97) for n in range(300)], "kind": list("abc") * 100})
+    plans = []
+    for name in ("rows.parquet", "rows.csv", "rows"):
+        write(rows, name)
+        plans.append(streamclust.run(file=name, dry_run=True).plan)
+    assert plans[0] == plans[1] == plans[2]
+    assert plans[0][1]["use"] == ("category" if write is pq.write_table else "bins")

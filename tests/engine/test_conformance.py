@@ -2,8 +2,8 @@
 
 import pytest
 
-from streamclust.engine.settings import algorithm_class
-from streamclust.options import ALGORITHMS, Options
+from streamclust.algorithms.base import algorithm_class
+from streamclust.options import ALGORITHMS
 from tests.support import planted
 
 CLUSTERS = 4
@@ -11,7 +11,7 @@ CLUSTERS = 4
 
 @pytest.fixture(params=ALGORITHMS)
 def options(request):
-    uses = algorithm_class(Options(algorithm=request.param))
+    uses = algorithm_class(request.param)
     chosen = {"clusters": CLUSTERS} if uses.needs else {}
     return {"table": "t", "algorithm": request.param, **chosen}
 

@@ -21,7 +21,8 @@ import sqlalchemy as sa
 from streamclust import Observer
 from streamclust.cli import main
 from streamclust.databases.base import Database
-from streamclust.engine import work, write_column
+from streamclust.engine import checkpoint
+from streamclust.engine.publish import column
 from tests.support import Outcome
 
 _FORKS = multiprocessing.get_context("forkserver")
@@ -61,8 +62,8 @@ def watching(notify):
 
     with (
         patch.object(Database, "transaction", transaction),
-        patch.multiple(work, CHECKPOINT_SECONDS=0, CHECKPOINT_SHARE=float("inf")),
-        patch.object(write_column, "RANGE_ROWS", 1),
+        patch.multiple(checkpoint, CHECKPOINT_SECONDS=0, CHECKPOINT_SHARE=float("inf")),
+        patch.object(column, "RANGE_ROWS", 1),
     ):
         yield
 

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 import streamclust
-from streamclust.engine import pace
+from streamclust.engine import monitor
 from tests.faults.driver import wait_for, watching
 from tests.nightly.checks import COLUMNS, assert_current, assert_fails, first_night, results
 from tests.servers import private_postgres
@@ -31,7 +31,7 @@ class Listener(streamclust.Observer):
 
 @pytest.fixture
 def listener(monkeypatch):
-    monkeypatch.setattr(pace, "RETRY_SECONDS", [0.01] * len(pace.RETRY_SECONDS))
+    monkeypatch.setattr(monitor, "RETRY_SECONDS", [0.01] * len(monitor.RETRY_SECONDS))
     return Listener()
 
 
@@ -51,7 +51,7 @@ def test_connections_that_are_cut_at_every_kind_of_commit(postgres, listener, mo
     with watching(cut_once):
         summary = postgres.run(table="t", max_passes=3, observer=listener, **options)
     assert (summary.status, summary.new) == ("complete", 300)
-    assert len(listener.retries) == len(cut) - 1 > len(pace.RETRY_SECONDS)  # a release is not
+    assert len(listener.retries) == len(cut) - 1 > len(monitor.RETRY_SECONDS)  # a release is not
     assert results(postgres) == results(postgres, schema="whole")
 
 
@@ -107,7 +107,7 @@ def test_a_server_that_restarts_crashes_or_stays_down(monkeypatch):
         assert [note.split()[-2] for note in listener.retries[:2]] == ["0.5", "1"]
         assert results(db) == results(db, "whole")
 
-        monkeypatch.setattr(pace, "RETRY_SECONDS", [0.01])
+        monkeypatch.setattr(monitor, "RETRY_SECONDS", [0.01])
         db.sql("DELETE FROM t WHERE id < 9")
         with watching(lambda *at: at == ("after", "entering passes") and server.control("stop")):
             assert_fails(db.cli("run", "--name", "t"), 1, "connection to Postgres was lost")

@@ -2,10 +2,9 @@
 
 import os
 
+from streamclust.algorithms.base import algorithm_class
 from streamclust.databases.catalog import quote
-from streamclust.engine.settings import algorithm_class
-from streamclust.options import Options
-from streamclust.store.results import KINDS
+from streamclust.store.result_tables import KINDS
 from tests.support import planted
 
 LONG = bool(os.environ.get("STREAMCLUST_LONG_TESTS"))
@@ -14,7 +13,7 @@ COLUMNS = [f"c{column}" for column in range(8)]
 
 def method(algorithm, clusters=4):
     """The options without which an algorithm does not run."""
-    needs = algorithm_class(Options(algorithm=algorithm)).needs
+    needs = algorithm_class(algorithm).needs
     return {"algorithm": algorithm} | ({"clusters": clusters} if needs else {})
 
 

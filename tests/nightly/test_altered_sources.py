@@ -96,10 +96,10 @@ def test_one_key_in_two_spellings_is_refused(db, kind):
     db.sql(f"INSERT INTO t VALUES ('{one}', 'a'), ('{one}', 'b')")
     assert db.run(table="t", key="o", items="sku").rows == 1
     db.sql(f"INSERT INTO t VALUES ('{other}', 'c')")
-    assert_fails(db.cli("run", "--name", "t"), 1, repr(one), repr(other), "Spell them alike")
+    assert_fails(db.cli("run", "--name", "t"), 1, repr(one), repr(other), "one spelling")
 
 
-def test_rows_that_broke_a_constraint_are_read_again_once_they_are_mended(postgres):
+def test_rows_that_broke_a_constraint_are_read_again_once_they_are_fixed(postgres):
     first_night(postgres)
     postgres.sql("ALTER TABLE t_assignments ADD CHECK (id > 0); UPDATE t SET id = -1 WHERE id = 1")
     assert_fails(postgres.cli("run", "--name", "t"), 1, "check constraint")

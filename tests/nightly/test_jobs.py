@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 import streamclust
-from streamclust.engine import pace, runner
+from streamclust.engine import monitor, runner
 from streamclust.store import jobs
 from tests.nightly.checks import assert_current, assert_fails, first_night, results
 from tests.support import planted
@@ -69,7 +69,7 @@ def test_views_and_grants_survive_every_run(db):
         assert db.value(f"SELECT count(*) FROM {granted} AND table_schema = 'public'") == 3
 
 
-def test_result_tables_that_were_dropped_or_tampered_with_are_mended(db):
+def test_result_tables_that_were_dropped_or_tampered_with_are_repaired(db):
     first_night(db)
     before = results(db)
     db.sql("DROP TABLE t_assignments; DROP TABLE t_clusters; DROP TABLE t_profiles")
@@ -84,7 +84,7 @@ def test_result_tables_that_were_dropped_or_tampered_with_are_mended(db):
     if not db.is_postgres:  # where no key forbids it
         db.sql("INSERT INTO t_assignments FROM t_assignments WHERE id = 60")
         db.sql("INSERT INTO t_clusters FROM t_clusters WHERE cluster_id = 3")
-    assert any("mended" in remark for remark in db.run(name="t").remarks)
+    assert any("repaired" in remark for remark in db.run(name="t").remarks)
     assert results(db) == before
 
 
@@ -120,11 +120,11 @@ def test_finishing_an_old_run_says_that_its_snapshot_is_old(postgres, monkeypatc
     assert not postgres.run(name="t").remarks
 
 
-def test_a_night_is_not_spent_on_the_chores_of_the_last(postgres, monkeypatch):
+def test_a_night_is_not_spent_on_writing_the_column_of_the_last(postgres, monkeypatch):
     postgres.load("t", planted(100)[0])
     with postgres.connect() as report, report.transaction():
         report.execute("SELECT count(*) FROM t")  # keeps ADD COLUMN waiting
-        monkeypatch.setattr(pace, "RETRY_SECONDS", ())
+        monkeypatch.setattr(monitor, "RETRY_SECONDS", ())
         assert postgres.cli("run", "--table", "t", "--write-column", "segment").code == 75
     postgres.sql("DELETE FROM t WHERE id = 1")
     monkeypatch.setattr(runner, "STALE", timedelta(0))

@@ -3,7 +3,7 @@
 import pytest
 
 import streamclust
-from streamclust.engine import write_column
+from streamclust.engine.publish import column
 from tests.faults.driver import pause_at
 from tests.nightly.checks import COLUMNS, assert_fails, first_night
 from tests.support import planted
@@ -63,7 +63,7 @@ def test_a_rebuilt_source_gets_the_column_again_unless_it_has_its_own(db):
 
 
 def test_every_line_of_a_basket_with_a_composite_key_is_written_across_pauses(db, monkeypatch):
-    monkeypatch.setattr(write_column, "RANGE_ROWS", 1)
+    monkeypatch.setattr(column, "RANGE_ROWS", 1)
     lines = [(shop, o, f"{o % 2}{item}") for shop in "ab" for o in range(9) for item in "xyz"]
     db.load("t", dict(zip(["shop", "o", "sku"], zip(*lines, strict=True), strict=True)))
 

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 from playwright.sync_api import sync_playwright
 
+from streamclust.engine.result.labels import default_labels
 from streamclust.report import page as report
-from streamclust.report.labels import default_labels
 from streamclust.report.overview import Night, Overview, Pass, read_clusters
 from streamclust.util.figures import percent
 from tests.report.results import profiles_of

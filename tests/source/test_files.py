@@ -9,9 +9,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamclust.source.files import read_file, records
+from streamclust.options import Options
+from streamclust.source.files import formats, records
 from streamclust.util.errors import DataError, LimitError, UsageError
 from tests.datasets import public
+
+
+def read_file(path, note=lambda sentence: None, **options):
+    return formats.read_file(Options(file=path, **options), note)
+
 
 HEADER = "code,price,country\n"
 BODY = "007,1.10,NA\n012,2.50,DE\n013,,NA\n" * 3
@@ -91,7 +97,7 @@ def test_every_column_gets_its_own_name(read):
 def test_a_row_with_every_value_missing_keeps_its_place_unless_the_file_has_a_key(read):
     text, notes = "a,b\nx,y\n,\nz,w\n", []
     assert [row["a"] for row in read(text)] == ["x", None, "z"]
-    assert [row["a"] for row in read(text, keyed=True, note=notes.append)] == ["x", "z"]
+    assert [row["a"] for row in read(text, key="a", note=notes.append)] == ["x", "z"]
     assert notes == ["data.csv: skipped rows with no value at all: 1."]
 
 

@@ -112,7 +112,7 @@ class Clope(Algorithm):
             return []
         return [
             f"The cap of {counted(self.parameters.max_clusters, 'cluster')} was reached, so some "
-            "rows share a cluster that they would have left. Raise --max-clusters or lower -r."
+            "rows share a cluster that fits them badly. Raise --max-clusters or lower -r."
         ]
 
     def _goal(self, components: bool) -> Goal:

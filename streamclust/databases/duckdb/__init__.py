@@ -3,12 +3,11 @@
 Per-row tables get no key or index, since an index lives in memory.
 """
 
-import os
 import re
 import tempfile
 import time
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import duckdb
@@ -20,6 +19,12 @@ from streamclust.databases.base import Database
 from streamclust.databases.catalog import Scan
 from streamclust.databases.duckdb.scanning import query_for
 from streamclust.databases.duckdb.session import HERE, DuckDBSession
+from streamclust.databases.duckdb.settings import (
+    current_settings,
+    memory_limiter,
+    session_statements,
+    threads_for,
+)
 from streamclust.util.errors import (
     BusyError,
     DatabaseError,
@@ -32,7 +37,6 @@ from streamclust.util.errors import (
 )
 
 LOCK_WAIT_SECONDS = 10.0
-_THREAD_BYTES = 60 * 10**6
 
 
 class DuckDB(Database):
@@ -48,15 +52,19 @@ class DuckDB(Database):
                 "Give --dsn an existing file, or a URL like postgresql://host/database."
             )
         self.location = str(path)
-        with self.translated():
-            self._root = _open(path.absolute(), read_only)
-            [(catalog, file, self._own_limit, self._own_threads)] = self._root.execute(
-                "SELECT database_name, path, current_setting('memory_limit'), "
-                f"current_setting('threads') FROM duckdb_databases() WHERE {HERE}"
+        with self.translated(), ExitStack() as stack:
+            self._root = stack.enter_context(_open(path.absolute(), read_only))
+            current = current_settings(self._root)
+            self._prologue = session_statements(current)
+            [(catalog, file)] = self._root.execute(
+                f"SELECT database_name, path FROM duckdb_databases() WHERE {HERE}"
             ).fetchall()
-        if file is None:  # DuckDB shows a CSV or Parquet file as a database that it never saves
-            self._root.close()
-            raise UsageError(f"{path} is a data file, not a DuckDB database. Give it as --file.")
+            if file is None:  # DuckDB shows a CSV or Parquet file as a database that it never saves
+                raise UsageError(
+                    f"{path} is a data file, not a DuckDB database. Give it as --file."
+                )
+            self._limit = stack.enter_context(memory_limiter(self._root, file, current))
+            self._opened = stack.pop_all()
         self.engine = sa.create_engine(
             "duckdb://",
             creator=lambda: ConnectionWrapper(self._cursor()),
@@ -66,20 +74,20 @@ class DuckDB(Database):
         )
 
     def limit_memory(self, size: int) -> None:
-        self._limit(f"{size}B", min(_threads(size), self._own_threads))
+        with self.translated():
+            self._limit(size)
 
     def close(self) -> None:
         super().close()
-        # The calling program may have the same file open, and then shares the settings.
-        with closing(self._root):
-            self._limit(self._own_limit, self._own_threads)
+        with self.translated():
+            self._opened.close()
 
     def translate(self, error: BaseException) -> StreamclustError:
         if "transaction is aborted" in str(error) and isinstance(error.__context__, duckdb.Error):
             error = error.__context__  # the statement that failed, not the clean-up after it
         cause = str(error).strip().partition("\n")[0]
         if "No space left" in cause:
-            cause += ". Free some space and run again: the run goes on from its checkpoint."
+            cause += ". Free some space and run again: the run resumes from its checkpoint."
         if cause.startswith("Out of Memory"):  # in mid-stream, only the text says so
             return LimitError(f"DuckDB ran out of its share of the memory. Raise --memory. {cause}")
         if isinstance(error, duckdb.TransactionException) and "conflict" in cause.lower():
@@ -102,13 +110,9 @@ class DuckDB(Database):
     def migration_support(self) -> None:
         import duckdb_sqlalchemy.alembic_impl  # noqa: F401
 
-    def _limit(self, memory: str, threads: int) -> None:
-        with self.translated():
-            self._root.execute(f"SET memory_limit = '{memory}'; SET threads = {threads}")
-
     def _cursor(self) -> duckdb.DuckDBPyConnection:
         cursor = self._root.cursor()
-        cursor.execute("SET enable_progress_bar = false; SET SESSION TimeZone = 'UTC'")
+        cursor.execute(self._prologue)
         return cursor
 
 
@@ -117,7 +121,7 @@ def scratch(memory: int) -> Iterator[duckdb.DuckDBPyConnection]:
     """A private DuckDB that spills to a temporary folder, for sorts larger than memory."""
     with tempfile.TemporaryDirectory(prefix="streamclust-") as folder:
         settings = {"memory_limit": f"{memory}B", "temp_directory": folder}
-        settings["threads"] = str(_threads(memory))
+        settings["threads"] = str(threads_for(memory))
         try:
             with duckdb.connect(config={**settings}) as connection:
                 connection.execute("SET enable_progress_bar = false")
@@ -130,11 +134,6 @@ def scratch(memory: int) -> Iterator[duckdb.DuckDBPyConnection]:
             ) from None
 
 
-def _threads(memory: int) -> int:
-    """Each thread has buffers of its own, so too many run out of memory however they spill."""
-    return max(1, min(memory // _THREAD_BYTES, os.cpu_count() or 1))
-
-
 def _open(path: Path, read_only: bool) -> duckdb.DuckDBPyConnection:
     deadline = time.monotonic() + LOCK_WAIT_SECONDS
     while True:
@@ -142,7 +141,10 @@ def _open(path: Path, read_only: bool) -> duckdb.DuckDBPyConnection:
             return duckdb.connect(path, read_only=read_only)
         except duckdb.ConnectionException:
             if not read_only:
-                raise
+                raise BusyError(
+                    f"This program has {path} open read-only or with a config, and DuckDB allows "
+                    "no other connection beside that. Close it, or open it plainly and use SET."
+                ) from None
             read_only = False  # the calling program has it open for writing already
         except duckdb.IOException as error:
             if "lock" not in str(error).replace(str(path), ""):

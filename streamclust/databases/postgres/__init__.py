@@ -83,7 +83,7 @@ class Postgres(Database):
         if isinstance(error, psycopg.DataError | psycopg.IntegrityError):
             return RejectedError(f"Postgres refused: {cause}")
         if isinstance(error, errors.DiskFull):
-            cause += " Free some space and run again: the run goes on from its checkpoint."
+            cause += " Free some space and run again: the run resumes from its checkpoint."
         return DatabaseError(f"Postgres refused: {cause}")
 
     def stream(self, scan: Scan) -> Generator[pa.Table, None, None]:

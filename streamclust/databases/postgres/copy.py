@@ -1,7 +1,7 @@
 """Bulk rows in and out of Postgres: COPY, parsed and written by Arrow."""
 
 import secrets
-import select
+import selectors
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, takewhile
@@ -92,7 +92,7 @@ def _chunks(connection: PGconn) -> Iterator[bytes]:
     size = 0
     while message := next(messages, None):
         if not row(message):
-            select.select([connection.socket], [], [])
+            _wait(connection.socket)
             connection.consume_input()
         parts.append(b"".join(chain([row(message)], takewhile(bool, map(row, messages)))))
         size += len(parts[-1])
@@ -104,6 +104,13 @@ def _chunks(connection: PGconn) -> Iterator[bytes]:
             raise error_from_result(result)
     if size:
         yield b"".join([b"\n", *parts])
+
+
+def _wait(socket: int) -> None:
+    """Until there is something to read. `select.select` fails with over 1,024 files open."""
+    with getattr(selectors, "PollSelector", selectors.SelectSelector)() as selector:
+        selector.register(socket, selectors.EVENT_READ)
+        selector.select()
 
 
 def _parsed(chunk: bytes, scan: Scan) -> pa.Table:

@@ -10,72 +10,84 @@ from contextlib import closing
 import numpy as np
 import pyarrow as pa
 
+from streamclust.engine.checkpoint import Checkpoints
 from streamclust.engine.matching.content import by_content
 from streamclust.engine.matching.keys import by_key
-from streamclust.engine.matching.pairs import Match
-from streamclust.engine.model import Model
-from streamclust.engine.work import Work
+from streamclust.engine.matching.pairs import Found
+from streamclust.engine.progress import Match
+from streamclust.engine.result import Result
+from streamclust.engine.snapshot import Snapshot
+from streamclust.source.base import Source
 from streamclust.source.encoding import narrow
+from streamclust.source.plan import ROW_NUMBER, Plan
 from streamclust.store.blobs import Part
 
 # With less of the last result left than this, it is no place to start from.
 WARM_SHARE = 0.1
 
 
-def match(work: Work) -> None:
-    progress, previous = work.progress, work.previous
-    progress.new, progress.changed, progress.deleted = progress.rows, 0, 0
-    if previous is None or not _comparable(work, previous):
-        return
-    carried = 0
+def match_rows(
+    source: Source,
+    snapshot: Snapshot,
+    previous: Result | None,
+    memory: int,
+    checkpoints: Checkpoints,
+) -> tuple[Match, int]:
+    """Store what the last result says of each row. Also return how many can keep their cluster."""
+    rows, key = snapshot.blocks.rows, snapshot.plan.key
+    match, unchanged = Match(new=rows), 0
+    if previous is None or not _comparable(snapshot.plan, previous.plan):
+        return match, unchanged
 
-    def deleted_keys(results: Iterator[Match | pa.Table]) -> Iterator[pa.Table]:
-        """Store the matches among the results, and pass on the rest."""
-        nonlocal carried
+    def deleted_keys(results: Iterator[Found | pa.Table]) -> Iterator[pa.Table]:
+        """Store the rows that were found, and pass on the rest."""
+        nonlocal unchanged
         done = 0
         for result in results:
-            if isinstance(result, Match):
-                place, found, ids, starts, changed, row_numbers = result
-                before = {"found": found, "old_ids": narrow(ids), "carried": narrow(starts)}
-                work.write(Part.BEFORE, place.number, **before, row_numbers=row_numbers)
-                progress.new -= int(np.count_nonzero(found))
-                progress.changed += changed
-                carried += int(np.count_nonzero(starts))
-                done += place.rows
+            if isinstance(result, Found):
+                place, found, ids, start_ids, changed, row_numbers = result
+                stored = {"found": found, "old_ids": narrow(ids), "carried": narrow(start_ids)}
+                checkpoints.write(Part.MATCH, place.number, **stored, row_numbers=row_numbers)
+                match.new -= int(np.count_nonzero(found))
+                match.changed += changed
+                unchanged += int(np.count_nonzero(start_ids))
+                done = place.end
             else:
-                progress.deleted += len(result)
+                match.deleted += len(result)
                 yield result
-            work.advance("match", done, progress.rows, resumable=False)
+            checkpoints.advance("match", done, rows, resumable=False)
 
-    numbered = work.options.file and not work.options.key
-    compare = _by_line if numbered else by_key if work.plan.key else by_content
-    work.spool(Part.DELETED, deleted_keys(compare(work, previous)))
-    progress.matched = True
-    if work.run.full_refresh:
-        return
-    few = carried < WARM_SHARE * previous.assigned
-    lone = previous.summary.clusters == 1 and (progress.new or progress.changed or progress.deleted)
-    progress.warm = carried > 0 and (work.options.freeze or not (few or lone))
-    if not progress.warm and previous.assigned:
-        reason = "under a tenth of its rows is unchanged" if few else "it has only one cluster"
-        progress.remarks.append(f"Did not start from the last result, since {reason}.")
+    results = by_key(source, snapshot, previous) if key else by_content(snapshot, previous, memory)
+    if source.numbered and [column.name for column in key] == [ROW_NUMBER.name]:
+        results = _following_moves(results, snapshot, previous, memory)
+    match.spools[Part.DELETED.name] = checkpoints.spool(Part.DELETED, deleted_keys(results))
+    match.matched = True
+    return match, unchanged
 
 
-def _by_line(work: Work, previous: Model) -> Iterator[Match | pa.Table]:
-    """A file's key is the row's number, but a row that has only moved keeps its cluster."""
-    with closing(by_content(work, previous)) as results:
-        moved = (result.carried for result in results if isinstance(result, Match))
-        for result in by_key(work, previous):
-            if isinstance(result, Match):
-                result = result._replace(
-                    carried=np.where(result.carried, result.carried, next(moved))
-                )
+def reason_to_refit(match: Match, unchanged: int, previous: Result, freeze: bool) -> str | None:
+    """Why the last result is no place to start from, if it is not."""
+    if not unchanged or (unchanged < WARM_SHARE * previous.assigned and not freeze):
+        return "under a tenth of the last result's rows is unchanged"
+    if previous.summary.clusters == 1 and match.differs and not freeze:
+        return "the last result has only one cluster"
+    return None
+
+
+def _following_moves(
+    by_number: Iterator[Found | pa.Table], snapshot: Snapshot, previous: Result, memory: int
+) -> Iterator[Found | pa.Table]:
+    """Where the key is the row's number, a row that has only moved keeps its cluster."""
+    with closing(by_content(snapshot, previous, memory)) as results:
+        moved = (result.start_ids for result in results if isinstance(result, Found))
+        for result in by_number:
+            if isinstance(result, Found):
+                own = result.start_ids
+                result = result._replace(start_ids=np.where(own, own, next(moved)))
             yield result
 
 
-def _comparable(work: Work, previous: Model) -> bool:
+def _comparable(plan: Plan, last: Plan) -> bool:
     """A refit may have changed what tells rows apart. A wider type of the same kind has not."""
-    now, then = (
-        [(c.name, c.kind, c.array) for c in p.identity()] for p in (work.plan, previous.plan)
-    )
+    now, then = ([(c.name, c.kind, c.array) for c in p.identity()] for p in (plan, last))
     return now == then

@@ -11,10 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from streamclust.databases.duckdb import scratch
-from streamclust.engine.cursor import places_of, stored_blocks
-from streamclust.engine.matching.pairs import Match, pair_up
-from streamclust.engine.model import Model
-from streamclust.engine.work import Work
+from streamclust.engine.matching.pairs import Found, pair_up
+from streamclust.engine.result import Result
+from streamclust.engine.snapshot import Snapshot
 from streamclust.store.blobs import Part
 from streamclust.util.streams import gathered
 
@@ -26,23 +25,25 @@ _TABLES = {
 }
 
 
-def by_content(work: Work, previous: Model) -> Generator[Match | pa.Table, None, None]:
+def by_content(
+    snapshot: Snapshot, previous: Result, memory: int
+) -> Generator[Found | pa.Table, None, None]:
     """Yields matches, and tables of deleted row numbers.
 
     The nth row of each content keeps the number of the nth before. A new row gets the next free.
     """
-    with scratch(work.budget.database) as duck:
+    with scratch(memory) as duck:
         for name, columns in _TABLES.items():
             duck.execute(f"CREATE TABLE {name} ({', '.join(f'{c} BIGINT' for c in columns)})")
-        for name, blocks in (("old", _old_rows(previous)), ("new", _new_rows(work))):
+        for name, blocks in (("old", _old_rows(previous)), ("new", _new_rows(snapshot))):
             for rows in gathered(blocks):
                 duck.from_arrow(rows).insert_into(name)
             _sort(duck, name)
         yield from _merge(duck)
         _sort(duck, "pairs")
         [(highest,)] = duck.execute("SELECT coalesce(max(row_number), 0) FROM old").fetchall()
-        for place in places_of(work):
-            inside = f"position >= {place.start} AND position < {place.start + place.rows}"
+        for place in snapshot.blocks.places:
+            inside = f"position >= {place.start} AND position < {place.end}"
             pairs = duck.sql(f"FROM pairs WHERE {inside}").fetchnumpy()
             row_numbers, ids = np.zeros((2, place.rows), np.int64)
             here = pairs["position"] - place.start
@@ -50,21 +51,21 @@ def by_content(work: Work, previous: Model) -> Generator[Match | pa.Table, None,
             found = row_numbers > 0
             row_numbers[~found] = highest + 1 + np.arange(place.rows - len(here))
             highest = max(highest, row_numbers.max())
-            yield Match(place, found, ids, ids, row_numbers=row_numbers)
+            yield Found(place, found, ids, ids, row_numbers=row_numbers)
 
 
-def _old_rows(previous: Model) -> Iterator[pa.Table]:
-    end = 0
-    for block in previous.each_block(Part.HASHES, Part.IDS):
-        start, end = end, end + len(block["ids"])
-        numbers = np.arange(start, end) + 1 if previous.plan.key else block["row_numbers"]
+def _old_rows(previous: Result) -> Iterator[pa.Table]:
+    for place, block in previous.blocks.each(Part.HASHES, Part.IDS):
+        numbers = (
+            np.arange(place.start, place.end) + 1 if previous.plan.key else block["row_numbers"]
+        )
         columns = [block["hashes"].view(np.int64), numbers, block["ids"]]
         yield pa.table(columns, _TABLES["old"])
 
 
-def _new_rows(work: Work) -> Iterator[pa.Table]:
-    for place, block in stored_blocks(work, Part.HASHES):
-        positions = np.arange(place.start, place.start + place.rows)
+def _new_rows(snapshot: Snapshot) -> Iterator[pa.Table]:
+    for place, block in snapshot.blocks.ahead(Part.HASHES):
+        positions = np.arange(place.start, place.end)
         yield pa.table([block["hashes"].view(np.int64), positions], _TABLES["new"])
 
 

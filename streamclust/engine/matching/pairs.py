@@ -5,20 +5,20 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.engine.cursor import Place
+from streamclust.store.blocks import Place
 from streamclust.util.compiled import lean_kernel
 
 Numbers = NDArray[np.int64]
 Places = NDArray[np.intp]
 
 
-class Match(NamedTuple):
+class Found(NamedTuple):
     """What the last result says of a block's rows."""
 
     place: Place
     found: NDArray[np.bool_]
     ids: Numbers  # as published; 0 for NULL, and for a row that is new
-    carried: Numbers  # the id that a row with unchanged items starts with; else 0
+    start_ids: Numbers  # the id that a row with unchanged items starts with; else 0
     changed: int = 0  # rows in which any value differs
     row_numbers: Numbers | None = None  # of a source without a key
 

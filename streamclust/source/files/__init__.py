@@ -1,112 +1,69 @@
-"""CSV, TSV, Parquet and basket files, as a stream of Arrow batches in file order.
+"""A file as a source. It is loaded into a table, with its rows numbered."""
 
-Text stays text: `007`, `1.10` and `NA` arrive as written, and an empty field as NULL. Whatever is
-left out or respelled is told to `note`. What could be read in two ways is refused.
-"""
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
-import gzip
-import shutil
-import tempfile
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
-from io import BufferedReader
-from itertools import chain
-from pathlib import Path
-from typing import IO, cast
-
+import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from streamclust.source.files.baskets import read_baskets
-from streamclust.source.files.records import BLOCK_CHARACTERS, TextFile
-from streamclust.source.files.tables import read_table
-from streamclust.util.errors import DataError, UsageError
-
-GZIP, PARQUET, ZIP = b"\x1f\x8b", b"PAR1", b"PK\x03\x04"
-
-
-def read_file(
-    path: Path,
-    *,
-    baskets: bool = False,
-    delimiter: str | None = None,
-    separator: str | None = None,
-    header: bool | None = None,
-    encoding: str = "utf-8",
-    decimal: str | None = None,
-    keyed: bool = False,
-    as_written: Sequence[str] = (),
-    note: Callable[[str], None] = lambda sentence: None,
-) -> pa.RecordBatchReader:
-    """Open a file. A fault past its first rows is raised when the reader gets there.
-
-    With `baskets` there is one column, `items`. `keyed` says that columns of the file identify
-    its rows, so that a row without any value need not be kept to hold its number. The columns
-    `as_written` are never taken for numbers.
-    """
-
-    def batches() -> Iterator[pa.RecordBatch]:
-        try:
-            with ExitStack() as stack:
-                stream = stack.enter_context(path.open("rb"))
-                if zipped := stream.peek(2).startswith(GZIP):
-                    stream = cast(BufferedReader, stack.enter_context(gzip.open(stream)))
-                if stream.peek(4).startswith(ZIP):
-                    raise DataError(
-                        f"{path.name} is a workbook or a ZIP archive. Save it as CSV, or unpack it."
-                    )
-                if stream.peek(4).startswith(PARQUET):
-                    yield from _read_parquet(_unpack(stream, stack) if zipped else stream, baskets)
-                    return
-                text = TextFile(stream, path.name, encoding, note)
-                if baskets:
-                    yield from read_baskets(text, separator or delimiter)
-                else:
-                    yield from read_table(
-                        text, delimiter, separator, header, decimal, keyed, as_written
-                    )
-        except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
-            raise UsageError(f"Cannot open {path}: {error.strerror}. Check --file.") from error
-        except (EOFError, OSError, zlib.error, pa.ArrowException) as error:
-            raise DataError(
-                f"{path.name} is cut off or damaged ({error}). Export or copy it again."
-            ) from error
-
-    rest = batches()
-    first = next(rest, None)
-    if first is None:
-        raise DataError(f"{path.name} has no rows. Check the export that made it.")
-    return pa.RecordBatchReader.from_batches(first.schema, chain([first], rest))
+from streamclust.databases.base import Session
+from streamclust.databases.catalog import Table
+from streamclust.options import Options
+from streamclust.source.plan import ROW_NUMBER, unclashed
+from streamclust.source.table import TableSource
+from streamclust.util.errors import UsageError
 
 
-def _unpack(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
-    """Parquet is read from its end, which a gzip stream cannot do."""
-    unpacked = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    shutil.copyfileobj(stream, unpacked)
-    return unpacked
+@dataclass(frozen=True)
+class FileSource(TableSource):
+    numbered: bool = True
+    path: str = ""
+
+    def __str__(self) -> str:
+        return self.path
 
 
-def _read_parquet(stream: IO[bytes], baskets: bool) -> Iterator[pa.RecordBatch]:
-    file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=2**16)
-    types = file.schema_arrow.types
-    if baskets and not (len(types) == 1 and isinstance(types[0], pa.ListType | pa.LargeListType)):
-        raise UsageError(
-            "A Parquet file has columns, not lines. Use --items COLUMN in place of --baskets."
-        )
-    loadable = pa.schema(map(_loadable, file.schema_arrow))
-    for number in range(file.num_row_groups):
-        group = file.metadata.row_group(number)
-        rows = 2 * BLOCK_CHARACTERS * group.num_rows // max(group.total_byte_size, 1)
-        # Dictionaries make the stored size an underestimate, hence the cap on cells.
-        rows = max(1, min(rows, 2**18 // len(types)))
-        for batch in file.iter_batches(rows, row_groups=[number], use_threads=False):
-            batch = batch.cast(loadable)
-            yield batch.rename_columns(["items"]) if baskets else batch
+def load_file(
+    session: Session,
+    schema: str,
+    name: str,
+    options: Options,
+    note: Callable[[str], None],
+    progress: Callable[[int], None],
+) -> tuple[Table, bool]:
+    """The new table, and whether the file had no types."""
+    from streamclust.source.files.formats import TYPED, read_file  # slow to load, seldom needed
+
+    reader = read_file(options, note)
+    names = [ROW_NUMBER.name, *unclashed(reader.schema.names, [ROW_NUMBER.name])]
+    _refuse_ambiguous(options, reader.schema.names, names[1:])
+    numbered_schema = pa.schema(zip(names, [pa.int64(), *reader.schema.types], strict=True))
+
+    def numbered() -> Iterator[pa.Table]:
+        rows = 0
+        for batch in reader:
+            numbers = np.arange(rows + 1, rows + len(batch) + 1)
+            yield pa.table([numbers, *batch.columns], schema=numbered_schema)
+            rows += len(batch)
+            progress(rows)
+
+    sql = session.qualified(schema, name)
+    session.run(f"DROP TABLE IF EXISTS {sql}")
+    session.create(sql, numbered_schema)
+    session.insert(sql, numbered())
+    session.add_key(sql, [ROW_NUMBER.name])
+    table = session.describe(schema, name)
+    assert table
+    return table, reader.schema.metadata != TYPED
 
 
-def _loadable(field: pa.Field) -> pa.Field:
-    """Types that no database has, in one that loses nothing."""
-    if pa.types.is_float16(field.type):
-        return field.with_type(pa.float32())
-    return field.with_type(pa.string()) if pa.types.is_decimal256(field.type) else field
+def _refuse_ambiguous(options: Options, written: list[str], loaded: list[str]) -> None:
+    """The file's own `row_number` is renamed, so an option must not reach ours in its place."""
+    named = [*options.key, *options.columns, *options.exclude, *options.categorical, *options.edges]
+    if ROW_NUMBER.name in (name.strip().casefold() for name in named):
+        for own, renamed in zip(written, loaded, strict=True):
+            if own != renamed:
+                raise UsageError(
+                    f"The file's column {own!r} is called {renamed!r} here, since streamclust "
+                    "numbers the rows itself. Use that name."
+                )

@@ -26,7 +26,8 @@ def note_stray(file: TextFile, name: str, column: pa.StringArray, records: Recor
     if (at := pc.index(fits, False).as_py()) >= 0:
         file.note(
             f"{file.name}: column {name!r} is text, not numbers, because line "
-            f"{records.lines[at]} has {column[at].as_py()!r}. Empty such fields to have it binned."
+            f"{records.lines[at]} has {column[at].as_py()!r}. "
+            "Empty such fields to have it read as numbers."
         )
     return bool(at >= 0)
 
@@ -36,7 +37,7 @@ def note_units(file: TextFile, name: str, column: Sequence[str]) -> None:
     if len(values) > 20 and all(map(WITH_UNIT.fullmatch, values)):
         file.note(
             f"{file.name}: column {name!r} is text, not numbers, because of the sign in "
-            f"{min(values)!r}. Save it as plain numbers to have it binned."
+            f"{min(values)!r}. Save it as plain numbers to have it read as numbers."
         )
 
 
@@ -58,6 +59,6 @@ def note_lookalikes(file: TextFile, values: Iterable[str]) -> None:
         if len(folded) > 1 and seen.setdefault(folded, value) != value:
             file.note(
                 f"{file.name}: {seen[folded]!r} and {value!r} count as different values. "
-                "Spell them alike if they are one."
+                "If they mean the same, give them one spelling."
             )
             return

@@ -6,7 +6,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamclust.source.files.records import Records, TextFile
-from streamclust.util.errors import UsageError
 
 MARKED = re.compile("[.,' ]")
 WHOLE = re.compile("-?[0-9]*")
@@ -26,8 +25,6 @@ def find_marks(
     decimal: str | None,
 ) -> dict[str, str]:
     """The decimal mark of each column that needs respelling, judged by its first values."""
-    if decimal not in (None, *THOUSANDS):
-        raise UsageError(f"--decimal is '.' or ',', not {decimal!r}.")
     readings = {name: fits for name, column in columns.items() if (fits := _readings(column))}
     evident = {fits[0] for fits in readings.values() if len(fits) == 1}
     usual = decimal or (evident.pop() if len(evident) == 1 else None)

@@ -21,7 +21,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamclust.util.errors import DataError, LimitError, UsageError
+from streamclust.util.errors import DataError, LimitError
 
 BLOCK_CHARACTERS = 2**20
 LINE_CHARACTERS = 2**24
@@ -81,12 +81,7 @@ class TextFile:
     def __init__(
         self, stream: IO[bytes], name: str, encoding: str, note: Callable[[str], None]
     ) -> None:
-        try:
-            self._stream = io.TextIOWrapper(stream, encoding, errors="streamclust")
-        except LookupError as error:
-            raise UsageError(
-                f"--encoding {encoding!r} is unknown. Common ones are utf-8, cp1252 and utf-16."
-            ) from error
+        self._stream = io.TextIOWrapper(stream, encoding, errors="streamclust")
         self.name, self.note, self._encoding = name, note, encoding
         self._lines_read = 0
         csv.field_size_limit(max(csv.field_size_limit(), 2 * LINE_CHARACTERS))

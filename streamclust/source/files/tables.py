@@ -1,13 +1,14 @@
 """A text file with one row a record."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamclust.options import Options
 from streamclust.source.files.layout import NUMBER_OR_DATE, Layout, find_delimiter, find_layout
 from streamclust.source.files.notes import (
     is_numbers,
@@ -24,26 +25,18 @@ TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt:?|итого:?|合计|
 NULL = pa.scalar(None, pa.string())
 
 
-def read_table(
-    file: TextFile,
-    delimiter: str | None,
-    separator: str | None,
-    header: bool | None,
-    decimal: str | None,
-    keyed: bool,
-    as_written: Sequence[str],
-) -> Iterator[pa.RecordBatch]:
-    delimiter = spelled_out(delimiter or file.declared_delimiter or find_delimiter(file))
+def read_table(file: TextFile, options: Options) -> Iterator[pa.RecordBatch]:
+    delimiter = spelled_out(options.delimiter or file.declared_delimiter or find_delimiter(file))
     blocks = file.records(delimiter)
     opening = next(blocks)
-    layout = find_layout(file, opening, header)
+    layout = find_layout(file, opening, options.header)
     marks: dict[str, str] = {}
     sample, numeric = None, set[str]()
-    for records in _data(file, chain([opening], blocks), layout, keyed):
+    for records in _data(file, chain([opening], blocks), layout, keyed=bool(options.key)):
         if sample is None and records.filled.any():
-            sample = _sample(file, layout, records, separator, as_written)
+            sample = _sample(file, layout, records, options)
             numeric = {name for name, column in sample.items() if is_numbers(column)}
-            marks = find_marks(file, sample, records, delimiter, decimal)
+            marks = find_marks(file, sample, records, delimiter, options.decimal)
         fields = pc.if_else(records.filled, records.fields, NULL)
         columns = [fields.take(records.starts + place) for place in range(len(layout.names))]
         _refuse_second_header(file, layout, records, columns)
@@ -63,16 +56,13 @@ def read_table(
 
 
 def _sample(
-    file: TextFile,
-    layout: Layout,
-    opening: Records,
-    separator: str | None,
-    as_written: Sequence[str],
+    file: TextFile, layout: Layout, opening: Records, options: Options
 ) -> dict[str, tuple[str, ...]]:
     """The first values of each column, but for those that hold lists: `1,5` is two items there."""
+    as_written = [*options.key, *options.categorical, options.items or ""]  # never numbers
     sample, exempt = {}, {name.strip().casefold() for name in as_written}
     for name, column in zip(layout.names, zip(*opening.head(), strict=False), strict=False):
-        if separator and any(separator in value for value in column):
+        if options.separator and any(options.separator in value for value in column):
             continue
         note_lookalikes(file, column)
         if name.casefold() not in exempt:

@@ -1,0 +1,152 @@
+"""`export`: the assignments as a CSV or Parquet file, streamed in key order."""
+
+import os
+import re
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyarrow import csv
+
+from streamclust.api.jobs import open_published
+from streamclust.databases import Dsn
+from streamclust.databases.catalog import Column, Form, Kind, Read, listed, quote
+from streamclust.options.parsing import names_in
+from streamclust.report.output import replacing
+from streamclust.report.published import Published
+from streamclust.source.plan import unclashed
+from streamclust.util.errors import DataError, UsageError
+from streamclust.util.typecheck import checked
+
+_CLUSTER_ID = Column("cluster_id", "integer", Kind.INTEGER)
+_LABEL = Column("label", "text", Kind.TEXT)
+_FORMULA = r"^(\s*[-+=@＝＋－＠]|[\t\r])"
+_HARMLESS = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$|^-$"
+_PARQUET_TYPES = {
+    r"boolean": pa.bool_(),
+    r"real|float|double.*": pa.float64(),
+    r"date": pa.date32(),
+    r"timestamp.* with time zone": pa.timestamp("us", "UTC"),
+    r"timestamptz_ns": pa.timestamp("ns", "UTC"),
+    r"timestamp_ns": pa.timestamp("ns"),
+    r"timestamp.*": pa.timestamp("us"),
+}
+
+
+@checked
+def export(
+    dsn: Dsn = None,
+    *,
+    output: str | os.PathLike[str],
+    name: str | None = None,
+    output_schema: str | None = None,
+    columns: str | Iterable[str] = (),
+    all_columns: bool = False,
+) -> int:
+    """Write each key with its cluster id and label, and return the number of rows.
+
+    With source columns, a basket that spans several rows of the source has as many here.
+    """
+    path = Path(output)
+    write = {".csv": _write_csv, ".parquet": _write_parquet}.get(path.suffix.lower())
+    if write is None:
+        raise UsageError(f"--output {path.name!r} must end in .csv or .parquet.")
+    with open_published(dsn, name, output_schema) as published:
+        query, selected = _query(published, names_in(columns), all_columns)
+        with (
+            replacing(path, published.inputs) as scratch,
+            closing(_labelled(published, query, selected)) as batches,
+        ):
+            return write(scratch, [*selected, _LABEL], batches)
+
+
+def _query(
+    published: Published, names: Sequence[str], all_columns: bool
+) -> tuple[str, list[Column]]:
+    """The SQL for all but the label, and its columns under their names in the file."""
+    plan, identity = published.plan, published.plan.identity()
+    asked = published.source.select(names, "--columns") if names else []
+    wanted = published.source.columns if all_columns else asked
+    present = {column.name for column in plan.copied}
+    extra = [column for column in wanted if column.name not in present]
+    own = [_CLUSTER_ID.name, _LABEL.name]
+    headings = unclashed([column.name for column in identity], own)
+    headings += unclashed([c.name for c in extra], [name.casefold() for name in (*own, *headings)])
+    sources = [*(("a", c) for c in identity), *(("s", c) for c in extra), ("a", _CLUSTER_ID)]
+    pairs = list(zip(sources, [*headings, _CLUSTER_ID.name], strict=True))
+    query = (
+        f"SELECT {', '.join(f'{table}.{c.sql} AS {quote(name)}' for (table, c), name in pairs)} "
+        f"FROM {published.beside_source(extra)} ORDER BY {listed(identity[: plan.key_width], 'a')}"
+    )
+    return query, [replace(column, name=name) for (_, column), name in pairs]
+
+
+def _labelled(
+    published: Published, query: str, columns: list[Column]
+) -> Generator[pa.Table, None, None]:
+    """Labels are added here: in the database, each row would carry its own through the sort."""
+    clusters = published.table("clusters", "")
+    reads = [Read(column, Form.LIST) if column.array else Read.exact(column) for column in columns]
+    for batch in published.stream(query, reads):
+        places = pc.index_in(batch[_CLUSTER_ID.name], clusters[_CLUSTER_ID.name])
+        yield batch.append_column(_LABEL.name, clusters[_LABEL.name].take(places))
+
+
+def _write_csv(path: Path, columns: list[Column], batches: Iterable[pa.Table]) -> int:
+    headings = _as_text(pa.array([column.name for column in columns])).to_pylist()
+    whole = [Read.exact(column).form is Form.INTEGER for column in columns]
+    types = [pa.int64() if is_whole else pa.string() for is_whole in whole]
+    schema, rows = pa.schema(zip(headings, types, strict=True)), 0
+    with csv.CSVWriter(path, schema) as writer:
+        for batch in batches:
+            cells = [
+                values if is_whole else _as_text(_joined(values.combine_chunks()))
+                for is_whole, values in zip(whole, batch.columns, strict=True)
+            ]
+            writer.write(pa.table(cells, schema=schema))
+            rows += len(batch)
+    return rows
+
+
+def _write_parquet(path: Path, columns: list[Column], batches: Iterable[pa.Table]) -> int:
+    schema, rows = pa.schema([(column.name, _parquet_type(column)) for column in columns]), 0
+    with pq.ParquetWriter(path, schema) as writer:
+        for batch in batches:
+            try:
+                writer.write(batch.cast(schema))
+            except pa.ArrowInvalid as error:
+                raise DataError(f"Parquet cannot hold a value. {error}. Export to .csv.") from error
+            rows += len(batch)
+    return rows
+
+
+def _joined(values: pa.Array) -> pa.StringArray:
+    """Arrays as `a;b;c`, which `--items` with `--separator` reads back."""
+    if not pa.types.is_list(values.type):
+        return values
+    filled = pa.ListArray.from_arrays(values.offsets, values.values.fill_null(""))
+    return pc.if_else(values.is_valid(), pc.binary_join(filled, ";"), None)
+
+
+def _as_text(values: pa.StringArray) -> pa.StringArray:
+    """An apostrophe before whatever a spreadsheet would run as a formula."""
+    risky = pc.match_substring_regex(values, _FORMULA)
+    if not pc.any(risky).as_py():
+        return values
+    risky = pc.and_not(risky, pc.match_substring_regex(values, _HARMLESS))
+    return pc.if_else(risky, pc.binary_join_element_wise("'", values, ""), values)
+
+
+def _parquet_type(column: Column) -> pa.DataType:
+    """The column's own type where Parquet has it, else text, which loses nothing."""
+    name = re.sub(r"\[\d*\]$", "", column.type.lower())
+    known = (type_ for pattern, type_ in _PARQUET_TYPES.items() if re.fullmatch(pattern, name))
+    element = next(known, pa.int64() if column.kind is Kind.INTEGER else pa.string())
+    decimal = re.fullmatch(r"(?:decimal|numeric)\((\d+), ?(\d+)\)", name)
+    if decimal and int(decimal[2]) <= int(decimal[1]) <= 38:
+        element = pa.decimal128(int(decimal[1]), int(decimal[2]))
+    return pa.list_(element) if column.array else element

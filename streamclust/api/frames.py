@@ -1,0 +1,123 @@
+"""Clustering what is already in memory. It goes through the same engine, in a private DuckDB."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamclust.api.keywords import keywords_of
+from streamclust.databases import scratch_database
+from streamclust.databases.catalog import Kind
+from streamclust.engine import runner
+from streamclust.engine.result import Result
+from streamclust.engine.setup.locating import find_job
+from streamclust.engine.summary import Observer, Summary
+from streamclust.options import DEFAULT_REPORT, FrameOptions, Given
+from streamclust.report.overview import PAGE_CLUSTERS, PAGE_TRAITS, Overview
+from streamclust.report.published import Published
+from streamclust.scoring.rows import plan_for, scored_rows
+from streamclust.scoring.scorer import Scorer
+from streamclust.source.base import Source
+from streamclust.source.frame import (
+    POSITION,
+    as_table,
+    conformed,
+    load_frame,
+    transaction_of_each_row,
+)
+from streamclust.source.plan import Plan
+from streamclust.util.errors import DataError, RefusedError
+
+NO_CLUSTER = -1
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Clustering:
+    """What `cluster` found. It is plain data, which any thread may use."""
+
+    labels: NDArray[np.int32]  # a cluster id for each input row; -1 for a row without items
+    clusters: pa.Table  # cluster_id, size, share, width, area, label
+    profiles: pa.Table  # cluster_id, attribute, value, count, share, overall_share, lift
+    summary: Summary
+    _scorer: Scorer
+    _schema: pa.Schema  # what new rows must have
+    _overview: Overview
+
+    def __repr__(self) -> str:
+        return f"<Clustering of {self.summary.rows:,} rows into {self.summary.clusters:,} clusters>"
+
+    def predict(self, frame: Any) -> NDArray[np.int32]:
+        """The best cluster for each new row; -1 for one made only of unseen items."""
+        rows, planned = as_table(frame)[0], self._scorer.plan
+        if not len(rows):
+            return np.empty(0, np.int32)
+        rows = pa.table([conformed(rows, each) for each in self._schema], self._schema.names)
+        with scratch_database() as database:
+            source = load_frame(database, "frame", rows)
+            plan = plan_for(planned, source.table, _basket_key(planned) or [POSITION])
+            return _labels(source, plan, list(scored_rows(self._scorer, source, plan, len(rows))))
+
+    def write_report(self, output: str | os.PathLike[str] = DEFAULT_REPORT) -> Path:
+        from streamclust.report import page  # the charting library is slow to load
+
+        return page.write(self._overview, Path(output), {})
+
+
+@keywords_of(FrameOptions)
+def cluster(frame: Any, observer: Observer | None = None, *, given: Given) -> Clustering:
+    """Cluster a pandas, Polars or Arrow table, or a list of baskets. Options are those of `run`.
+
+    >>> streamclust.cluster([["milk", "bread"], ["beer", "crisps"], ["milk"]], clusters=2).labels
+    array([1, 2, 1], dtype=int32)
+    """
+    rows, baskets = as_table(frame)
+    if not len(rows):
+        raise DataError("There are no rows to cluster.")
+    given = ({"items": "items"} if baskets else {}) | given
+    given |= {"table": "frame", "key": given.get("key") or (POSITION,)}
+    if POSITION not in given["key"] and "items" not in given:
+        given["exclude"] = (*given.get("exclude", ()), POSITION)
+    with scratch_database() as database:
+        source = load_frame(database, "frame", rows)
+        try:
+            summary = runner.run(database, given, observer or Observer())
+        except RefusedError:
+            raise DataError(
+                "No row has any item: all values are missing or were left out."
+            ) from None
+        job = find_job(database, None, None)
+        published = Published(job, job.published_run())
+        result = Result.load(job, published.run)
+        return Clustering(
+            _labels(source, result.plan, list(result.assignments())),
+            published.table("clusters", "ORDER BY cluster_id"),
+            published.table("profiles", "ORDER BY 1, count DESC, attribute, value"),
+            summary,
+            result.scorer,
+            _schema_of(result.plan, rows),
+            published.overview(PAGE_CLUSTERS, PAGE_TRAITS),
+        )
+
+
+def _labels(source: Source, plan: Plan, transactions: list[pa.Table]) -> NDArray[np.int32]:
+    """Each row's id, from tables that have the `cluster_id` of each transaction in key order."""
+    ids = pa.concat_tables(transactions)["cluster_id"].fill_null(NO_CLUSTER).to_numpy()
+    in_order = [column.name for column in plan.key] == [POSITION]
+    return np.array(ids if in_order else ids[transaction_of_each_row(source, plan.key)], np.int32)
+
+
+def _basket_key(plan: Plan) -> list[str]:
+    """New rows need the key only where it gathers them into baskets."""
+    return [column.name for column in plan.key if plan.baskets and column.name != POSITION]
+
+
+def _schema_of(plan: Plan, rows: pa.Table) -> pa.Schema:
+    types = {name: rows[name].type for name in _basket_key(plan)}
+    for each in plan.fields:
+        is_measure = each.bins and each.column.kind is not Kind.TEXT
+        types[each.column.name] = pa.float64() if is_measure else rows[each.column.name].type
+    return pa.schema(types)

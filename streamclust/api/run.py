@@ -1,0 +1,31 @@
+"""`run` and `tune`. `dsn` is what `--dsn` takes, and each option is a keyword."""
+
+from streamclust.api.keywords import keywords_of
+from streamclust.databases import Dsn
+from streamclust.engine import runner
+from streamclust.engine.commands.preview import dry_run
+from streamclust.engine.commands.tune import Tuning, compare_candidates
+from streamclust.engine.summary import Observer, Summary
+from streamclust.options import Given, Options, TuneOptions
+from streamclust.source.opening import home_database
+
+
+@keywords_of(Options)
+def run(dsn: Dsn = None, observer: Observer | None = None, *, given: Given) -> Summary:
+    """Cluster a table or file and publish the result, or carry on where the last run stopped.
+
+    An option that is left out is what the job remembers, or else its default in `Options`.
+
+    >>> streamclust.run("shop.duckdb", table="order_lines", key="order_id", items="sku")
+    """
+    observer, writes = observer or Observer(), not given.get("dry_run")
+    with home_database(dsn, given, observer.note, writes=writes) as database:
+        return (runner.run if writes else dry_run)(database, given, observer)
+
+
+@keywords_of(TuneOptions)
+def tune(dsn: Dsn = None, observer: Observer | None = None, *, given: Given) -> Tuning:
+    """Compare an algorithm's settings on a sample. Writes nothing to the database."""
+    observer = observer or Observer()
+    with home_database(dsn, given, observer.note, writes=False) as database:
+        return compare_candidates(database, given, observer)

@@ -1,0 +1,86 @@
+"""DuckDB's settings. The calling program may have the same file open, and then shares them.
+
+Those that could change a result are fixed for our own connections alone. Memory and threads can
+only be set for the whole database, so they are put back when the last command on it ends.
+"""
+
+import os
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import duckdb
+
+from streamclust.databases.catalog import literal
+
+_FIXED = {
+    **dict.fromkeys(["arrow_large_buffer_size", "arrow_lossless_conversion"], "false"),
+    **dict.fromkeys(["arrow_output_list_view", "errors_as_json", "enable_progress_bar"], "false"),
+    **dict.fromkeys(["disable_timestamptz_casts", "integer_division"], "false"),
+    **dict.fromkeys(["immediate_transaction_mode", "enable_view_dependencies"], "false"),
+    **dict.fromkeys(["preserve_insertion_order", "enable_optimizer"], "true"),
+    "ieee_floating_point_ops": "true",
+    "preserve_identifier_case": "preserve_case",
+    "arrow_output_version": "1.0",
+    "default_collation": "",
+    "default_order": "ASCENDING",
+    "default_null_order": "NULLS_LAST",
+    "max_execution_time": "0",
+    "max_expression_depth": "1000",
+    "Calendar": "gregorian",
+    "TimeZone": "UTC",
+}
+_THREAD_BYTES = 60 * 10**6
+
+_lock = threading.Lock()
+_commands = Counter[str]()  # under way, by file
+_originals: dict[str, tuple[str, int]] = {}  # each file's memory limit and threads
+
+
+def current_settings(connection: duckdb.DuckDBPyConnection) -> dict[str, str]:
+    names = [*_FIXED, "memory_limit", "threads", "lock_configuration"]
+    values = ", ".join(f"current_setting('{name}')::text" for name in names)
+    return dict(zip(names, connection.execute(f"SELECT {values}").fetchall()[0], strict=True))
+
+
+def session_statements(current: dict[str, str]) -> str:
+    """What each of our connections runs first."""
+    if current["lock_configuration"] == "true":
+        current = current | {"TimeZone": "UTC"} if current["TimeZone"].endswith("UTC") else current
+        needed = {name: value for name, value in _FIXED.items() if current[name] != value}
+    else:
+        needed = _FIXED
+    return "".join(f"SET SESSION {name} = {literal(value)};" for name, value in needed.items())
+
+
+@contextmanager
+def memory_limiter(
+    connection: duckdb.DuckDBPyConnection, file: str, current: dict[str, str]
+) -> Iterator[Callable[[int], None]]:
+    """A function that holds the database to so many bytes, until the context ends."""
+
+    def apply(memory: str, threads: int) -> None:
+        if current["lock_configuration"] == "false":
+            connection.execute(f"SET memory_limit = '{memory}'; SET threads = {threads}")
+
+    with _lock:
+        if not _commands[file]:
+            now = current_settings(connection)
+            # DuckDB shows the limit rounded down, so setting what it shows would lower it.
+            number, _, unit = now["memory_limit"].partition(" ")
+            _originals[file] = f"{float(number) + 0.05} {unit}", int(now["threads"])
+        _commands[file] += 1
+    try:
+        yield lambda size: apply(f"{size}B", min(threads_for(size), _originals[file][1]))
+    finally:
+        with _lock:
+            _commands[file] -= 1
+            if not _commands[file]:
+                del _commands[file]
+                apply(*_originals.pop(file))
+
+
+def threads_for(memory: int) -> int:
+    """Each thread has buffers of its own, so too many run out of memory however they spill."""
+    return max(1, min(memory // _THREAD_BYTES, os.cpu_count() or 1))

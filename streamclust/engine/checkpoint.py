@@ -1,0 +1,83 @@
+"""Saving a run as it goes.
+
+One transaction commits the blobs made since the last checkpoint together with the progress.
+Whatever stops the process, what is stored is a moment between two batches.
+"""
+
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from streamclust.engine.monitor import Monitor, Paused
+from streamclust.engine.progress import Phase, Progress
+from streamclust.store import blobs
+from streamclust.store.blobs import Part, Reader
+from streamclust.store.jobs import Run
+from streamclust.store.lease import Lease
+from streamclust.util.streams import gathered
+
+CHECKPOINT_SECONDS = 2.0
+CHECKPOINT_SHARE = 0.02  # of the time, at most, goes into storing the algorithm's state
+
+
+class Checkpoints:
+    def __init__(self, lease: Lease, run: Run, progress: Progress, monitor: Monitor) -> None:
+        self._lease, self._run, self._progress, self._monitor = lease, run, progress, monitor
+        self._unsaved: dict[int, pa.Buffer] = {}
+        self._unsaved_bytes = 0
+        self._due = time.monotonic() + CHECKPOINT_SECONDS
+        self.read = blobs.reader(lease.reading, run.id)  # sees only what has been saved
+
+    def write(self, part: Part, number: int = 0, /, **content: Any) -> None:
+        """A blob for the next checkpoint."""
+        blob = blobs.packed(self._run.id, part, number, content)
+        self._unsaved |= blob
+        self._unsaved_bytes += sum(map(len, blob.values()))
+
+    def spool(self, part: Part, tables: Iterable[pa.Table]) -> int:
+        """Write any number of rows, and return the count of blobs that `spooled` needs."""
+        count = 0
+        for count, rows in enumerate(gathered(tables), 1):
+            self.write(part, count - 1, rows=rows)
+        return count
+
+    def advance(self, label: str, done: int, total: int | None, resumable: bool = True) -> None:
+        """Between two batches: report, save when that is due, and pause when asked to.
+
+        A step that is not `resumable` would start over, so only a signal stops it.
+        """
+        self._monitor.observer.progress(label, done, total)
+        pausing = self._monitor.should_pause(resumable)
+        full = self._unsaved_bytes > self._run.options.budget.batch
+        if pausing or full or time.monotonic() > self._due:
+            self.save(label, done, total)
+        if pausing:
+            raise Paused
+
+    def enter(self, phase: Phase) -> None:
+        self._progress.phase = phase
+        self.save(phase, 0, self._progress.reading.rows)
+
+    def save(self, label: str, done: int, total: int | None) -> None:
+        """The arguments are what `status` shows of the run."""
+        name = f"{'within' if done else 'entering'} {label.rstrip(' 0123456789')}"
+        # In other phases a commit mostly stores blocks, which is that phase's own work.
+        booked = "checkpoints" if self._progress.phase == Phase.PASSES else None
+        with self._monitor.timed(booked), self._lease.commit(name) as session:
+            if self._unsaved:
+                session.put_blobs(self._unsaved)
+            began = time.monotonic()
+            session.put_blobs(
+                blobs.packed(self._run.id, Part.CHECKPOINT, 0, self._progress.to_blob())
+            )
+            cost = time.monotonic() - began
+            shown = {"phase": label, "done": done, "total": total}
+            self._lease.job.record(session, self._run, progress=shown)
+        self._unsaved, self._unsaved_bytes = {}, 0
+        self._due = time.monotonic() + max(CHECKPOINT_SECONDS, cost / CHECKPOINT_SHARE)
+
+
+def spooled(read: Reader, part: Part, count: int) -> Iterator[pa.Table]:
+    return (blob["rows"] for blob in read.each(range(count), part))

@@ -1,0 +1,39 @@
+"""`--dry-run`: the plan that a run would follow."""
+
+from functools import partial
+
+from streamclust.databases.base import Database
+from streamclust.engine.monitor import Monitor
+from streamclust.engine.setup import preflight
+from streamclust.engine.setup.locating import place_job
+from streamclust.engine.setup.settings import resolve
+from streamclust.engine.summarising import new_summary
+from streamclust.engine.summary import Observer, Summary
+from streamclust.options import Given
+from streamclust.source.opening import preview_source
+
+
+def dry_run(database: Database, given: Given, observer: Observer) -> Summary:
+    job, given = place_job(database, given)
+    state, monitor = job.state(), Monitor(observer, None)
+    options = resolve(given, state.latest)
+    preflight.check(job, options, state)
+    summary, loading = new_summary(job, options), partial(monitor.report, "load")
+    with preview_source(database, options, summary.remarks.append, loading) as source:
+        plan = preflight.plan_of(job, state, source, options, monitor, exact=True)
+    fields = {field.column.name: field for field in plan.fields}
+    summary.skipped, summary.plan = plan.skipped, []
+    for column in source.table.columns:
+        bins = None
+        if field := fields.get(column.name):
+            use, reason = field.use.value, field.reason
+            bins = list(field.bins.names[: len(field.bins.edges) + 1]) if field.bins else None
+        elif column in plan.key:
+            use, reason = "key", "identifies a basket" if plan.baskets else "identifies a row"
+        else:
+            unasked = "not chosen" if column.name in plan.known else "new since the job was planned"
+            use, reason = "skipped", plan.skipped.get(column.name, unasked)
+        summary.plan.append(
+            {"column": column.name, "type": column.type, "use": use, "reason": reason, "bins": bins}
+        )
+    return summary

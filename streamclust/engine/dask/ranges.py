@@ -1,0 +1,64 @@
+"""The snapshot, with workers reading one range of keys each."""
+
+import secrets
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+from streamclust.databases.catalog import Table
+from streamclust.engine.dask.context import WorkerContext
+from streamclust.engine.dask.pool import WorkerPool
+from streamclust.engine.monitor import Monitor
+from streamclust.engine.snapshot import SnapshotBuilder, outline_of, parts_of
+from streamclust.source.base import Bounds
+from streamclust.source.blocks import read_blocks
+from streamclust.source.plan import Plan
+from streamclust.source.reading import SHARD
+from streamclust.source.table import TableSource
+from streamclust.store import blobs
+from streamclust.store.blobs import Part
+
+
+def read_in_ranges(
+    pool: WorkerPool, context: WorkerContext, builder: SnapshotBuilder, monitor: Monitor
+) -> list[str]:
+    """Return remarks for the summary."""
+    source, plan, reading = builder.source, builder.plan, builder.reading
+    ranges = source.ranges(plan.key, reading.last_key, SHARD)
+    if ranges is None:
+        builder.read_rest()
+        return ["The key has no index, so the main process read the source alone."]
+    first = reading.blocks[-1][0] // SHARD + 1 if reading.blocks else 0
+    table = replace(source.table, columns=())  # the plan has those that count
+    calls = ((context, table, plan, shard, bounds) for shard, bounds in enumerate(ranges, first))
+    with closing(pool.map(read_range, calls, monitor)) as results:
+        for outlines in results:
+            for number, outline in outlines:
+                builder.add(
+                    number, outline, builder.writer.read(Part.DICTIONARY, block=number)["words"]
+                )
+            builder.advance(resumable=bool(outlines))  # an empty range is no progress
+    return []
+
+
+def read_range(
+    context: WorkerContext, table: Table, plan: Plan, shard: int, bounds: Bounds
+) -> list[tuple[int, dict[str, Any]]]:
+    """On a worker: store a range as the blocks of one shard.
+
+    Each execution numbers its blocks from a random place in the shard. So one that Dask gave up
+    on cannot overwrite the blocks that count with a later view of the source.
+    """
+    outlines = []
+    with context.lease() as lease:
+        first = shard * SHARD + secrets.randbelow(SHARD // 2)
+        # Read to the end first, so that the task needs only one connection.
+        blocks = list(read_blocks(TableSource(lease.job.database, table), plan, SHARD, bounds))
+        with lease.job.writing("store range") as session:
+            session.mark(lease.token)
+            for number, block in enumerate(blocks, first):
+                for part, content in parts_of(block).items():
+                    session.put_blobs(blobs.packed(context.run, part, number, content))
+                outlines.append((number, outline_of(block, len(plan.key))))
+            lease.verify(session)
+    return outlines

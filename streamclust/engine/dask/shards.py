@@ -1,0 +1,80 @@
+"""On a worker: sweeping one shard from the state at the start of its round."""
+
+import threading
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from streamclust.algorithms.base import Algorithm, State
+from streamclust.algorithms.core.features import Difference
+from streamclust.engine.cursor import BlockCursor
+from streamclust.engine.dask.context import WorkerContext
+from streamclust.engine.executor import sweep_blocks
+from streamclust.engine.fit import set_up
+from streamclust.engine.progress import Fit, Progress
+from streamclust.engine.result import Result
+from streamclust.engine.snapshot import Snapshot
+from streamclust.source.encoding import narrow
+from streamclust.source.plan import Plan
+from streamclust.store import blobs
+from streamclust.store.blobs import Part
+from streamclust.store.blocks import Blocks, Place
+from streamclust.store.lease import Lease
+from streamclust.util.errors import BusyError
+
+
+class Round(NamedTuple):
+    """Names a checkpoint."""
+
+    context: WorkerContext
+    passes: int
+    position: int
+
+
+class Swept(NamedTuple):
+    labels: dict[int, NDArray[Any]]  # slot + 1, for each block whose labels changed
+    difference: Difference
+    moved: int
+    tally: dict[str, float]
+
+
+# A worker loads each round's checkpoint once, for all its shards.
+_loaded: dict[Round, tuple[Algorithm, State, BlockCursor]] = {}
+_loading = threading.Lock()
+
+
+def sweep_shard(turn: Round, places: list[Place]) -> Swept:
+    """Writes nothing, so Dask may run it any number of times."""
+    with turn.context.lease() as lease:
+        with _loading:
+            if turn not in _loaded:
+                _loaded.clear()
+                _loaded[turn] = _load(turn, lease)
+            algorithm, start, cursor = _loaded[turn]
+        notes: dict[str, Any] = deepcopy(start.notes) | {"tally": {}}
+        state = replace(start, features=start.features.copy(), notes=notes)
+        visits = cursor.visits(Blocks(blobs.reader(lease.reading, turn.context.run), places))
+        swept = list(sweep_blocks(algorithm, state, visits))
+    labels = {place.number: narrow(new + 1) for place, _, new in swept if new is not None}
+    moved = sum(count for _, count, _ in swept)
+    return Swept(labels, state.features.since(start.features), moved, state.notes["tally"])
+
+
+def _load(turn: Round, lease: Lease) -> tuple[Algorithm, State, BlockCursor]:
+    job, state = lease.job, lease.job.state()
+    over = BusyError(f"Job {job.name!r} has moved on since this round began. Run again.")
+    run = state.pending
+    if not run or not run.plan or run.id != turn.context.run:
+        raise over
+    read = blobs.reader(lease.reading, run.id)
+    stored = read(Part.CHECKPOINT)
+    progress = Progress.from_blob(stored)
+    snapshot = Snapshot.load(read, Plan.from_json(run.plan), progress.reading)
+    fit = Fit.from_blob(stored, snapshot.stats, run.options.budget.features)
+    if (len(fit.history), fit.position) != (turn.passes, turn.position):
+        raise over
+    start = Result.load(job, state.published) if state.published and progress.match.warm else None
+    algorithm, cursor = set_up(snapshot, run.options, start)
+    return algorithm, fit.state, cursor.after(fit)

@@ -1,0 +1,33 @@
+"""A start from a sample, so that shards need not each discover the same clusters."""
+
+import numpy as np
+
+from streamclust.algorithms.base import Algorithm, State, run_in_memory
+from streamclust.algorithms.core import batches
+from streamclust.algorithms.core.cursor import Batch, Cursor
+from streamclust.algorithms.core.sample import Sampler, by_position
+
+SAMPLE_ROWS = 32_768
+SAMPLE_ITEMS = 2_000_000
+
+
+def state_from_sample(algorithm: Algorithm, cursor: Cursor) -> State:
+    """The algorithm's own start, unless that has no clusters.
+
+    Then it is run to its end on a sample. Half of that is the first rows, which shape a
+    sequential run most; the other half is drawn from everywhere, for the groups that come later.
+    """
+    state = algorithm.start(cursor)
+    if state.features.slots:
+        return state
+    drawn = by_position(algorithm.parameters.seed)
+
+    def priority(batch: Batch) -> np.ndarray:
+        positions = np.arange(batch.start, batch.start + len(batch.labels), dtype=np.uint64)
+        return np.where(positions < SAMPLE_ROWS // 2, positions, drawn(batch))
+
+    sample = Sampler(priority, SAMPLE_ROWS, SAMPLE_ITEMS).read(cursor)
+    sample = sample.in_order()
+    state = run_in_memory(algorithm, batches.MemoryCursor(sample.rows, cursor.stats), state).state
+    state.preset_positions, state.preset_labels = sample.positions, sample.rows.labels
+    return state

@@ -1,0 +1,218 @@
+"""A run's steps in order, from wherever its checkpoint left it.
+
+source ─▶ plan ─▶ snapshot ─▶ guards ─▶ match ─▶ fit ─▶ Result ─▶ publish
+"""
+
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+
+from streamclust.algorithms.base import Algorithm
+from streamclust.engine import guards
+from streamclust.engine.checkpoint import Checkpoints
+from streamclust.engine.cursor import BlockCursor
+from streamclust.engine.executor import Executor
+from streamclust.engine.fit import run_passes, set_up, start_cold, start_warm
+from streamclust.engine.matching import match_rows, reason_to_refit
+from streamclust.engine.monitor import Monitor, Paused
+from streamclust.engine.progress import Fit, Phase, Progress, Reading
+from streamclust.engine.publish.changes import store_ids
+from streamclust.engine.publish.ids import assign_ids
+from streamclust.engine.publish.tables import publish
+from streamclust.engine.result import Result
+from streamclust.engine.result.profiles import generate_labels
+from streamclust.engine.setup import preflight
+from streamclust.engine.snapshot import PlanBroken, Snapshot, SnapshotBuilder, check_baskets
+from streamclust.engine.summarising import stale_columns, with_fit, with_source
+from streamclust.engine.summary import Summary
+from streamclust.options import Options
+from streamclust.source.base import Source
+from streamclust.source.opening import open_source, reopen_source
+from streamclust.source.plan import Plan
+from streamclust.store import blobs
+from streamclust.store.blobs import Part
+from streamclust.store.jobs import JobState, Run
+from streamclust.store.lease import Lease
+from streamclust.util.errors import DamagedStateError, UsageError
+
+
+def cluster(
+    lease: Lease, run: Run, options: Options, executor: Executor, monitor: Monitor, summary: Summary
+) -> None:
+    """Take a run to publication. It starts over once for each thing that can invalidate it.
+
+    `summary` is what is known of the run before it starts, and gets its rows if it pauses.
+    """
+    job, state = lease.job, lease.job.state()
+    last, exact, repaired = state.published, False, False
+    while True:
+        try:
+            previous = Result.load(job, last) if last else None
+            _Pipeline(lease, run, options, state, previous, executor, monitor).go(exact, summary)
+            return
+        except PlanBroken:
+            exact = True
+        except DamagedStateError as error:
+            if error.run == run.id and not repaired:
+                repaired = True
+                summary.remarks.append("The checkpoint was damaged, so the run started over.")
+            elif last and error.run == last.id and run.full_refresh:
+                last = None
+                summary.remarks.append("The stored model was damaged, so all ids are new.")
+            else:
+                raise
+        with lease.commit("start over") as session:
+            blobs.delete(session, run.id)
+            job.record(session, run, plan=None, progress=None)
+
+
+@dataclass(frozen=True)
+class _Pipeline:
+    """Gives each step what it needs. No step sees this object."""
+
+    lease: Lease
+    run: Run
+    options: Options
+    state: JobState
+    previous: Result | None
+    executor: Executor
+    monitor: Monitor
+
+    def go(self, exact: bool, summary: Summary) -> None:
+        resuming, timed = self.run.plan and self.run.progress, self.monitor.timed
+        with timed("plan"):
+            source, plan, progress, stored = self._resume() if resuming else self._plan(exact)
+        checkpoints = Checkpoints(self.lease, self.run, progress, self.monitor)
+        try:
+            if progress.phase == Phase.SNAPSHOT:
+                with timed("snapshot"):
+                    snapshot = self._snapshot(source, plan, progress, checkpoints)
+            else:
+                snapshot = Snapshot.load(checkpoints.read, plan, progress.reading)
+            if "notes" in stored:
+                progress.fit = Fit.from_blob(stored, snapshot.stats, self.options.budget.features)
+            if progress.phase == Phase.MATCH:
+                with timed("match"):
+                    self._match(source, snapshot, progress, checkpoints)
+            algorithm, cursor = self._fit(snapshot, progress, checkpoints)
+            known = with_source(
+                summary, source, snapshot, preflight.owned(self.lease.job, source.table)
+            )
+            known.remarks += [
+                *stale_columns(self.lease.job, source, self.options),
+                *progress.remarks,
+            ]
+            with timed("publish"):
+                self._publish(algorithm, cursor, progress, known, checkpoints)
+        except Paused:
+            summary.rows = progress.reading.rows
+            summary.passes = len(progress.fit.history) if progress.fit else 0
+            raise
+
+    def _plan(self, exact: bool) -> tuple[Source, Plan, Progress, dict[str, object]]:
+        job, progress, report = self.lease.job, Progress(), self.monitor.report
+        source = open_source(
+            self.lease, self.run, self.options, progress.remarks.append, partial(report, "load")
+        )
+        options = replace(self.options, full_refresh=self.run.full_refresh)
+        plan = preflight.plan_of(job, self.state, source, options, self.monitor, exact)
+        with self.lease.commit("plan") as session:
+            job.record(session, self.run, plan=asdict(plan))
+        return source, plan, progress, {}
+
+    def _resume(self) -> tuple[Source, Plan, Progress, dict[str, object]]:
+        assert self.run.plan
+        source = reopen_source(self.lease.job, self.run)
+        try:
+            plan = Plan.from_json(self.run.plan).on(source.table, preflight.REFIT)
+        except UsageError:
+            if self.run.full_refresh or not self.state.published:  # its plan binds no result yet
+                raise PlanBroken from None
+            raise
+        stored = blobs.reader(self.lease.reading, self.run.id)(Part.CHECKPOINT)
+        return source, plan, Progress.from_blob(stored), stored
+
+    def _snapshot(
+        self, source: Source, plan: Plan, progress: Progress, checkpoints: Checkpoints
+    ) -> Snapshot:
+        if not plan.key:  # there is no telling where it stopped
+            progress.reading = Reading()
+        builder = SnapshotBuilder(source, plan, self.options, progress.reading, checkpoints)
+        progress.remarks += self.executor.read(builder)
+        if not self.previous or self.run.full_refresh:
+            check_baskets(plan, progress.reading.longest)
+        snapshot, remarks = builder.finish()
+        progress.remarks += remarks
+        if not self.options.force:
+            guards.check_size(source, snapshot, self.previous)
+        checkpoints.enter(Phase.MATCH)
+        return snapshot
+
+    def _match(
+        self, source: Source, snapshot: Snapshot, progress: Progress, checkpoints: Checkpoints
+    ) -> None:
+        previous, memory = self.previous, self.options.budget.database
+        match, unchanged = match_rows(source, snapshot, previous, memory, checkpoints)
+        if previous and previous.assigned and match.matched and not self.run.full_refresh:
+            reason = reason_to_refit(match, unchanged, previous, self.options.freeze)
+            match.warm = reason is None
+            if reason:
+                progress.remarks.append(f"Refitted from scratch, because {reason}.")
+        progress.match = match
+        checkpoints.enter(Phase.START)
+
+    def _fit(
+        self, snapshot: Snapshot, progress: Progress, checkpoints: Checkpoints
+    ) -> tuple[Algorithm, BlockCursor]:
+        match, start = progress.match, self.previous if progress.match.warm else None
+        algorithm, cursor = set_up(snapshot, self.options, start)
+        cursor = replace(
+            cursor, report=partial(self.monitor.report, "start", total=snapshot.blocks.rows)
+        )
+        if progress.fit is None:
+            with self.monitor.timed("start"):
+                if start and snapshot.filled:
+                    progress.fit = start_warm(algorithm, cursor, start, match)
+                else:
+                    progress.fit = start_cold(algorithm, cursor, self.executor)
+                idle = not snapshot.filled or (start and not match.differs)
+                checkpoints.enter(Phase.PUBLISH if idle else Phase.PASSES)
+        if progress.phase == Phase.PASSES:
+            with self.monitor.timed("passes"):
+                run_passes(algorithm, cursor, progress.fit, self.executor, checkpoints)
+            progress.phase = Phase.PUBLISH
+        return algorithm, cursor.after(progress.fit)
+
+    def _publish(
+        self,
+        algorithm: Algorithm,
+        cursor: BlockCursor,
+        progress: Progress,
+        summary: Summary,
+        checkpoints: Checkpoints,
+    ) -> None:
+        snapshot, match, fit, previous = (
+            cursor.snapshot,
+            progress.match,
+            progress.fit,
+            self.previous,
+        )
+        assert fit
+        ids = assign_ids(cursor, fit, match, previous, self.state.next_cluster_id)
+        changes = store_ids(cursor, ids, match, checkpoints)
+        summary = with_fit(summary, algorithm, fit, ids, match, previous)
+        features = fit.state.features.to_arrays() | {"ids": ids}
+        result = Result(
+            self.options,
+            snapshot.plan,
+            replace(summary, moved=changes.moved if changes else 0),
+            snapshot.blocks,
+            snapshot.vocabulary,
+            features,
+            fit.state.notes,
+            generate_labels(features, snapshot.vocabulary, snapshot.plan),
+            previous.refit_fit if previous and match.warm else summary.fit,
+        )
+        checkpoints.write(Part.MODEL, **result.to_blob())
+        checkpoints.save("publish", 0, summary.rows)
+        report = partial(self.monitor.report, "publish", total=summary.rows)
+        publish(self.lease, self.run, result, previous, changes, report)

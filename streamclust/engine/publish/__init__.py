@@ -1,0 +1,1 @@
+"""From a finished fit to the tables that users read."""

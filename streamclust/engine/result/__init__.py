@@ -1,0 +1,92 @@
+"""One run's outcome, whole: it can be stored, loaded and published again."""
+
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamclust.algorithms.base import Arrays
+from streamclust.engine.setup.settings import parameters_of
+from streamclust.engine.summary import Summary
+from streamclust.options import Options
+from streamclust.scoring.scorer import Scorer
+from streamclust.source.plan import Plan
+from streamclust.source.vocabulary import Vocabulary
+from streamclust.store import blobs
+from streamclust.store.blobs import Part
+from streamclust.store.blocks import Blocks
+from streamclust.store.jobs import Job, Run
+from streamclust.store.result_tables import CLUSTER_ID
+
+
+@dataclass(frozen=True)
+class Result:
+    options: Options
+    plan: Plan
+    summary: Summary
+    blocks: Blocks  # each row's KEYS, HASHES and IDS
+    vocabulary: Vocabulary
+    features: Arrays  # as `Features.to_arrays` gives them, with the published ids
+    notes: dict[str, Any]  # the algorithm's
+    labels: dict[str, str]  # as generated, by cluster id
+    refit_fit: float | None  # the fit that drift is measured from
+
+    @classmethod
+    def load(cls, job: Job, run: Run) -> Self:
+        assert run.plan and run.summary
+        read = blobs.reader(job.reading, run.id)
+        stored = read(Part.MODEL)
+        return cls(
+            run.options,
+            Plan.from_json(run.plan),
+            Summary.from_json(run.summary),
+            Blocks.of(read, stored["blocks"].tolist()),
+            Vocabulary(stored["words"]),
+            blobs.without_prefix("features.", stored),
+            stored["notes"],
+            stored["labels"],
+            stored["refit_fit"],
+        )
+
+    def to_blob(self) -> dict[str, Any]:
+        """Its MODEL. The run's record holds the options, the plan and the summary."""
+        sizes = [(place.number, place.rows) for place in self.blocks.places]
+        return {
+            "blocks": np.array(sizes, np.int64).reshape(-1, 2),
+            "words": self.vocabulary.words,
+            "notes": self.notes,
+            "labels": self.labels,
+            "refit_fit": self.refit_fit,
+        } | blobs.with_prefix("features.", self.features)
+
+    @property
+    def assigned(self) -> int:
+        return self.summary.rows - self.summary.unassigned
+
+    @property
+    def ids(self) -> NDArray[np.int64]:
+        """The clusters' ids, oldest first."""
+        ids: NDArray[np.int64] = self.features["ids"][self.features["sizes"] > 0]
+        return ids
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        stats = self.vocabulary.stats(self.plan, self.summary.rows, self.assigned)
+        parameters = parameters_of(self.options)
+        return Scorer(self.plan, self.vocabulary, stats, parameters, self.features, self.notes)
+
+    def assignments(self) -> Generator[pa.Table, None, None]:
+        with closing(self.blocks.ahead(Part.KEYS, Part.IDS)) as blocks:
+            yield from (assignment_rows(self.plan, block) for _, block in blocks)
+
+
+def assignment_rows(plan: Plan, block: dict[str, Any]) -> pa.Table:
+    """A block's KEYS and IDS as rows of `<name>_assignments`."""
+    numbers, ids = [] if plan.key else [block["row_numbers"]], block["ids"]
+    columns = [*numbers, *block["keys"].columns, pa.array(ids.astype(np.int32), mask=ids == 0)]
+    return pa.table(columns, [column.name for column in (*plan.identity(), CLUSTER_ID)])

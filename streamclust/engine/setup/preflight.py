@@ -1,0 +1,96 @@
+"""Which plan a run follows, and what can be checked before anything is read or written."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
+
+from streamclust.databases.catalog import Access, Table
+from streamclust.engine.monitor import Monitor
+from streamclust.engine.setup.locating import all_jobs
+from streamclust.options import Options
+from streamclust.source.base import Source
+from streamclust.source.opening import inspect_source
+from streamclust.source.plan import ROW_NUMBER, Plan
+from streamclust.source.planning import make_plan, outline
+from streamclust.store.column import check_column, owned_columns
+from streamclust.store.jobs import Job, JobState
+from streamclust.store.result_tables import KINDS, ResultTables
+from streamclust.util.errors import UsageError
+
+REFIT = "Restore it, or refit the job with --full-refresh."
+
+
+def check(job: Job, options: Options, state: JobState) -> None:
+    source, access = inspect_source(job.database, options), to_write(job)
+    with job.database.transaction() as session:
+        for kind in KINDS:
+            ResultTables(session, job).find(kind)
+    if source:
+        table, plan = source.table, _remembered_plan(job, state, source, options)
+        plan = plan or _outline(job, state, source, options)
+        read, alter = [read.column for read in plan.reads], bool(options.write_column)
+        access = replace(access, source=table, read=read, copied=plan.copied, alter=alter)
+        if options.write_column:
+            check_column(table, plan.key, options.write_column, job)
+    job.database.check_access(access)
+
+
+def plan_of(
+    job: Job, state: JobState, source: Source, options: Options, monitor: Monitor, exact: bool
+) -> Plan:
+    """The plan of the last result; or a new one, for a first run or a refit."""
+    return _remembered_plan(job, state, source, options) or make_plan(
+        source,
+        options,
+        _outline(job, state, source, options),
+        exact=exact,
+        progress=partial(monitor.report, "plan", total=source.table.estimated_rows),
+    )
+
+
+def to_write(job: Job) -> Access:
+    return Access(schema=job.schema, tables=[job.table(kind) for kind in KINDS])
+
+
+def _remembered_plan(job: Job, state: JobState, source: Source, options: Options) -> Plan | None:
+    refit = options.full_refresh or (state.pending and state.pending.full_refresh)
+    if refit or not state.published or not state.published.plan:
+        return None
+    # Another database has its own names for types.
+    return Plan.from_json(state.published.plan).on(
+        source.table, REFIT, source.database is job.database
+    )
+
+
+def _default_key(source: Source, options: Options, state: JobState) -> Sequence[str]:
+    """A rebuild loses the primary key. A refit keeps it all the same, for dashboards join on it."""
+    last, table = state.published, source.table
+    if source.numbered:
+        return [ROW_NUMBER.name]
+    if (
+        table.primary_key
+        or not last
+        or not last.plan
+        or last.options.key
+        or "key" in options.forget
+    ):
+        return table.primary_key
+    names = [column["name"] for column in last.plan["key"]]
+    if not options.key and (gone := [name for name in names if not table.find(name)]):
+        raise UsageError(
+            f"The job's key column {gone[0]!r} is missing from {table}. "
+            "Give another --key, or go on without one with --forget key."
+        )
+    return names
+
+
+def _outline(job: Job, state: JobState, source: Source, options: Options) -> Plan:
+    return outline(source, options, _default_key(source, options, state), owned(job, source.table))
+
+
+def owned(job: Job, table: Table) -> Collection[str]:
+    """The columns that hold some job's ids. A view or a copy shows them without their mark."""
+    states = [other.state() for other in (all_jobs(job.database) if table.is_view else [job])]
+    runs = (run for each in states for run in (each.published, each.pending) if run)
+    names = {run.options.write_column for run in runs if run.options.write_column}
+    return names | {column.name for column in owned_columns(table)}

@@ -1,0 +1,91 @@
+"""The options in force, and the algorithm that they describe."""
+
+from dataclasses import replace
+from typing import Any
+
+from streamclust.algorithms.base import OWN_PARAMETERS, Algorithm, Parameters, algorithm_class
+from streamclust.algorithms.core.cursor import DataStats
+from streamclust.options import Given, MethodOptions, Options, flag, flags
+from streamclust.options.base import Scope
+from streamclust.store.jobs import Run
+from streamclust.util.errors import UsageError
+
+_SHAPING = Options.names(Scope.RESULT)
+
+
+def resolve(given: Given, latest: Run | None, to_run: bool = True) -> Options:
+    """Lay the given options over those that the job remembers from its latest run.
+
+    Unless they are `to_run`, the algorithm may still lack its parameters.
+    """
+    remembered = latest.options if latest else Options()
+    source, bound = Options(**given).source, remembered.source
+    if not source and not bound:
+        raise UsageError(f"Job {given['name']!r} has never finished a run. Give --table or --file.")
+    if source and bound and source != bound:
+        raise UsageError(
+            f"Job {remembered.name!r} belongs to {bound}, not to {source}. "
+            "Give this source another --name, or drop that job."
+        )
+    forgotten = set(given.get("forget", ()))
+    forgotten |= {"edges"} if "bins" in forgotten else set()
+    forgotten |= {"columns", "exclude"} if given.keys() & {"columns", "exclude"} else set()
+    options = replace(remembered.without(forgotten), **given)
+    if "repulsion" in given and "algorithm" not in given and options.algorithm == "auto":
+        options = replace(options, algorithm="clope")
+
+    algorithm = algorithm_class(options.algorithm)
+    unused = OWN_PARAMETERS - algorithm.uses
+    if refused := {name for name in unused if given.get(name)}:
+        origin = (
+            ", which the job remembers,"
+            if latest and options.algorithm == remembered.algorithm and "algorithm" not in given
+            else ""
+        )
+        raise UsageError(
+            f"--algorithm {options.algorithm}{origin} does not use {flags(refused)}. "
+            "Leave it out, or choose an --algorithm that does."
+        )
+    options = options.without(unused)
+    if to_run and (missing := algorithm.needs - options.chosen(algorithm.needs)):
+        raise UsageError(f"--algorithm {options.algorithm} needs {flags(missing)}. Give it.")
+    for message in (message for broken, message in options.conflicts() if broken):
+        kept = options.chosen(_SHAPING - given.keys())
+        cure = f" The job remembers {flags(kept)}; --full-refresh with --forget resets an option."
+        raise UsageError(f"{message}{cure if kept else ''}")
+    if latest and not options.full_refresh and (names := differences(options, latest)):
+        changes = "; ".join(
+            f"{flag(name)} was {_shown(getattr(remembered, name))}, "
+            f"now {_shown(getattr(options, name))}"
+            for name in names
+        )
+        raise UsageError(
+            f"Job {options.name!r} remembers other options: {changes}. "
+            "Add --full-refresh to refit with the new ones, or give another --name."
+        )
+    return options
+
+
+def differences(options: Options, run: Run) -> list[str]:
+    """The options that would give another result than those of the run."""
+    now, then = options.remembered(), run.options.remembered()
+    if run.plan and list(options.key) == [column["name"] for column in run.plan["key"]]:
+        then["key"] = options.key  # the default key, spelled out
+    for lists in (now, then):
+        lists |= {name: set(lists[name]) for name in ("columns", "exclude", "categorical")}
+    return [name for name in now if name in _SHAPING and now[name] != then[name]]
+
+
+def parameters_of(options: Options, freeze: bool = False) -> Parameters:
+    shared = {name: getattr(options, name) for name in MethodOptions.names()}
+    return Parameters(**shared, memory=options.budget.features, freeze=freeze)
+
+
+def make_algorithm(options: Options, stats: DataStats, freeze: bool) -> Algorithm:
+    return algorithm_class(options.algorithm)(parameters_of(options, freeze), stats)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, tuple):
+        value = ",".join(value)
+    return "not set" if value in (None, "", {}) else repr(value)

@@ -1,0 +1,106 @@
+"""A run's summary: its figures, and the sentences that explain them."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.algorithms.base import Algorithm, algorithm_class
+from streamclust.engine.progress import Fit, Match
+from streamclust.engine.result import Result
+from streamclust.engine.snapshot import Snapshot
+from streamclust.engine.summary import Summary
+from streamclust.options import Options
+from streamclust.source.base import Source
+from streamclust.source.planning import FEW_NUMBERS, FEW_NUMBERS_REASON
+from streamclust.store.column import owned_columns
+from streamclust.store.jobs import Job
+from streamclust.store.result_tables import KINDS
+from streamclust.util.figures import first_few
+
+
+def new_summary(job: Job, options: Options) -> Summary:
+    return Summary(
+        "complete",
+        name=job.name,
+        schema=job.schema,
+        source=options.source,
+        algorithm=options.algorithm,
+        score_name=algorithm_class(options.algorithm).score_name,
+        tables=[f"{job.schema}.{job.table(kind)}" for kind in KINDS],
+    )
+
+
+def with_source(
+    summary: Summary, source: Source, snapshot: Snapshot, owned: Collection[str]
+) -> Summary:
+    """Add where the source has grown away from the job's plan. `owned` columns hold ids."""
+    plan, remarks = snapshot.plan, []
+    new = [c.name for c in source.table.columns if c.name not in {*plan.known, *owned}]
+    if names := ", ".join(map(repr, new)):
+        remarks.append(f"New in the source and not used: {names}. --full-refresh adds them.")
+    values = np.bincount(snapshot.stats.attributes, minlength=len(plan.fields))
+    for field, count in zip(plan.fields, values, strict=True):
+        if field.reason == FEW_NUMBERS_REASON and count > 2 * FEW_NUMBERS:
+            remarks.append(
+                f"Column {field.column.name!r} had few distinct numbers at the last refit, and now "
+                f"has {count:,}. --full-refresh would cut them into ranges."
+            )
+    remarks = [*summary.remarks, *remarks, *source.remarks()]
+    return replace(summary, skipped=plan.skipped, new_columns=new, remarks=remarks)
+
+
+def stale_columns(job: Job, source: Source, options: Options) -> Iterator[str]:
+    for column in owned_columns(source.table, job):
+        if column != source.table.find(options.write_column or ""):
+            yield f"Column {column.name!r} is no longer written, and holds old ids. Drop it."
+
+
+def with_fit(
+    summary: Summary,
+    algorithm: Algorithm,
+    fit: Fit,
+    ids: NDArray[np.int64],
+    match: Match,
+    previous: Result | None,
+) -> Summary:
+    """Add what the passes made of the rows."""
+    features, stats, start = fit.state.features, algorithm.stats, previous if match.warm else None
+    taken = features.sizes > 0
+    sizes = zip(ids[taken].tolist(), features.sizes[taken].tolist(), strict=True)
+    summary = replace(
+        summary,
+        rows=stats.rows,
+        unassigned=stats.rows - stats.filled,
+        new=match.new,
+        changed=match.changed,
+        deleted=match.deleted,
+        refit=not match.warm,
+        passes=len(fit.history),
+        history=fit.history,
+        converged=fit.converged,
+        score=fit.history[-1]["score"] if fit.history else start.summary.score if start else None,
+        clusters=features.clusters,
+        sizes=dict(sorted(sizes, key=lambda pair: (-pair[1], pair[0]))),
+        choice=fit.state.notes.get("choice"),
+        remarks=[*summary.remarks, *_on_passes(algorithm, fit)],
+    )
+    if taken.any():
+        summary.fit = float(
+            (features.squares[taken] / features.sizes[taken]).sum() / features.areas.sum()
+        )
+        baseline = start.refit_fit if start else summary.fit
+        summary.drift = summary.fit / baseline - 1 if baseline else None
+    if retired := sorted(set(previous.summary.sizes if previous else ()) - set(summary.sizes)):
+        summary.remarks.append(f"Retired, with their labels: cluster ids {first_few(retired, 10)}.")
+    return summary
+
+
+def _on_passes(algorithm: Algorithm, fit: Fit) -> Iterator[str]:
+    if fit.history:
+        yield from algorithm.remarks(fit.state)
+    if fit.history and not fit.converged:
+        moved = fit.history[-1]["moved"]
+        state = f"with {moved:,} rows still moving" if moved else "before it had settled"
+        yield f"Stopped at --max-passes ({algorithm.parameters.max_passes}) {state}."

@@ -1,0 +1,269 @@
+"""The options of a run. Each is declared once, here, for the command line and for Python.
+
+A job remembers its options, so those in force are the remembered ones with the given ones laid
+over them. This package loads no heavy library: `--help` depends on it.
+"""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from os import PathLike
+from typing import Any, cast
+
+from streamclust.options import parsing
+from streamclust.options.base import OptionGroup, Rule, Scope, option
+from streamclust.util.budget import Budget
+from streamclust.util.errors import UsageError, suggestion
+
+# A new algorithm is one module and one line here.
+ALGORITHMS = {
+    "auto": "streamclust.algorithms.auto.auto:Auto",
+    "clope": "streamclust.algorithms.clope.clope:Clope",
+    "hclope": "streamclust.algorithms.clope.hclope:Hclope",
+    "gacuc": "streamclust.algorithms.fixed_k.gacuc:Gacuc",
+    "inbiac": "streamclust.algorithms.fixed_k.inbiac:Inbiac",
+}
+DEFAULT_FILE = "streamclust.duckdb"  # for trials, in the current folder
+DEFAULT_REPORT, DEFAULT_LIMIT = "report.html", 50
+MAX_NAME_BYTES = 51  # Postgres cuts names at 63 bytes, and "_assignments" takes 12
+MIN_MEMORY = 256 * 10**6
+
+Given = dict[str, Any]  # the options that a user gave, in their stored form
+
+_POSITIVE = (0.0, math.inf)
+_address = partial(option, None, scope=Scope.ADDRESS)
+_adjustable = partial(option, scope=Scope.ADJUSTABLE)
+_one_run = partial(option, scope=Scope.ONE_RUN)
+_names = partial(option, (), metavar="COLS", parse=parsing.names_in)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceOptions(OptionGroup):
+    """Where the rows are."""
+
+    table: str | None = _address("The table or view, with or without its schema.", "TABLE")
+    file: str | PathLike[str] | None = _address(
+        "A CSV, TSV or Parquet file, in place of --table.", "PATH", parse=parsing.absolute_path
+    )
+    name: str | None = _address("The job's name. Default: the table's or the file's.", "JOB")
+    output_schema: str | None = _address("The schema for results. Default: the source's.", "SCHEMA")
+    baskets: bool = option(False, "The file has one basket on each line.")
+    delimiter: str | None = option(
+        None, "The character between the file's fields. Default: detected.", "CHAR"
+    )
+    header: bool | None = option(
+        None, "Whether the file's first row has the column names.", flags=("--header/--no-header",)
+    )
+    encoding: str = option(
+        "utf-8", "The file's encoding. Default: {}.", "NAME", parse=parsing.codec
+    )
+    decimal: str | None = option(
+        None, "The file's decimal mark, if it is ambiguous.", choices=(".", ",")
+    )
+
+    @property
+    def source(self) -> str:
+        """The table's name or the file's path; empty if neither is given."""
+        return str(self.table or self.file or "")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnOptions(OptionGroup):
+    """How rows become sets of items."""
+
+    key: Sequence[str] = _names(
+        "The columns that identify a row or basket. Default: the primary key."
+    )
+    columns: Sequence[str] = _names("Cluster exactly these columns.")
+    exclude: Sequence[str] = _names("Leave these columns out.")
+    items: str | None = option(
+        None,
+        "Cluster baskets of this column: an array, text to split, or one item in each row.",
+        "COL",
+        parse=parsing.column_name,
+    )
+    separator: str | None = option(None, "The text between a basket's items, such as ';'.", "TEXT")
+    min_support: float | None = option(
+        None, "Ignore items in fewer baskets than this: a share or a count.", bounds=_POSITIVE
+    )
+    max_support: float | None = option(
+        None, "Ignore items in more baskets than this: a share or a count.", bounds=_POSITIVE
+    )
+    missing: str = option(
+        "skip", "Ignore NULL, or treat it as a value. Default: {}.", choices=("skip", "value")
+    )
+    bins: int | Iterable[str] | Mapping[str, Iterable[float]] = option(
+        5,
+        "How many ranges a number is cut into (default {}), or one column's edges, like "
+        "age=18,30,50. Repeatable.",
+        "N|COL=EDGES",
+        bounds=(2, 1000),
+        repeatable=True,
+    )
+    edges: Mapping[str, Sequence[float]] = option(
+        cast(Any, ()), "", flags=("--bins",), parse=parsing.edges_by_column
+    )
+    categorical: Sequence[str] = _names("Treat these columns' values as categories, even numbers.")
+
+    @property
+    def bin_count(self) -> int:
+        return cast(int, self.bins)  # `normalise` has moved any edges to `edges`
+
+
+@dataclass(frozen=True, kw_only=True)
+class MethodOptions(OptionGroup):
+    """How the clusters are found."""
+
+    algorithm: str = option("auto", "Default: {}, or clope if -r is given.", choices=ALGORITHMS)
+    clusters: int | None = option(
+        None,
+        "The number of clusters (auto, gacuc, inbiac).",
+        flags=("-k", "--clusters"),
+        bounds=(1, 1_000_000),
+    )
+    min_size: float | None = option(
+        None, "The smallest cluster, as rows or a share (auto). Default: 0.1%.", bounds=_POSITIVE
+    )
+    repulsion: float = option(
+        2.6,
+        "Higher gives more clusters (clope, hclope). Default: {}.",
+        flags=("-r", "--repulsion"),
+        bounds=(0.0, 30),
+    )
+    width: str = option(
+        "distinct",
+        "How a cluster's width is measured; effective tolerates noise (clope). Default: {}.",
+        choices=("distinct", "effective"),
+    )
+    polish: bool = option(
+        False, "Move rows and merge clusters in turn until neither helps (clope, hclope)."
+    )
+    seed: int = option(0, "The seed for all random choices. Default: {}.", bounds=(0, 2**32 - 1))
+    max_clusters: int = option(
+        1000, "The most clusters allowed. Default: {}.", bounds=(1, 1_000_000)
+    )
+    max_passes: int = option(20, "The most passes over the rows. Default: {}.", bounds=(1, 10_000))
+
+
+@dataclass(frozen=True, kw_only=True)
+class FrameOptions(MethodOptions, ColumnOptions):
+    """The keywords of `cluster`."""
+
+    batch_size: int = _adjustable(
+        65_536, "Rows in a batch. It never changes the result. Default: {}.", bounds=(1, 2**31 - 1)
+    )
+    memory: int | str = _adjustable(
+        "1GB",
+        "The memory budget for the whole process. Default: {}.",
+        "SIZE",
+        parse=parsing.byte_count,
+    )
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(int(self.memory))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TuneOptions(FrameOptions, SourceOptions):
+    """The options of `tune`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(TuneOptions):
+    """The options of `run`."""
+
+    write_column: str | None = _adjustable(
+        None, "Also write the id into this new column of the source.", "COL"
+    )
+    freeze: bool = _adjustable(
+        False, "Never move a row that has not changed.", flags=("--freeze/--no-freeze",)
+    )
+    max_time: float | None = _one_run(None, "Save progress and pause after this long.", "SECONDS")
+    full_refresh: bool = _one_run(
+        False, "Fit from scratch. Clusters that are found again keep their ids."
+    )
+    forget: Sequence[str] = _one_run(
+        (),
+        "With --full-refresh: reset these remembered options.",
+        "OPTIONS",
+        parse=parsing.option_names,
+    )
+    force: bool = _one_run(False, "Publish a result that the guards would refuse.")
+    dry_run: bool = _one_run(False, "Show how each column would be used, and write nothing.")
+    workers: int | None = _one_run(
+        None, "Share the work among this many local Dask workers.", bounds=(1, 1024)
+    )
+    scheduler: str | None = _one_run(None, "Share the work on a running Dask cluster.", "ADDRESS")
+
+    def _rules(self) -> Iterator[Rule]:
+        yield self.max_time is not None and not self.max_time >= 0, "--max-time cannot be negative."
+        yield self.budget.total < MIN_MEMORY, "--memory must be at least 256MB."
+        yield self.table and self.file, "Give --table or --file, not both."
+        yield self.workers and self.scheduler, "Give --workers or --scheduler, not both."
+        port = re.search(r":(\d+)/?$", self.scheduler or "")
+        yield port and int(port[1]) > 65_535, "--scheduler has a port above 65535. Check it."
+        yield self.file and self.write_column, "--write-column needs a --table, not a --file."
+        yield self.forget and not self.full_refresh, "--forget needs --full-refresh."
+        for name in self.forget:
+            known = sorted(self.names(Scope.RESULT, Scope.ADJUSTABLE))
+            yield name not in known, f"--forget knows no option {name!r}. {suggestion(name, known)}"
+        for name, most in (("name", MAX_NAME_BYTES), ("write_column", 63), ("output_schema", 63)):
+            yield (
+                len((getattr(self, name) or "").encode()) > most,
+                f"{flag(name)} may be at most {most} bytes long. Choose a shorter one.",
+            )
+
+    def conflicts(self) -> Iterator[Rule]:
+        """The rules that hold only once remembered options have been filled in."""
+        yield (
+            (self.clusters or 0) > self.max_clusters,
+            f"-k {self.clusters} is above --max-clusters ({self.max_clusters}). "
+            "Lower -k or raise --max-clusters.",
+        )
+        if self.items or self.baskets:
+            names = self.chosen({"columns", "exclude", "categorical", "edges"})
+            yield names, f"{flags(names)} cannot go with baskets, which have one item column."
+        else:
+            names = self.chosen({"separator", "min_support", "max_support"})
+            yield names, f"{flags(names)} is for baskets. Add --items COLUMN or --baskets."
+        low, high = self.min_support or 0, self.max_support or math.inf
+        alike = (low < 1) == (high <= 1)  # both are shares, or both are counts
+        yield low > high and alike, "--min-support is above --max-support. Swap them."
+        for name in set(self.categorical) & set(self.edges):
+            yield True, f"Column {name!r} has both --categorical and --bins. Choose one."
+        names = self.chosen(SourceOptions.names(Scope.RESULT))
+        yield (
+            names and not self.file,
+            f"{flags(names)} is for --file. In a table, use --items COLUMN.",
+        )
+
+    def remembered(self) -> dict[str, Any]:
+        """What a job stores."""
+        forgotten = self.names(Scope.ONE_RUN)
+        return {name: value for name, value in asdict(self).items() if name not in forgotten}
+
+
+flag = Options.flag
+
+
+def flags(names: Iterable[str]) -> str:
+    return ", ".join(sorted(map(flag, names)))
+
+
+def normalise(written: Mapping[str, Any]) -> Given:
+    """Check options as people write them, and bring them into their stored form.
+
+    None means not given.
+    """
+    given = {name: value for name, value in written.items() if value is not None}
+    for name in given.keys() - Options.names():
+        raise UsageError(
+            f"There is no option {name!r}. {suggestion(name, sorted(Options.names()))}"
+        )
+    if "bins" in given:
+        given |= parsing.split_bins(given.pop("bins"))
+    options = Options(**given)
+    return {name: getattr(options, name) for name in given}

@@ -1,0 +1,92 @@
+"""Options as people write them, on the command line or in Python, brought into one form."""
+
+import codecs
+import csv
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Any
+
+from streamclust.util.errors import UsageError
+
+
+def column_name(value: str | int) -> str:
+    """A frame's columns may be numbered."""
+    if isinstance(value, bool | bytes) or not isinstance(value, str | Integral | float | tuple):
+        raise TypeError
+    return str(value)
+
+
+def names_in(value: str | Iterable[str]) -> tuple[str, ...]:
+    """Split a comma-separated list. A name that holds a comma goes in double quotes."""
+    if not isinstance(value, str):
+        is_list = isinstance(value, Iterable) and not isinstance(value, bytes)
+        return tuple(map(column_name, value)) if is_list else (column_name(value),)  # type: ignore[arg-type]
+    try:
+        return tuple(filter(None, next(csv.reader([value]), [])))
+    except csv.Error:  # a bare line break, which a column's name may hold
+        return tuple(value.split(","))
+
+
+def option_names(value: str | Iterable[str]) -> tuple[str, ...]:
+    """Options' keywords, from their keywords or their flags."""
+    names = (typed.strip(" -").replace("-", "_") for typed in names_in(value))
+    short = {"k": "clusters", "r": "repulsion", "no_header": "header"}
+    return tuple(short.get(name, name) for name in names)
+
+
+def absolute_path(path: str | os.PathLike[str]) -> str:
+    return path and os.path.abspath(os.fsdecode(path))  # type: ignore[return-value]  # noqa: PTH100 (keeps a link's name)
+
+
+def codec(name: str) -> str:
+    try:
+        "".encode(name)  # `lookup` alone would accept codecs such as base64
+        return codecs.lookup(name).name
+    except LookupError:
+        raise UsageError(f"--encoding {name!r} is unknown. Try utf-8, cp1252 or utf-16.") from None
+
+
+def byte_count(size: int | str) -> int:
+    if type(size) in (int, float) and math.isfinite(float(size)):
+        return int(size)
+    match = re.fullmatch(r"(?i)\s*(\d+(?:\.\d+)?) ?([kmgt])(i?)b?\s*", size)  # type: ignore[arg-type]
+    if not match:
+        raise UsageError(f"--memory {size!r} is not a size. Write it like 512MB or 2GB.")
+    number, prefix, binary = match.groups()
+    return int(float(number) * (1024 if binary else 1000) ** ("kmgt".index(prefix.lower()) + 1))
+
+
+def split_bins(value: object) -> dict[str, Any]:
+    """`--bins` sets two options: `8` is the count, and `age=18,30,50` gives a column's edges."""
+    if isinstance(value, Mapping):
+        return {"edges": value}
+    result: dict[str, Any] = {}
+    for text in value if isinstance(value, Iterable) and not isinstance(value, str) else [value]:
+        column, _, numbers = str(text).rpartition("=")
+        if column:
+            result.setdefault("edges", {})[column] = numbers.split(",")
+        elif numbers.isdecimal() and "bins" not in result:
+            result["bins"] = int(numbers)
+        else:
+            raise UsageError(
+                f"--bins {text!r} is not understood. Give one count, like 8, "
+                "or a column's edges, like age=18,30,50."
+            )
+    return result
+
+
+def edges_by_column(edges: Mapping[str, Iterable[Any]]) -> dict[str, tuple[float, ...]]:
+    return {str(column): _edges(column, values) for column, values in dict(edges).items()}
+
+
+def _edges(column: str, values: Iterable[Any]) -> tuple[float, ...]:
+    try:
+        edges = tuple(map(float, values))
+    except (TypeError, ValueError):
+        edges = ()
+    if not edges or list(edges) != sorted(set(edges)) or not all(map(math.isfinite, edges)):
+        raise UsageError(f"--bins for {column!r} must be rising numbers, like {column}=18,30,50.")
+    return edges

@@ -1,0 +1,1 @@
+"""Scoring rows against a model that has left its database."""

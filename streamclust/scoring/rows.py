@@ -1,0 +1,65 @@
+"""Scoring the rows of a source, which need not be the one that was clustered."""
+
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from streamclust.databases.catalog import Kind, Table
+from streamclust.scoring.scorer import Scorer, Scores
+from streamclust.source.base import Source
+from streamclust.source.blocks import read_blocks
+from streamclust.source.plan import ROW_NUMBER, Field, Plan, Use
+from streamclust.util.errors import UsageError
+
+
+def scored_rows(
+    scorer: Scorer, source: Source, plan: Plan, batch_size: int
+) -> Generator[pa.Table, None, None]:
+    """Each transaction's identity and scores, in key order. `plan` comes from `plan_for`."""
+    names = [*(column.name for column in plan.identity(Scores._fields)), *Scores._fields]
+    start = 1
+    source.check_key(plan.key)
+    with closing(read_blocks(source, plan, batch_size)) as blocks:
+        for block in blocks:
+            best, fit, second = scorer.score(block)
+            numbers = [] if plan.key else [start + np.arange(len(fit))]
+            masked = ((best, best), (fit, best), (second, second))
+            scores = [pa.array(values, mask=ids == 0) for values, ids in masked]
+            yield pa.table([*numbers, *block.keys.columns, *scores], names)
+            start += len(fit)
+
+
+def plan_for(planned: Plan, table: Table, key: Sequence[str]) -> Plan:
+    """The job's plan on another table. Its key: the one given, the job's, or the table's own."""
+    own = [column.name for column in planned.key if column.name != ROW_NUMBER.name]
+    names = key or (own if own and all(map(table.find, own)) else table.primary_key)
+    fields = [_adapted(field, table) for field in planned.fields]
+    plan = replace(planned, key=[], fields=fields)
+    plan = plan.on(table, "A table to predict needs the job's columns.", copying=False)
+    in_lines = plan.baskets and plan.fields[0].use is Use.CATEGORY
+    if in_lines and not key and list(names) != own:
+        raise UsageError(
+            f"{table} lacks the job's key, by which its rows are gathered into baskets. "
+            "Give --key with the column(s) that rows of one basket share."
+        )
+    return replace(plan, key=table.select(names, "--key"))
+
+
+def _adapted(field: Field, table: Table) -> Field:
+    """Another type will do if it gives the same items. A file's columns are all text."""
+    column = table.find(field.column.name)
+    if column is None or column.array:
+        return field
+    if field.column.array:
+        raise UsageError(
+            f"The job clustered lists, and column {column.name!r} of {table} is not an array. "
+            "Make it one in a view, with string_to_array()."
+        )
+    if field.use is Use.BINS:
+        fits = column.kind in (Kind.INTEGER, Kind.NUMBER)
+    else:
+        fits = {column.kind, field.column.kind} <= {Kind.TEXT, Kind.INTEGER, Kind.UUID}
+    return replace(field, column=column) if fits else field

@@ -1,0 +1,56 @@
+"""What the rest of streamclust knows of a source. Only `opening` knows which kind it is."""
+
+from collections.abc import Generator, Iterator, Sequence
+from typing import Protocol
+
+import pyarrow as pa
+
+from streamclust.databases.base import Database
+from streamclust.databases.catalog import Column, Key, Read, Table
+
+Bounds = tuple[Key | None, Key | None]  # after this key, and up to that one
+
+
+class Source(Protocol):
+    """Rows to cluster or to score. A source never writes. As text, it is its name in messages."""
+
+    @property
+    def table(self) -> Table:
+        """Its columns, its own key and its estimated length."""
+
+    @property
+    def database(self) -> Database:
+        """Where `table` can be named in SQL."""
+
+    @property
+    def numbered(self) -> bool:
+        """Whether its own key is a row number that streamclust added."""
+
+    @property
+    def untyped(self) -> bool:
+        """Whether all its columns are text, so that text may hold numbers."""
+
+    def read(
+        self,
+        reads: Sequence[Read],
+        key: Sequence[Column] = (),
+        bounds: Bounds = (None, None),
+        *,
+        limit: int | None = None,
+        coded: Sequence[Read] = (),
+    ) -> Generator[pa.Table, None, None]:
+        """Batches in the order of the key. The `coded` reads may arrive as dictionaries."""
+
+    def check_key(self, key: Sequence[Column]) -> None:
+        """Refuse what reading cannot notice: a NULL key, and one key in two spellings."""
+
+    def in_order(self, key: Sequence[Column], first: Key, second: Key) -> bool:
+        """Whether `first <= second` in the order of `read`."""
+
+    def ranges(
+        self, key: Sequence[Column], after: Key | None, rows: int
+    ) -> Iterator[Bounds] | None:
+        """Bounds that lie so many rows apart; None if reading a range would read everything."""
+
+    def remarks(self) -> list[str]:
+        """What the summary should say about it."""

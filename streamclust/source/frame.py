@@ -1,0 +1,134 @@
+"""A frame or a list of baskets as a source. A private DuckDB reads it, as it would any table."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamclust.databases.base import Database
+from streamclust.databases.catalog import Column, Kind, Read, listed
+from streamclust.source.base import Source
+from streamclust.source.table import TableSource
+from streamclust.util.errors import DataError, UsageError
+
+POSITION = "streamclust_position"
+
+
+def load_frame(database: Database, name: str, rows: pa.Table) -> Source:
+    """The rows as a table, with each one's place in the frame as POSITION."""
+    rows = rows.append_column(POSITION, [np.arange(len(rows))])
+    with database.transaction() as session:
+        session.create(name, rows.schema)
+        session.insert(name, [rows])
+        return TableSource(database, session.find_table(name))
+
+
+def transaction_of_each_row(source: Source, key: Sequence[Column]) -> NDArray[np.int64]:
+    """For each row of a loaded frame, the place of its transaction in the order of the key."""
+    place = Column("place", "bigint", Kind.INTEGER)
+    query = (
+        f"SELECT dense_rank() OVER (ORDER BY {listed(key, 's')}) - 1 AS place "
+        f"FROM {source.table.sql} s ORDER BY s.{POSITION}"
+    )
+    places = TableSource.of_query(source.database, query, [place]).read([Read.exact(place)])
+    return np.concatenate([batch[0].to_numpy() for batch in places])
+
+
+def as_table(frame: Any) -> tuple[pa.Table, bool]:
+    """The input as Arrow data, and whether it was a list of baskets."""
+    if hasattr(type(frame), "collect"):
+        raise UsageError("This frame is lazy. Give frame.collect().")
+    is_table = isinstance(frame, Mapping | pa.RecordBatchReader) or hasattr(frame, "columns")
+    try:
+        if not is_table:
+            return pa.table({"items": _baskets(frame)}), True
+        table = _from_pandas(frame) if hasattr(frame, "iloc") else pa.table(frame)
+        table = pa.table([_plain(column) for column in table.columns], table.column_names)
+    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+        raise DataError(
+            f"The frame cannot be read: {error}. Give each column one type and its own name."
+        ) from error
+    if len({name.casefold() for name in table.column_names if name}) < table.num_columns:
+        raise DataError("A column has no name, or the same name as another, letter case aside.")
+    return table, False
+
+
+def _from_pandas(frame: Any) -> pa.Table:
+    """Without the index. What has no type in Arrow goes by its name: intervals, mixed values."""
+    frame = frame.copy(deep=False)
+    for place, (_, column) in enumerate(frame.items()):
+        values = column.cat.categories if str(column.dtype) == "category" else column
+        if values.dtype.kind == "O" and not _has_plain_type(values):
+            frame.isetitem(place, column.astype(object).map(str, na_action="ignore"))
+    return pa.Table.from_pandas(frame, preserve_index=False)
+
+
+def _has_plain_type(values: Any) -> bool:
+    try:
+        return not isinstance(pa.array(values, from_pandas=True).type, pa.BaseExtensionType)
+    except (pa.ArrowException, OverflowError):
+        return False
+
+
+def _baskets(baskets: Any) -> pa.Array:
+    wrong = UsageError(
+        "Give a pandas, Polars or Arrow table, or a list of baskets like [['a', 'b'], ['c']]. "
+        "For a file, use streamclust.run(file=...); wrap a matrix in a DataFrame."
+    )
+
+    def listed(values: Any) -> Iterable[Any]:
+        is_matrix = getattr(values, "ndim", 1) > 1
+        if (
+            is_matrix
+            or isinstance(values, str | bytes | Mapping)
+            or not isinstance(values, Iterable)
+        ):
+            raise wrong
+        return values.to_pylist() if hasattr(values, "to_pylist") else values
+
+    def items(basket: Any) -> list[str]:
+        present = () if _is_missing(basket) else listed(basket)
+        return [str(item) for item in present if not _is_missing(item)]
+
+    return pa.array(map(items, listed(baskets)), pa.list_(pa.string()))
+
+
+def _is_missing(value: Any) -> bool:
+    is_nan = isinstance(value, float | np.floating) and math.isnan(value)
+    return value is None or is_nan or type(value).__name__ == "NAType"  # pandas' own
+
+
+def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A column declared categorical is text, so that its numbers are not binned."""
+    if pa.types.is_dictionary(column.type):
+        chunks = [chunk.dictionary.cast(pa.string()).take(chunk.indices) for chunk in column.chunks]
+        return pa.chunked_array(chunks, pa.string())
+    is_list = isinstance(column.type, pa.ListType | pa.LargeListType)
+    if is_list and pa.types.is_dictionary(column.type.value_type):
+        lists = column.combine_chunks()
+        elements = _plain(pa.chunked_array([lists.values])).combine_chunks()
+        return pa.chunked_array(
+            [type(lists).from_arrays(lists.offsets, elements, mask=lists.is_null())]
+        )
+    if pa.types.is_float16(column.type):
+        return column.cast(pa.float32())
+    return column.cast(pa.string()) if pa.types.is_null(column.type) else column
+
+
+def conformed(table: pa.Table, field: pa.Field) -> pa.ChunkedArray:
+    """A column in the type that was clustered. pandas makes integers floats for one gap."""
+    if field.name not in table.column_names:
+        raise UsageError(f"The new rows lack the column {field.name!r}, which the clustering uses.")
+    column = table[field.name]
+    try:
+        if column.null_count == len(column):
+            return pa.nulls(len(column), field.type)
+        return column.cast(field.type, safe=field.type != pa.float64())
+    except pa.ArrowException as error:
+        raise DataError(
+            f"Column {field.name!r} was clustered as {field.type}, and the new rows do not fit "
+            f"that: {error}."
+        ) from error

@@ -1,0 +1,101 @@
+"""A table or view as a source."""
+
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import pyarrow as pa
+
+from streamclust.databases.base import Database
+from streamclust.databases.catalog import Column, Key, Read, Scan, Table, between, listed
+from streamclust.source.base import Bounds
+from streamclust.util.errors import DataError, RejectedError
+
+_BATCH_CELLS, _BATCH_ROWS = 1_600_000, 65_536
+
+
+@dataclass(frozen=True)
+class TableSource:
+    database: Database
+    table: Table
+    numbered: bool = False
+    untyped: bool = False
+
+    @classmethod
+    def of_query(cls, database: Database, query: str, columns: Sequence[Column]) -> Self:
+        return cls(database, Table("", "", f"({query})", tuple(columns), (), True, None, None))
+
+    def __str__(self) -> str:
+        return str(self.table)
+
+    def read(
+        self,
+        reads: Sequence[Read],
+        key: Sequence[Column] = (),
+        bounds: Bounds = (None, None),
+        *,
+        limit: int | None = None,
+        coded: Sequence[Read] = (),
+    ) -> Generator[pa.Table, None, None]:
+        rows = max(min(_BATCH_CELLS // len(reads), _BATCH_ROWS), 1)
+        return self.database.stream(Scan(self.table, reads, key, *bounds, limit, rows, coded))
+
+    def check_key(self, key: Sequence[Column]) -> None:
+        rows = f"{self.table.sql} s"
+        with self.database.transaction() as session:
+            for column in (column for column in key if column.nullable):
+                if session.rows(f"SELECT 1 FROM {rows} WHERE s.{column.sql} IS NULL LIMIT 1"):
+                    raise null_key(column.name)
+            for column in (column for column in key if session.may_respell(self.table, column)):
+                text = f's.{column.sql}::text COLLATE "C"'
+                for one, other in session.rows(
+                    f"SELECT min({text}), max({text}) FROM {rows} "
+                    f"GROUP BY {listed(key, 's')} HAVING min({text}) <> max({text}) LIMIT 1"
+                ):
+                    raise DataError(
+                        f"The key column {column.name!r} holds {one!r} and {other!r}, which are "
+                        "equal to the database. Give them one spelling, in the table or in a view."
+                    )
+
+    def in_order(self, key: Sequence[Column], first: Key, second: Key) -> bool:
+        if all(isinstance(part, int) for part in first):
+            return list(first) <= list(second)
+        try:
+            with self.database.transaction() as session:
+                return session.in_order(self.table, key, first, second)
+        except RejectedError:  # an old key is no value of its type any more, as in an altered enum
+            return True
+
+    def ranges(
+        self, key: Sequence[Column], after: Key | None, rows: int
+    ) -> Iterator[Bounds] | None:
+        with self.database.transaction() as session:
+            return self._ranges(key, after, rows) if session.is_indexed(self.table, key) else None
+
+    def remarks(self) -> list[str]:
+        with self.database.transaction() as session:
+            hidden = session.hides_rows(self.table)
+        remark = f"Row-level security is active on {self}: only the rows that this role can see"
+        return [f"{remark} were clustered."] * hidden
+
+    def _ranges(self, key: Sequence[Column], after: Key | None, rows: int) -> Iterator[Bounds]:
+        """Rows that share a key fall into one range."""
+        as_text = ", ".join(f"b.{column.sql}::text" for column in key)
+        while True:
+            with self.database.transaction() as session:
+                found = session.rows(
+                    f"SELECT {as_text} FROM (SELECT {listed(key, 's')} FROM {self.table.sql} s "
+                    f"WHERE {between(key, 's', after, None)} ORDER BY {listed(key, 's')} "
+                    f"OFFSET {rows - 1} LIMIT 1) b"
+                )
+            yield after, found[0] if found else None
+            if not found:
+                return
+            after = found[0]
+
+
+def null_key(name: str) -> DataError:
+    return DataError(
+        f"The key column {name!r} is NULL in some rows. "
+        "Fill them in, leave them out with a view, or give another --key."
+    )
