@@ -95,7 +95,7 @@ def test_new_rows_may_differ_in_type_order_and_gaps():
         (PETS, {"bins": [30, 40]}, "one count"),
         (PETS, {"bins": "legs=3", "categorical": "legs"}, "both"),
         ({"a": [1], "A": [2]}, {}, "same name"),
-        (PETS, {"write_column": "c"}, "not for a frame"),
+        (PETS, {"write_column": "c"}, "not for cluster"),
         (PETS, {"clustres": 2}, "Did you mean 'clusters'"),
     ],
 )

@@ -116,6 +116,7 @@ def test_the_programs_duckdb_settings_change_no_result_and_stay_as_they_are():
                 if not name.startswith(
                     (
                         "debug",
+                        "disable_database",
                         "allow",
                         "lock",
                         "enable_ext",

@@ -11,6 +11,7 @@ which can be stored between any two batches. No result depends on where batches 
 
 import pkgutil
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -25,6 +26,10 @@ from streamclust.options import ALGORITHMS, MethodOptions
 from streamclust.options.base import option
 
 Arrays = dict[str, NDArray[Any]]
+
+# One step of a long `start`: `step(name, compute)` gives what `compute` gives. A run may pause
+# after a step. It then calls `start` again, and finished steps give their stored arrays at once.
+Step = Callable[[str, Callable[[], Arrays]], Arrays]
 
 OWN_PARAMETERS = frozenset({"repulsion", "clusters", "polish", "width", "min_size"})  # of only some
 
@@ -76,10 +81,11 @@ class Algorithm(ABC):
     def __init__(self, parameters: Parameters, stats: DataStats) -> None:
         self.parameters = parameters
         self.stats = stats
+        self.step: Step = lambda name, compute: compute()  # a run replaces this
 
     @abstractmethod
     def start(self, cursor: Cursor) -> State:
-        """Begin from nothing. May read the cursor, for a sample, but writes no label."""
+        """Begin from nothing. Some row has items. May read the cursor, but writes no label."""
 
     @abstractmethod
     def resume(self, cursor: Cursor, warm: WarmStart, notes: dict[str, Any]) -> State:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from streamclust.databases.base import Database
 from streamclust.options import DEFAULT_FILE, Options
-from streamclust.util.errors import UsageError, redacted
+from streamclust.util.errors import UsageError
 
 Dsn = str | os.PathLike[str] | None
 
@@ -19,7 +19,10 @@ _DATABASES = {
     r"postgres(ql)?(\+\w+)?://|\s*(host|hostaddr|port|dbname|user|password|service)\s*=": (
         "streamclust.databases.postgres:Postgres"
     ),
-    r"duckdb://|(?!.*://)": "streamclust.databases.duckdb:DuckDB",
+    # Not md:, ducklake: and the like, nor a path with options: those are no local file.
+    r"(?!.*\?\w+=)(duckdb:///?(?!/?\w{2,}:)|(?!\w{2,}:|.*://))": (
+        "streamclust.databases.duckdb:DuckDB"
+    ),
 }
 
 
@@ -30,8 +33,8 @@ def connect(dsn: str, *, read_only: bool = False, create: bool = False) -> Datab
             database: Database = pkgutil.resolve_name(location)(dsn, read_only, create)
             return database
     raise UsageError(
-        f"--dsn starts with {redacted(dsn).partition('://')[0]}://, which is not supported. "
-        "Give postgresql://host/database or the path of a DuckDB file."
+        "--dsn is of a kind that is not supported. Give postgresql://host/database, or the path "
+        "of a local DuckDB file without options. If its name has a colon, begin with ./"
     )
 
 

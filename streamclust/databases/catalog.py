@@ -4,7 +4,7 @@ SQL on users' tables is sent without parameters, so `%` and `:` in a name mean n
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -42,6 +42,8 @@ class Column:
     nullable: bool = True
     comment: str | None = None
     collation: str | None = None  # quoted; None for the type's own
+    base_type: str | None = None  # of a domain
+    unchecked: bool = False  # its domain has a constraint that existing values may break
 
     @property
     def sql(self) -> str:
@@ -52,8 +54,22 @@ class Column:
         return self.type + (f" COLLATE {self.collation}" if self.collation else "")
 
     @property
+    def safe_type(self) -> str:
+        """The type that is sure to take all its values."""
+        return self.base_type if self.unchecked and self.base_type else self.type
+
+    @property
     def definition(self) -> str:
-        return f"{self.sql} {self.full_type}"
+        return f"{self.sql} {replace(self, type=self.safe_type).full_type}"
+
+    def has_type_of(self, planned: "Column") -> bool:
+        """Format 1 left a type's schema out if that was on the search path."""
+        spelled = (self.type, self.collation or "")
+        wanted = (planned.type, planned.collation or "")
+        return all(
+            a.lower() == b.lower() or a.endswith(f".{b}")
+            for a, b in zip(spelled, wanted, strict=True)
+        )
 
 
 class Read(NamedTuple):
@@ -61,12 +77,19 @@ class Read(NamedTuple):
 
     column: Column
     form: Form
+    brief: bool = False  # long text arrives as a stand-in: its two ends around a digest
+    packed: bool = False  # a value whose text would lose its type arrives as `insert` takes it
 
     @classmethod
     def exact(cls, column: Column) -> "Read":
         """The form from which the database gets the very same value back."""
         whole = column.kind is Kind.INTEGER and not column.array
         return cls(column, Form.INTEGER if whole else Form.TEXT)
+
+    @classmethod
+    def copy(cls, column: Column) -> "Read":
+        """The same for a value that is only written back, and never shown."""
+        return cls.exact(column)._replace(packed=column.type == "VARIANT")
 
 
 @dataclass(frozen=True)
@@ -79,6 +102,7 @@ class Table:
     is_view: bool
     comment: str | None
     estimated_rows: int | None
+    id: int | None = None  # where the database has one that survives a rename
 
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}"
@@ -115,6 +139,7 @@ class Scan:
     limit: int | None = None
     batch_rows: int = 65_536  # a hint
     coded: Sequence[Read] = ()  # text that may arrive as Arrow dictionaries
+    paged: bool = True  # whether it may take several transactions
 
 
 @dataclass(frozen=True)
@@ -144,6 +169,12 @@ def literal(value: int | str) -> str:
     return "'" + str(value).replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
 
 
+def abridged(text: str) -> str:
+    """SQL for a `brief` read. The stand-in repeats, and looks like JSON, if the text does."""
+    ends = f"left({text}, 100) || ':' || md5({text}) || right({text}, 100)"
+    return f"CASE WHEN length({text}) > 256 THEN {ends} ELSE {text} END"
+
+
 def listed(columns: Iterable[Column], alias: str) -> str:
     return ", ".join(f"{alias}.{column.sql}" for column in columns)
 
@@ -151,7 +182,7 @@ def listed(columns: Iterable[Column], alias: str) -> str:
 def typed(key: Key, columns: Sequence[Column]) -> str:
     """A key as SQL values."""
     pairs = zip(key, columns, strict=True)
-    return ", ".join(f"CAST({literal(value)} AS {column.type})" for value, column in pairs)
+    return ", ".join(f"CAST({literal(value)} AS {column.safe_type})" for value, column in pairs)
 
 
 def between(columns: Sequence[Column], alias: str, after: Key | None, until: Key | None) -> str:

@@ -5,11 +5,12 @@ Whatever stops the process, what is stored is a moment between two batches.
 """
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
 
+from streamclust.algorithms.base import Arrays
 from streamclust.engine.monitor import Monitor, Paused
 from streamclust.engine.progress import Phase, Progress
 from streamclust.store import blobs
@@ -55,6 +56,14 @@ class Checkpoints:
             self.save(label, done, total)
         if pausing:
             raise Paused
+
+    def step(self, name: str, compute: Callable[[], Arrays]) -> Arrays:
+        """One step of an algorithm's start, unless an earlier command has taken it."""
+        steps = self._progress.steps
+        if name not in steps:
+            steps[name] = compute()
+            self.advance("start", 0, self._progress.reading.rows)
+        return {key: array.copy() for key, array in steps[name].items()}
 
     def enter(self, phase: Phase) -> None:
         self._progress.phase = phase

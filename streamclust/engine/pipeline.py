@@ -169,6 +169,7 @@ class _Pipeline:
             cursor, report=partial(self.monitor.report, "start", total=snapshot.blocks.rows)
         )
         if progress.fit is None:
+            algorithm.step = checkpoints.step
             with self.monitor.timed("start"):
                 if start and snapshot.filled:
                     progress.fit = start_warm(algorithm, cursor, start, match)

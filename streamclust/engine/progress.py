@@ -1,5 +1,6 @@
 """How far a run has come: what each step has made so far. A checkpoint stores all of it."""
 
+from collections import ChainMap
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any, Self
@@ -88,6 +89,7 @@ class Progress:
     remarks: list[str] = field(default_factory=list)
     reading: Reading = field(default_factory=Reading)
     match: Match = field(default_factory=Match)
+    steps: dict[str, Arrays] = field(default_factory=dict)  # of the start, until there is a fit
     fit: Fit | None = None
 
     def to_blob(self) -> dict[str, Any]:
@@ -95,7 +97,8 @@ class Progress:
             {"phase": self.phase, "remarks": self.remarks} | vars(self.reading) | vars(self.match)
         )
         if self.fit is None:
-            return {"progress": plain}
+            steps = (with_prefix(f"steps.{name}.", arrays) for name, arrays in self.steps.items())
+            return dict(ChainMap({"progress": plain | {"steps": list(self.steps)}}, *steps))
         plain |= {k: v for k, v in vars(self.fit).items() if k not in ("state", "relabel")}
         return {"progress": plain} | self.fit.to_blob()
 
@@ -104,7 +107,8 @@ class Progress:
         """All but the fit, which needs the snapshot."""
         plain = stored["progress"]
         reading, match = Reading(**_own(Reading, plain)), Match(**_own(Match, plain))
-        return cls(plain["phase"], plain["remarks"], reading, match)
+        steps = {name: without_prefix(f"steps.{name}.", stored) for name in plain.get("steps", ())}
+        return cls(plain["phase"], plain["remarks"], reading, match, steps)
 
 
 def _own(record: Any, plain: dict[str, Any]) -> dict[str, Any]:

@@ -68,9 +68,7 @@ def encode(rows: Rows, plan: Plan) -> Block:
                 numbers = values.to_numpy(zero_copy_only=False)
                 details += hash_numbers(numbers, salt_of(field.column.name))
         if not plan.key and field.use is not Use.CATEGORY:
-            hashes += hash_text(
-                _text(columns[Read.exact(field.column)]), salt_of(field.column.name)
-            )
+            hashes += hash_text(_text(columns[Read.copy(field.column)]), salt_of(field.column.name))
         items = _items(values, owners, field, plan)
         if plan.multivalued[attribute]:
             items = _as_sets(items)
@@ -93,7 +91,7 @@ def encode(rows: Rows, plan: Plan) -> Block:
             items.owners, items.places, np.where(used, first + used.cumsum() - 1, -1), ends, codes
         )
         first += int(used.sum())
-    keys = pa.table([columns[Read.exact(c)] for c in plan.copied], [c.name for c in plan.copied])
+    keys = pa.table([columns[read] for read in plan.copy_reads], [c.name for c in plan.copied])
     if size < len(keys):
         keys = keys.take(rows.starts)
     return Block(keys, hashes, narrow(details), narrow(lengths), codes, dictionary)

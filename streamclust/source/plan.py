@@ -56,10 +56,13 @@ class Plan:
         """The source's columns that stand in the assignments."""
         return self.key or [field.column for field in self.fields]
 
+    @property
+    def copy_reads(self) -> list[Read]:
+        return list(map(Read.exact if self.key else Read.copy, self.copied))
+
     @cached_property
     def reads(self) -> list[Read]:
-        reads = [*map(Read.exact, self.copied), *(field.read for field in self.fields)]
-        return list(dict.fromkeys(reads))
+        return list(dict.fromkeys([*self.copy_reads, *(field.read for field in self.fields)]))
 
     @property
     def multivalued(self) -> list[bool]:
@@ -71,9 +74,7 @@ class Plan:
         reserved = [*beside, *(column.name for column in own)]
         names = unclashed([column.name for column in self.copied], reserved)
         pairs = zip(self.copied, names, strict=True)
-        return own + [
-            Column(name, c.type, c.kind, c.array, collation=c.collation) for c, name in pairs
-        ]
+        return own + [replace(c, name=name, nullable=True, comment=None) for c, name in pairs]
 
     @property
     def key_width(self) -> int:
@@ -92,7 +93,7 @@ class Plan:
                 raise UsageError(f"Column {planned.name!r} is missing from {table}. {cure}")
             same_kind = (column.kind, column.array) == (planned.kind, planned.array)
             exactly = copying and planned in self.copied
-            if not same_kind or (exactly and column.full_type != planned.full_type):
+            if not same_kind or (exactly and not column.has_type_of(planned)):
                 raise UsageError(
                     f"Column {planned.name!r} of {table} has changed its type from "
                     f"{planned.full_type} to {column.full_type}. {cure}"

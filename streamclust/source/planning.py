@@ -111,7 +111,7 @@ def make_plan(
                 raise UsageError(f"--bins: column {column.name!r} does not hold only numbers.")
             bins = bins_at(edges[column], each.histogram.whole)
             fields[column] = Field(column, Use.BINS, "numbers, at the given edges", bins)
-        elif not options.columns and (reason := _reason_to_skip(each)):
+        elif not options.columns and (reason := reason_to_skip(each)):
             skipped[column.name] = reason
             del fields[column]
         elif _is_measure(each, options.bin_count):
@@ -139,7 +139,7 @@ def _bound(head: Statistics) -> int | None:
     return bound if head.distinct.count <= bound and head.filled >= 2 * bound else None
 
 
-def _reason_to_skip(seen: Statistics) -> str | None:
+def reason_to_skip(seen: Statistics) -> str | None:
     """Why a column would only add noise, if it would."""
     count, filled = seen.distinct.count, seen.filled
     unique = filled > 2 and not len(seen.distinct.repeated)

@@ -71,7 +71,7 @@ def gather(
     limit: int | None = None,
 ) -> int:
     """Feed the statistics from the first `limit` rows or from all. Return the rows read."""
-    reads = [Read(each.column, each.form) for each in statistics]
+    reads = [Read(each.column, each.form, brief=each.form is Form.TEXT) for each in statistics]
     rows = 0
     with closing(source.read(reads, limit=limit)) as batches:
         for batch in batches:

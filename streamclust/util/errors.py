@@ -73,8 +73,8 @@ class LockWaitError(BusyError):
 
 
 def redacted(text: str) -> str:
-    """Text that a user typed, without what could be a password in a mistyped DSN."""
-    text = re.sub(r"(?i)(password\s*=\s*)('[^']*'|\S+)", r"\1***", text)
+    """Text that a user typed, without what could be a password or token in a mistyped DSN."""
+    text = re.sub(r"(?i)((?:password|token|secret|_key)\w*\s*=\s*)('[^']*'|\S+)", r"\1***", text)
     return re.sub(r"(?s):(?!//|\s).*@", ":***@", text)
 
 

@@ -94,7 +94,8 @@ def resumed(algorithm, cursor, slots=None, **replaced):
     """The state in which a later night starts from the cursor's labels. Slot i has the id i + 1."""
     ids = np.arange(slots or cursor.rows.labels.max() + 1) + 1
     outset = algorithm.recount(cursor, ids)
-    return algorithm.resume(cursor, outset._replace(**replaced), {})
+    first = MemoryCursor(unlabelled(cursor.rows.offsets, cursor.rows.items), cursor.stats)
+    return algorithm.resume(cursor, outset._replace(**replaced), algorithm.start(first).notes)
 
 
 def recount(cursor, slots=0, memory=2**28):

@@ -6,7 +6,6 @@ import pytest
 from streamclust.algorithms.base import Parameters, run_in_memory
 from streamclust.algorithms.clope import prefilter, pruning
 from streamclust.algorithms.clope.clope import Clope
-from streamclust.util.errors import UsageError
 from tests.algorithms import oracles
 from tests.algorithms.data import baskets, cursor_of, fit, mushroom, partition, planted, purity
 
@@ -96,11 +95,6 @@ def test_reaching_the_cap_is_reported():
     assert "--max-clusters" in clope.remarks(state)[0]
     clope, state, _ = fit(Clope, ["a", "b", "c"], max_clusters=3)
     assert clope.remarks(state) == []
-
-
-def test_a_repulsion_that_would_underflow_is_refused():
-    with pytest.raises(UsageError, match="-r at most 250"):
-        fit(Clope, ["abcdefghij"], repulsion=400)
 
 
 def test_the_effective_width_sees_through_noise():

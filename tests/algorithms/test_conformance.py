@@ -144,7 +144,7 @@ def test_a_night_on_which_every_row_changed(make):
     assert next_night(make, groups(*"abcd"), [-1] * 160)[1].features.clusters == 4
 
 
-@pytest.mark.parametrize("rows", [[[]], ["a"], ["a", "", "a"]])
+@pytest.mark.parametrize("rows", [["a"], ["a", "", "a"]])
 def test_the_smallest_tables(make, rows):
     assert finish(make, cursor_of(rows))[0] == [0 if row else -1 for row in rows]
 

@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 
 from streamclust.engine.result.labels import default_labels
 from streamclust.report import page as report
-from streamclust.report.overview import Night, Overview, Pass, read_clusters
+from streamclust.report.overview import PAGE_TRAITS, Night, Overview, Pass, read_clusters
 from streamclust.util.figures import percent
 from tests.report.results import profiles_of
 
@@ -65,7 +65,7 @@ def overview_of(*groups, name="shop"):
         name,
         total,
         len(groups),
-        read_clusters(clusters, profiles, (), report.TRAITS),
+        read_clusters(clusters, profiles, (), PAGE_TRAITS),
         profiles,
         passes=[Pass(total, 1.5, len(groups)), Pass(0, 1.5, len(groups))],
         nights=[Night(datetime(2025, 3, day, tzinfo=UTC), sizes) for day in (1, 2)],

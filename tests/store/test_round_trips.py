@@ -50,6 +50,6 @@ def test_blobs_that_were_stored_out_of_order_are_read_together(db):
                     session.put_blobs(
                         {at: blobs.pack(at, {part.name: words}) for at, words in stored.items()}
                     )
-        read = blobs.Reader(transaction, 1).each(range(40), *parts)
+        read = blobs.reader(transaction, 1).each(range(40), *parts)
         for content, block in zip(contents, read, strict=True):
             assert all(np.array_equal(block[part.name], content[part]) for part in parts)

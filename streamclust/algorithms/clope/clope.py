@@ -18,10 +18,7 @@ from streamclust.algorithms.core.features import Features, uniform
 from streamclust.algorithms.core.scan import scratch_for, unranked
 from streamclust.algorithms.core.table import Table
 from streamclust.algorithms.core.warm_start import WarmStart
-from streamclust.util.errors import UsageError
 from streamclust.util.figures import counted
-
-_LARGEST_POWER = 250  # of ten; beyond it W^−r comes too near the end of float64
 
 
 class Clope(Algorithm):
@@ -33,11 +30,6 @@ class Clope(Algorithm):
         self._repulsion = float(parameters.repulsion)
         self._effective = parameters.width == "effective"
         items = len(stats.counts)
-        if self._repulsion * np.log10(max(items, 1)) > _LARGEST_POWER:
-            raise UsageError(
-                f"A repulsion of {self._repulsion:g} is too high to compute with {items:,} items. "
-                f"Give -r at most {int(_LARGEST_POWER / np.log10(items))}; 1 to 4 is usual."
-            )
         self.powers = np.append(0.0, np.arange(1.0, items + 1) ** -self._repulsion)
 
     def start(self, cursor: Cursor) -> State:

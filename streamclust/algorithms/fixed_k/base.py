@@ -7,11 +7,12 @@ labels are preset, and the passes over the whole table go on from its clusters.
 
 from abc import abstractmethod
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from streamclust.algorithms.base import Algorithm, Parameters, State, Verdict, run_in_memory
+from streamclust.algorithms.base import Algorithm, Arrays, Parameters, State, Verdict, run_in_memory
 from streamclust.algorithms.core import batches
 from streamclust.algorithms.core.cursor import UNASSIGNED, Batch, Cursor, DataStats, Labels
 from streamclust.algorithms.core.features import Features
@@ -122,17 +123,22 @@ class FixedCount(Algorithm):
         trials = min(_TRIALS, max(1, _SEEDS // (self.k * starts)))
         learner = type(self)(replace(self.parameters, max_passes=_SAMPLE_PASSES), self.stats)
         cursor = batches.MemoryCursor(batches.unlabelled(rows.offsets, rows.items), self.stats)
-        outcomes = []
-        for _ in range(starts):
-            draws = (distinct[pool.draw(self.k, random)] for _ in range(trials))
+
+        def attempt(draws: list[Rows]) -> Arrays:
             seeds = max(draws, key=lambda seeds: self.spread(batches.take(rows, seeds)))
             cursor.rows.labels[:] = UNASSIGNED
             state = run_in_memory(learner, cursor, learner._from_seeds(rows, seeds)).state
-            fit = category_utility(state.features)
-            outcomes.append((fit, learner.score(state), cursor.rows.labels.copy()))
+            scores = np.array([category_utility(state.features), learner.score(state)])
+            return {"scores": scores, "labels": cursor.rows.labels.copy()}
+
+        outcomes = []
+        for start in range(starts):
+            draws = [distinct[pool.draw(self.k, random)] for _ in range(trials)]
+            outcomes.append(self.step(f"start {start}", partial(attempt, draws)))
         # Confidence alone would reward a start that has lumped two groups together.
-        enough = max(fit for fit, _, _ in outcomes) * _NEARLY
-        return max(outcomes, key=lambda outcome: (outcome[0] >= enough, outcome[1]))[2]
+        enough = max(each["scores"][0] for each in outcomes) * _NEARLY
+        best = max(outcomes, key=lambda each: (each["scores"][0] >= enough, each["scores"][1]))
+        return best["labels"]
 
     def _replenished(
         self, cursor: Cursor, features: Features, presets: list[Sample], fresh: bool

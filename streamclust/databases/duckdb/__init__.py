@@ -20,9 +20,8 @@ from streamclust.databases.catalog import Scan
 from streamclust.databases.duckdb.scanning import query_for
 from streamclust.databases.duckdb.session import HERE, DuckDBSession
 from streamclust.databases.duckdb.settings import (
-    current_settings,
+    fix_settings,
     memory_limiter,
-    session_statements,
     threads_for,
 )
 from streamclust.util.errors import (
@@ -54,8 +53,7 @@ class DuckDB(Database):
         self.location = str(path)
         with self.translated(), ExitStack() as stack:
             self._root = stack.enter_context(_open(path.absolute(), read_only))
-            current = current_settings(self._root)
-            self._prologue = session_statements(current)
+            self._prologue = fix_settings(self._root)
             [(catalog, file)] = self._root.execute(
                 f"SELECT database_name, path FROM duckdb_databases() WHERE {HERE}"
             ).fetchall()
@@ -63,7 +61,7 @@ class DuckDB(Database):
                 raise UsageError(
                     f"{path} is a data file, not a DuckDB database. Give it as --file."
                 )
-            self._limit = stack.enter_context(memory_limiter(self._root, file, current))
+            self._limit = stack.enter_context(memory_limiter(self._root, file))
             self._opened = stack.pop_all()
         self.engine = sa.create_engine(
             "duckdb://",

@@ -2,7 +2,8 @@
 
 import duckdb
 
-from streamclust.databases.catalog import Form, Kind, Read, Scan, between, listed
+from streamclust.databases.catalog import Form, Kind, Read, Scan, abridged, between, listed, literal
+from streamclust.databases.duckdb.session import PACKED, dimensions
 
 # In a shorter or wider table, finding the values costs more than it saves.
 CODED_FROM_ROWS, _CODED_COLUMNS = 200_000, 200
@@ -24,11 +25,27 @@ def query_for(cursor: Cursor, scan: Scan) -> str:
 
 
 def _value(read: Read) -> str:
-    value = f"s.{read.column.sql}"
+    value, type_name = f"s.{read.column.sql}", read.column.type
+    if read.packed:
+        parts = f"variant_to_parquet_variant({value})"
+        return f"{literal(PACKED)} || hex({parts}.metadata) || hex({parts}.value)"
+    if read.form is Form.LIST:
+        for _ in range(dimensions(type_name) - 1):
+            value = f"flatten({value})"
+    if type_name.startswith("TIMESTAMP WITH TIME ZONE") and read.form is Form.LIST:
+        value = f"list_transform({value}, lambda e: {_in_utc('e')})"
+    elif type_name == "TIMESTAMP WITH TIME ZONE":
+        value = _in_utc(value)
     if read.form is Form.NUMBER and read.column.type.startswith(("FLOAT", "DECIMAL")):
         value += "::VARCHAR"  # the double nearest to what the user sees, as from Postgres
     target = {Form.INTEGER: "BIGINT", Form.NUMBER: "DOUBLE", Form.LIST: "VARCHAR[]"}
-    return f"{value}::{target.get(read.form, 'VARCHAR')}"
+    value = f"({value})::{target.get(read.form, 'VARCHAR')}"
+    return abridged(value) if read.brief else value
+
+
+def _in_utc(moment: str) -> str:
+    """The same text in every time zone."""
+    return f"timezone('UTC', {moment})::VARCHAR || if(isfinite({moment}), '+00', '')"
 
 
 def _codes(cursor: Cursor, scan: Scan, rows: str) -> dict[Read, str]:

@@ -32,13 +32,14 @@ _KINDS = {
     r"UUID": Kind.UUID,
     r"DATE|TIME.*|INTERVAL": Kind.TIME,
     r"BLOB|GEOMETRY.*": Kind.BINARY,
-    r"JSON|VARIANT|(STRUCT|MAP|UNION|TUPLE)\(.*|.*\]": Kind.NESTED,
+    r"JSON|VARIANT|(STRUCT|MAP|UNION|TUPLE)\(.*": Kind.NESTED,
 }
 # Blobs are packed already, so no time should go into compressing them.
 _BUCKET_COLUMNS = (
     "address BIGINT USING COMPRESSION rle, word UBIGINT USING COMPRESSION uncompressed"
 )
 HERE = "database_name = current_database()"
+PACKED = "packed variant:"  # begins the text of a `packed` read
 
 
 class DuckDBSession(Session):
@@ -113,8 +114,18 @@ class DuckDBSession(Session):
         return any(order([one], [other]) and order([other], [one]) for one, other in pairs)
 
     def insert(self, table: str, batches: Iterable[pa.Table], fresh: bool = False) -> None:
+        variants = {name for name, kind, *_ in self.rows(f"DESCRIBE {table}") if kind == "VARIANT"}
         for batch in gathered(batches):
-            self._run_on(batch, f"INSERT INTO {table} BY NAME FROM streamclust_arrow")
+            values = (
+                _unpacked(quote(field.name))
+                if field.name in variants and field.type == pa.string()
+                else quote(field.name)
+                for field in batch.schema
+            )
+            self._run_on(
+                batch,
+                f"INSERT INTO {table} BY NAME SELECT {', '.join(values)} FROM streamclust_arrow",
+            )
 
     def create(self, table: str, schema: pa.Schema) -> None:
         self._run_on(schema.empty_table(), f"CREATE TABLE {table} AS FROM streamclust_arrow")
@@ -154,6 +165,15 @@ class DuckDBSession(Session):
         self.driver.from_arrow(data.__arrow_c_stream__()).query("streamclust_arrow", sql)
 
 
+def dimensions(type_name: str) -> int:
+    return type_name[len(re.sub(r"(\[\d*\])+$", "", type_name)) :].count("[")
+
+
+def _unpacked(text: str) -> str:
+    value = f"variant_bytes_to_variant(unhex({text}[{len(PACKED) + 1}:]))"
+    return f"if(starts_with({text}, '{PACKED}'), {value}, {text}::VARIANT) AS {text}"
+
+
 def _among(ascending: list[int]) -> str:
     """Not with IN, which becomes a join and so loses the order of the words."""
     bounds = f"{ascending[0]} AND {ascending[-1]}"
@@ -175,6 +195,6 @@ def _words(address: int, blob: pa.Buffer) -> pa.RecordBatch:
 
 
 def _column(name: str, type_name: str, nullable: bool, comment: str | None) -> Column:
-    element = re.sub(r"\[\d*\]$", "", type_name)
+    element = re.sub(r"(\[\d*\])+$", "", type_name)
     kinds = (kind for pattern, kind in _KINDS.items() if re.fullmatch(pattern, element, re.DOTALL))
     return Column(name, type_name, next(kinds, Kind.TEXT), element != type_name, nullable, comment)

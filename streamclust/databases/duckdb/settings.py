@@ -29,7 +29,6 @@ _FIXED = {
     "max_execution_time": "0",
     "max_expression_depth": "1000",
     "Calendar": "gregorian",
-    "TimeZone": "UTC",
 }
 _THREAD_BYTES = 60 * 10**6
 
@@ -38,38 +37,36 @@ _commands = Counter[str]()  # under way, by file
 _originals: dict[str, tuple[str, int]] = {}  # each file's memory limit and threads
 
 
-def current_settings(connection: duckdb.DuckDBPyConnection) -> dict[str, str]:
-    names = [*_FIXED, "memory_limit", "threads", "lock_configuration"]
-    values = ", ".join(f"current_setting('{name}')::text" for name in names)
-    return dict(zip(names, connection.execute(f"SELECT {values}").fetchall()[0], strict=True))
-
-
-def session_statements(current: dict[str, str]) -> str:
-    """What each of our connections runs first."""
-    if current["lock_configuration"] == "true":
-        current = current | {"TimeZone": "UTC"} if current["TimeZone"].endswith("UTC") else current
-        needed = {name: value for name, value in _FIXED.items() if current[name] != value}
-    else:
-        needed = _FIXED
-    return "".join(f"SET SESSION {name} = {literal(value)};" for name, value in needed.items())
+def fix_settings(connection: duckdb.DuckDBPyConnection) -> str:
+    """Return the statements that did it, for our other connections."""
+    statements = [f"SET SESSION {name} = {literal(value)};" for name, value in _FIXED.items()]
+    try:
+        connection.execute("".join(statements))
+    except duckdb.InvalidInputException:  # locked, which is an error only if a setting differs
+        pairs = zip(statements, _FIXED.items(), strict=True)
+        statements = [text for text, (name, value) in pairs if _current(connection, name) != value]
+        return "".join(text for text in statements if "progress_bar" not in text)
+    return "".join(statements)
 
 
 @contextmanager
 def memory_limiter(
-    connection: duckdb.DuckDBPyConnection, file: str, current: dict[str, str]
+    connection: duckdb.DuckDBPyConnection, file: str
 ) -> Iterator[Callable[[int], None]]:
     """A function that holds the database to so many bytes, until the context ends."""
 
     def apply(memory: str, threads: int) -> None:
-        if current["lock_configuration"] == "false":
+        if _current(connection, "lock_configuration") == "false":
             connection.execute(f"SET memory_limit = '{memory}'; SET threads = {threads}")
 
     with _lock:
         if not _commands[file]:
-            now = current_settings(connection)
             # DuckDB shows the limit rounded down, so setting what it shows would lower it.
-            number, _, unit = now["memory_limit"].partition(" ")
-            _originals[file] = f"{float(number) + 0.05} {unit}", int(now["threads"])
+            number, _, unit = _current(connection, "memory_limit").partition(" ")
+            _originals[file] = (
+                f"{float(number) + 0.05} {unit}",
+                int(_current(connection, "threads")),
+            )
         _commands[file] += 1
     try:
         yield lambda size: apply(f"{size}B", min(threads_for(size), _originals[file][1]))
@@ -79,6 +76,10 @@ def memory_limiter(
             if not _commands[file]:
                 del _commands[file]
                 apply(*_originals.pop(file))
+
+
+def _current(connection: duckdb.DuckDBPyConnection, name: str) -> str:
+    return str(connection.execute(f"SELECT current_setting('{name}')::text").fetchall()[0][0])
 
 
 def threads_for(memory: int) -> int:

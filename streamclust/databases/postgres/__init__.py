@@ -89,15 +89,20 @@ class Postgres(Database):
     def stream(self, scan: Scan) -> Generator[pa.Table, None, None]:
         """In pages where an index makes them cheap: a long snapshot would hold up vacuum."""
         with self.transaction() as session:
-            paged = scan.limit is None and session.is_indexed(scan.table, scan.order)
+            # A view or a policy may use the time zone, and must mean what it means to the user.
+            zoned = scan.table.is_view or session.hides_rows(scan.table)
+            setting = "" if zoned else "SET LOCAL TimeZone = 'UTC';"
+            paged = scan.paged and scan.limit is None and session.is_indexed(scan.table, scan.order)
             if not paged:
-                session.run("SET LOCAL random_page_cost TO DEFAULT")  # a view keeps its usual plan
+                # With its usual costs, a view keeps its usual plan.
+                session.run(f"{setting} SET LOCAL random_page_cost TO DEFAULT")
                 yield from copy_out(session.driver, scan)
                 return
         columns = [read.column for read in scan.reads]
         while True:
             rows = 0
             with self.transaction() as session:
+                session.run(setting)
                 for batch in copy_out(session.driver, replace(scan, limit=PAGE_ROWS)):
                     rows += len(batch)
                     yield batch

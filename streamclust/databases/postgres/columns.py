@@ -5,7 +5,7 @@ from collections import Counter
 import pyarrow as pa
 
 from streamclust.databases.base import Session
-from streamclust.databases.catalog import Column, Kind, quote
+from streamclust.databases.catalog import Column, Kind, literal, quote
 from streamclust.util.errors import DataError
 
 _KINDS = {
@@ -32,6 +32,13 @@ _LOADED_TYPES = {
     pa.types.is_null: "text",
 }
 _ELEMENT = "CASE t.typcategory WHEN 'A' THEN t.typelem ELSE t.oid END"
+_OWN_ELEMENT = "CASE WHEN d.typtype <> 'd' AND d.typcategory = 'A' THEN d.typelem ELSE d.oid END"
+# NOT NULL binds neither a foreign table, nor every child, nor rows that are older than a NOT VALID.
+_NULLABLE = (
+    "NOT a.attnotnull OR c.relkind = 'f' OR c.relkind = 'r' AND c.relhassubclass OR EXISTS "
+    "(SELECT FROM pg_constraint k WHERE k.conrelid = c.oid AND k.contype = 'n' "
+    "AND NOT k.convalidated AND a.attnum = ANY (k.conkey))"
+)
 # A partition's columns are those of its root, whose comments it does not inherit.
 _COMMENT = (
     "(SELECT col_description(r.attrelid, r.attnum) FROM pg_attribute r WHERE r.attname = a.attname "
@@ -41,15 +48,26 @@ _COMMENT = (
 
 def columns_of(session: Session, oid: int) -> tuple[Column, ...]:
     """A domain is read as the type it is based on, and an array by its elements."""
+    # With no search path, a type's name has its schema, and is the same for every role and night.
+    path = session.value("SHOW search_path")
+    session.run("SET LOCAL search_path = ''")
+    domains = _domains(_OWN_ELEMENT)
     attributes = session.rows(
         "SELECT a.attname, format_type(a.atttypid, a.atttypmod), e.typname, e.typcategory, "
-        f"t.typcategory = 'A', NOT a.attnotnull, {_COMMENT}, "
-        "nullif(a.attcollation, d.typcollation)::regcollation::text "
+        f"t.typcategory = 'A', {_NULLABLE}, {_COMMENT}, "
+        "nullif(a.attcollation, d.typcollation)::regcollation::text, "
+        f"({domains} SELECT format_type(typbasetype, typtypmod) || "
+        "CASE WHEN d.typtype = 'd' THEN '' ELSE '[]' END FROM chain "
+        "WHERE typbasetype <> 0 ORDER BY depth DESC LIMIT 1), "
+        f"({domains} SELECT count(*) > 0 FROM chain JOIN pg_constraint k "
+        "ON k.contypid = chain.oid AND NOT k.convalidated) "
         "FROM pg_attribute a JOIN pg_type d ON d.oid = a.atttypid "
+        "JOIN pg_class c ON c.oid = a.attrelid "
         f"JOIN pg_type t ON t.oid = {_base('d.oid')} "
         f"JOIN pg_type e ON e.oid = {_base(_ELEMENT)} "
         f"WHERE a.attrelid = {oid} AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum"
     )
+    session.run(f"SELECT set_config('search_path', {literal(path)}, true)")
     return tuple(
         Column(column, type_name, _kind(type_name, base, group), *rest)
         for column, type_name, base, group, *rest in attributes
@@ -72,13 +90,17 @@ def _kind(type_name: str, base: str, category: str) -> Kind:
     return _KINDS.get(base, _CATEGORIES.get(category, Kind.TEXT))
 
 
-def _base(oid: str) -> str:
-    """The type under a domain, and under any domains that it is made of."""
+def _domains(oid: str) -> str:
+    """A WITH clause: the `chain` from a type down through the domains that it is made of."""
     return (
-        f"(WITH RECURSIVE chain AS (SELECT oid, typbasetype FROM pg_type WHERE oid = {oid} "
-        "UNION ALL SELECT b.oid, b.typbasetype FROM pg_type b, chain "
-        "WHERE b.oid = chain.typbasetype) SELECT oid FROM chain WHERE typbasetype = 0)"
+        "WITH RECURSIVE chain AS (SELECT oid, typbasetype, typtypmod, 0 AS depth FROM pg_type "
+        f"WHERE oid = {oid} UNION ALL SELECT b.oid, b.typbasetype, b.typtypmod, depth + 1 "
+        "FROM pg_type b, chain WHERE b.oid = chain.typbasetype)"
     )
+
+
+def _base(oid: str) -> str:
+    return f"({_domains(oid)} SELECT oid FROM chain WHERE typbasetype = 0)"
 
 
 def _loaded(name: str, arrow_type: pa.DataType) -> str:

@@ -1,5 +1,6 @@
 """Bulk rows in and out of Postgres: COPY, parsed and written by Arrow."""
 
+import re
 import secrets
 import selectors
 from collections.abc import Iterable, Iterator
@@ -16,7 +17,7 @@ from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGconn
 from pyarrow import csv
 
-from streamclust.databases.catalog import Form, Read, Scan, between, listed, quote
+from streamclust.databases.catalog import Form, Read, Scan, abridged, between, listed, quote
 
 CHUNK_BYTES = 2**21
 
@@ -35,8 +36,13 @@ _ESCAPES = {
 
 def copy_out(connection: psycopg.Connection[Any], scan: Scan) -> Iterator[pa.Table]:
     """The rows of a scan. A limit never parts rows that share a key."""
+    # A query has at most 1,664 columns, so a number that is wanted as text too is sent only once.
+    reads = set(scan.reads)
+    numbers = (read for read in reads if read.form is Form.NUMBER and read.column.type != "money")
+    twice = {read: text for read in numbers if (text := Read.exact(read.column)) in reads}
+    sent = [read for read in scan.reads if read not in twice]
     query = (
-        f"SELECT {', '.join(map(_selected, scan.reads))} FROM {scan.table.sql} s "
+        f"SELECT {', '.join(map(_selected, sent))} FROM {scan.table.sql} s "
         f"WHERE {between(scan.order, 's', scan.after, scan.until)}"
     )
     if scan.order:
@@ -47,9 +53,14 @@ def copy_out(connection: psycopg.Connection[Any], scan: Scan) -> Iterator[pa.Tab
         )
     if scan.limit is not None:
         query += f" FETCH FIRST {scan.limit} ROWS {'WITH TIES' if scan.order else 'ONLY'}"
+    names = [f"c{place}" for place in range(len(scan.reads))]
     with connection.cursor().copy(f"COPY ({query}) TO STDOUT".encode()):
         for chunk in _chunks(connection.pgconn):
-            yield _parsed(chunk, scan)
+            values = dict(zip(sent, _parsed(chunk, sent).columns, strict=True))
+            values |= {
+                read: values[text].cast(pa.float64(), safe=False) for read, text in twice.items()
+            }
+            yield pa.table([values[read] for read in scan.reads], names)
 
 
 def copy_in(
@@ -70,14 +81,26 @@ def copy_in(
 
 
 def _selected(read: Read) -> str:
-    value = f"s.{read.column.sql}"
+    value, column = f"s.{read.column.sql}", read.column
+    if re.fullmatch(r"timestamp.* with time zone(\[\])?", column.base_type or column.type):
+        if read.form is Form.LIST:
+            elements = f"ARRAY(SELECT {_in_utc('e')} FROM unnest({value}) e)"
+            value = f"(CASE WHEN {value} IS NOT NULL THEN {elements} END)"
+        elif not column.array:
+            value = _in_utc(value)
     if read.form is Form.LIST:
         # Each element follows a separator, which tells an empty array from ['']. NULL stays NULL.
         joined = f"array_to_string({value}::text[], '{_SEPARATOR}', '{_NULL}')"
         return f"CASE WHEN cardinality({value}) = 0 THEN '' ELSE '{_SEPARATOR}' || {joined} END"
     if read.form is Form.NUMBER and read.column.type == "money":
         return f"{value}::numeric"
-    return f"{value}::text" if read.form is Form.TEXT else value
+    value = f"{value}::text" if read.form is Form.TEXT else value
+    return abridged(value) if read.brief else value
+
+
+def _in_utc(moment: str) -> str:
+    """The same text in every time zone. An era follows the offset, and infinity has none."""
+    return rf"regexp_replace(({moment} AT TIME ZONE 'UTC')::text, '(\d)( BC)?$', '\1+00\2')"
 
 
 def _chunks(connection: PGconn) -> Iterator[bytes]:
@@ -113,9 +136,9 @@ def _wait(socket: int) -> None:
         selector.select()
 
 
-def _parsed(chunk: bytes, scan: Scan) -> pa.Table:
+def _parsed(chunk: bytes, reads: list[Read]) -> pa.Table:
     """A chunk starts with a spare line, or Arrow would take a leading U+FEFF for a BOM."""
-    forms = {f"c{place}": read.form for place, read in enumerate(scan.reads)}
+    forms = {f"c{place}": read.form for place, read in enumerate(reads)}
     table = csv.read_csv(
         pa.py_buffer(chunk),
         csv.ReadOptions(

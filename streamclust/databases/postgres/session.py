@@ -29,7 +29,6 @@ _SETTINGS = {
     "random_page_cost": "1.1",  # we look keys up in their order, which is hardly random
     # Keys and values travel as text, which must read the same on every night and machine.
     "standard_conforming_strings": "on",
-    "TimeZone": "UTC",
     "DateStyle": "ISO",
     "IntervalStyle": "postgres",
     "extra_float_digits": "3",
@@ -41,7 +40,9 @@ _READABLE = "c.relkind IN ('r', 'p', 'v', 'm', 'f')"
 class PostgresSession(Session):
     def __init__(self, connection: sa.Connection) -> None:
         super().__init__(connection)
-        self.run("; ".join(f"SET LOCAL {name} = '{value}'" for name, value in _SETTINGS.items()))
+        recent = self.driver.info.server_version >= 170_000
+        settings = _SETTINGS | ({"transaction_timeout": "0"} if recent else {})
+        self.run("; ".join(f"SET LOCAL {name} = '{value}'" for name, value in settings.items()))
 
     def qualified(self, schema: str, name: str | None = None) -> str:
         return quote(schema) if name is None else f"{quote(schema)}.{quote(name)}"
@@ -85,7 +86,7 @@ class PostgresSession(Session):
             "ORDER BY array_position(c.conkey, a.attnum)"
         )
         sql, names = self.qualified(schema, name), tuple(name for (name,) in key)
-        return Table(schema, name, sql, columns, names, is_view, comment, max(rows, 0) or None)
+        return Table(schema, name, sql, columns, names, is_view, comment, max(rows, 0) or None, oid)
 
     def insert(self, table: str, batches: Iterable[pa.Table], fresh: bool = False) -> None:
         """Frozen rows spare their first reader, and vacuum, from writing every page again."""
@@ -93,6 +94,7 @@ class PostgresSession(Session):
 
     def create(self, table: str, schema: pa.Schema) -> None:
         self.run(f"CREATE TABLE {table} ({definitions(schema)})")
+        self.run("SET LOCAL TimeZone = 'UTC'")  # for the times without a zone that follow
 
     def put_blobs(self, blobs: Mapping[int, pa.Buffer]) -> None:
         self.driver.execute(f"DELETE FROM {BLOBS} WHERE address = ANY (%s)", [list(blobs)])
