@@ -26,6 +26,11 @@ lowest: $(BIN)/pip servers
 	.venv/lowest/bin/pip install --quiet --constraint .venv/lowest/bounds.txt --editable '.[test]'
 	NUMBA_CACHE_DIR=$(CURDIR)/.venv/lowest/cache .venv/lowest/bin/pytest --numprocesses 2 --dist loadgroup
 
+# Another major version of Postgres, such as `make postgres-13`. It needs micromamba.
+postgres-%: .venv/installed-test servers
+	test -d .venv/$@ || micromamba create -qy -p $(CURDIR)/.venv/$@ -c conda-forge postgresql=$*
+	PATH=$(CURDIR)/.venv/$@/bin:$$PATH $(BIN)/pytest --numprocesses 2 --dist loadgroup -k 'not duck'
+
 benchmark: .venv/installed-test .venv/installed-benchmark servers
 	$(BIN)/python -m benchmarks
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from streamclust.api.describe import describe, write_report
     from streamclust.api.export import export
     from streamclust.api.frames import Clustering, cluster
-    from streamclust.api.jobs import drop, predict, status
+    from streamclust.api.jobs import drop, predict, rollback, status
     from streamclust.api.run import run, tune
 
 __version__ = "0.1.0"
@@ -36,7 +36,7 @@ _MODULES = {
     "describe": ("describe", "write_report"),
     "export": ("export",),
     "frames": ("Clustering", "cluster"),
-    "jobs": ("drop", "predict", "status"),
+    "jobs": ("drop", "predict", "rollback", "status"),
     "run": ("run", "tune"),
 }
 
@@ -59,6 +59,7 @@ __all__ = [
     "drop",
     "export",
     "predict",
+    "rollback",
     "run",
     "status",
     "tune",

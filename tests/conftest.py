@@ -44,3 +44,17 @@ def duck(tmp_path):
 @pytest.fixture(params=["duck", "postgres"])
 def db(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def role(postgres):
+    """The database as a role that may do nothing but connect."""
+    name, url = f"streamclust_test_{secrets.token_hex(4)}", urlsplit(postgres.dsn)
+    postgres.sql(
+        f"CREATE ROLE {name} LOGIN PASSWORD 'secret'; REVOKE ALL ON SCHEMA public FROM PUBLIC; "
+        f"REVOKE TEMP ON DATABASE {url.path[1:]} FROM PUBLIC"
+    )
+    db = Db(url._replace(netloc=f"{name}:secret@{url.netloc.rpartition('@')[2]}").geturl())
+    db.name = name
+    yield db
+    postgres.sql(f"DROP OWNED BY {name} CASCADE; DROP ROLE {name}")

@@ -41,7 +41,7 @@ def server_folder():
 class PostgresServer:
     """The superuser needs no password; every other role does."""
 
-    def __init__(self, folder, durable):
+    def __init__(self, folder, durable, settings):
         self.data, self.port = folder / "data", free_port()
         self.dsn = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
         self._call(
@@ -50,10 +50,10 @@ class PostgresServer:
         (self.data / "pg_hba.conf").write_text(
             "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
         )
-        with (self.data / "postgresql.conf").open("a") as settings:
-            settings.write(
+        with (self.data / "postgresql.conf").open("a") as file:
+            file.write(
                 f"port = {self.port}\nlisten_addresses = '127.0.0.1'\n"
-                f"unix_socket_directories = ''\nfsync = {durable}\n"
+                f"unix_socket_directories = ''\nfsync = {durable}\n{settings}\n"
             )
 
     def control(self, action, mode="fast"):
@@ -69,9 +69,9 @@ class PostgresServer:
 
 
 @contextmanager
-def private_postgres(durable=False):
+def private_postgres(durable=False, settings=""):
     with server_folder() as folder:
-        server = PostgresServer(folder, durable)
+        server = PostgresServer(folder, durable, settings)
         server.control("start")
         try:
             yield server

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from streamclust.databases import Dsn, open_database
 from streamclust.engine.commands import admin
 from streamclust.engine.commands.prediction import Prediction, predict_into
+from streamclust.engine.commands.rollback import roll_back
 from streamclust.engine.setup.locating import find_job
-from streamclust.engine.summary import Observer
+from streamclust.engine.summary import Observer, Summary
 from streamclust.options import Options
 from streamclust.options.parsing import names_in
 from streamclust.report.published import Published
@@ -38,6 +39,20 @@ def status(
     """The state of one job, or of every job."""
     with open_database(dsn, read_only=True) as database:
         return admin.statuses(database, name, output_schema)
+
+
+@checked
+def rollback(
+    dsn: Dsn = None,
+    *,
+    name: str | None = None,
+    to: int | None = None,
+    output_schema: str | None = None,
+    observer: Observer | None = None,
+) -> Summary:
+    """Publish the result before the current one again, or that of run `to`. Return its summary."""
+    with open_job(dsn, name, output_schema, read_only=False) as job:
+        return roll_back(job, to and int(to), observer or Observer())
 
 
 @checked

@@ -6,12 +6,13 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NoReturn, TextIO
 
 import click
 
 from streamclust import __version__
-from streamclust.cli.jobs import drop, predict, status
+from streamclust.cli.jobs import drop, predict, rollback, status
 from streamclust.cli.reading import demo, describe, export, report
 from streamclust.cli.run import run
 from streamclust.cli.text import printable, tolerate_any_encoding
@@ -21,7 +22,7 @@ from streamclust.util.errors import StreamclustError, redacted
 
 
 @click.group(
-    commands=[run, demo, status, describe, report, tune, predict, export, drop],
+    commands=[run, demo, status, describe, report, tune, predict, export, rollback, drop],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="streamclust")
@@ -40,12 +41,13 @@ def cli() -> None:
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Every failure ends as one message and an exit code, and as JSON if that was asked for."""
     arguments = sys.argv[1:] if arguments is None else arguments
-    status, code = "failed", 1
+    summary, code = Summary("failed"), 1
     tolerate_any_encoding()
     try:
         sys.exit(cli.main(arguments, "streamclust", standalone_mode=False) or 0)
     except StreamclustError as error:
-        message, status, code = str(error), error.status, error.exit_code
+        message, code = str(error), error.exit_code
+        summary = Summary(error.status, guards=list(error.guards))
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(error.exit_code)
@@ -66,7 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         message = f"This is a bug in streamclust; please report it. {redacted(repr(error))}"
     _say(f"Error: {printable(message, lines=True)}", sys.stderr)
     _say(
-        json.dumps(Summary(status, error=message).to_json()) if "--json" in arguments else "",
+        json.dumps(replace(summary, error=message).to_json()) if "--json" in arguments else "",
         sys.stdout,
     )
     sys.exit(code)

@@ -1,4 +1,4 @@
-"""`streamclust status`, `predict` and `drop`."""
+"""`streamclust status`, `predict`, `rollback` and `drop`."""
 
 import json
 from dataclasses import asdict
@@ -59,6 +59,46 @@ def predict(dsn: str | None, as_json: bool, **options: Any) -> None:
 
 
 @click.command()
+@flags.job
+@flags.option(
+    "--to",
+    type=int,
+    metavar="RUN",
+    help="A run that status lists as kept. Default: the last but one.",
+)
+@flags.switch("--yes", help="Do not ask first.")
+@flags.as_json
+def rollback(dsn: str | None, to: int | None, yes: bool, as_json: bool, **job: Any) -> None:
+    """Publish an earlier result again, and undo the runs since.
+
+    \b
+    Examples:
+      streamclust rollback --dsn shop.duckdb --name customers --yes
+      streamclust rollback --dsn shop.duckdb --name customers --to 41
+    """
+    if not yes:
+        result = f"the result of run {to}" if to else "the result before the current one"
+        click.confirm(
+            f"Go back to {result}, and undo the runs since? (--yes skips this)",
+            abort=True,
+            err=True,
+        )
+    with shown_progress() as observer:
+        summary = streamclust.rollback(dsn, to=to, observer=observer, **job)
+    if as_json:
+        click.echo(json.dumps(summary.to_json()))
+        return
+    size = f"{counted(summary.rows, 'row')} in {counted(summary.clusters, 'cluster')}"
+    click.echo(
+        printable(
+            " ".join(
+                [f"{summary.name} shows the result of run {summary.run}: {size}.", *summary.remarks]
+            )
+        )
+    )
+
+
+@click.command()
 @flags.dsn
 @flags.option("--name", required=True, metavar="JOB", help="The job.")
 @flags.schema
@@ -88,16 +128,25 @@ def _job_text(job: "JobStatus") -> str:
     lines = [f"{job.name} in schema {job.schema}, from {job.source}"]
     if result := job.published:
         size = f"{counted(result.rows, 'row')} in {counted(result.clusters, 'cluster')}"
-        lines.append(f"Published: {size}, by {result.algorithm}.")
+        lines.append(f"Published: run {result.run}, {size}, by {result.algorithm}.")
+        lines.append(
+            f"Kept for rollback: {', '.join(f'run {run}' for run in job.kept[1:]) or 'none'}."
+        )
     else:
         lines.append("Nothing is published yet.")
     tables = f", {_size(job.table_bytes)} of tables" if job.table_bytes else ""
     lines.append(f"Space used: {_size(job.state_bytes)} of state{tables}.")
-    rows: list[list[object]] = [["started (UTC)", "status", ""]]
+    rows: list[list[object]] = [["run", "started (UTC)", "status", ""]]
     rows += [
-        [f"{r.started_at:%Y-%m-%d %H:%M:%S}", r.status, _detail(r)] for r in job.runs[:SHOWN_RUNS]
+        [r.run, f"{r.started_at:%Y-%m-%d %H:%M:%S}", r.status, _detail(r)]
+        for r in job.runs[:SHOWN_RUNS]
     ]
-    return "\n".join([*map(printable, lines), aligned(rows)])
+    last = job.runs[0]
+    refusal = last.summary.error if last.status == "refused" and last.summary else None
+    reasons = (
+        ["", f"Run {last.run} was refused:", printable(refusal, lines=True)] if refusal else []
+    )
+    return "\n".join([*map(printable, lines), aligned(rows, right={0}), *reasons])
 
 
 def _detail(run: "RunStatus") -> str:
@@ -113,7 +162,7 @@ def _detail(run: "RunStatus") -> str:
         figures = [counted(number, noun) for noun, number in sizes.items()]
         figures += [f"{getattr(summary, n):,} {n}" for n in ("new", "changed", "deleted", "moved")]
         drift = f", drift {summary.drift:+.1%}" if summary.drift and not summary.refit else ""
-        return ", ".join(figures) + drift
+        return ", ".join(figures) + drift + ", forced" * bool(summary.guards)
     return ""
 
 

@@ -5,18 +5,9 @@ import io
 import re
 import sys
 
+from streamclust.util.figures import ASCII
+
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_ASCII = {
-    "█": "#",
-    "░": ".",
-    "≥": ">=",
-    "≤": "<=",
-    "×": "x",
-    "–": "-",
-    "…": "...",
-    "“": '"',
-    "”": '"',
-}
 
 
 def tolerate_any_encoding() -> None:
@@ -25,7 +16,7 @@ def tolerate_any_encoding() -> None:
     def stand_in(error: UnicodeError) -> tuple[str, int]:
         assert isinstance(error, UnicodeEncodeError)
         character = error.object[error.start]
-        return _ASCII.get(character, ascii(character)[1:-1]), error.start + 1
+        return ASCII.get(character, ascii(character)[1:-1]), error.start + 1
 
     codecs.register_error("streamclust.readable", stand_in)
     for stream in (sys.stdout, sys.stderr):

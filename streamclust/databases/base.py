@@ -10,7 +10,17 @@ from typing import Any, ClassVar, Self
 import pyarrow as pa
 import sqlalchemy as sa
 
-from streamclust.databases.catalog import Access, Column, Key, Scan, Table, listed, quote, typed
+from streamclust.databases.catalog import (
+    Access,
+    Column,
+    ColumnFill,
+    Key,
+    Scan,
+    Table,
+    listed,
+    quote,
+    typed,
+)
 from streamclust.util.errors import DatabaseError, StreamclustError, UsageError, suggestion
 
 BLOBS = "streamclust_blobs"
@@ -114,6 +124,22 @@ class Session(ABC):
         """Create an empty table that can hold Arrow data of this schema."""
 
     @abstractmethod
+    def hash_of(self, key: Sequence[Column], number: str) -> str:
+        """SQL for a 64-bit hash of the key of row `t` together with a whole number."""
+
+    @abstractmethod
+    def commented_columns(self, text: str) -> list[tuple[str, str]]:
+        """The schema and name of each table with a column whose comment has this text."""
+
+    @abstractmethod
+    def fill_column(self, fill: ColumnFill, wait: bool) -> tuple[int, int]:
+        """Return how many rows differed, and how many of them were written.
+
+        It never waits for a row while it holds another, since that could deadlock with an
+        application. Locked rows are left out, except that with `wait` it first waits for one.
+        """
+
+    @abstractmethod
     def put_blobs(self, blobs: Mapping[int, pa.Buffer]) -> None:
         """Store or replace byte strings by address. Their lengths are multiples of 16."""
 
@@ -144,6 +170,34 @@ class Session(ABC):
         """Whether a range of these keys can be read without reading the whole table."""
         return False
 
+    def can_page(self, table: Table, columns: Sequence[Column]) -> bool:
+        """Whether ranges are cheap, and `row_versions` can tell if they belong together."""
+        return False
+
+    def row_versions(self, table: Table) -> list[list[str]]:
+        """Some rows, chosen at random, as they are now."""
+        return []
+
+    def count_versions(self, table: Table, versions: list[list[str]]) -> int:
+        """How many of those rows are still unchanged."""
+        return len(versions)
+
+    def child_with_column(self, table: Table, name: str, unless_marked: str) -> str | None:
+        """A table that inherits from this one, and has a column of that name of its own."""
+        return None
+
+    def publication(self, schema: str) -> str | None:
+        """A publication that sends each new table of the schema to its subscribers."""
+        return None
+
+    def unlog(self, table: str) -> None:
+        """Keep a new, empty table out of replication. A crash of the server empties it."""
+        return
+
+    def missing_symbols(self) -> dict[str, str]:
+        """Those of our own symbols that the database cannot store, each with its stand-in."""
+        return {}
+
     def add_key(self, table: str, columns: Sequence[str]) -> None:
         """Give a freshly filled table its primary key, where an index costs no memory."""
         return
@@ -169,6 +223,7 @@ class Database(ABC):
 
     # Whether several processes, on several machines, can use it at the same time.
     shared: ClassVar[bool]
+    max_columns: ClassVar[float]  # of a table
     session_class: ClassVar[type[Session]]
     driver_error: ClassVar[type[Exception]]
     engine: sa.Engine

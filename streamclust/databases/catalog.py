@@ -154,6 +154,21 @@ class Access:
     tables: Sequence[str] = ()  # to write there, if they exist
 
 
+@dataclass(frozen=True)
+class ColumnFill:
+    """Set `column` of `table s` to `a.cluster_id`, from the row of `ids a` that `joins` it."""
+
+    table: str
+    column: str
+    ids: str
+    joins: str
+    within: str  # which rows of `s`
+
+    @property
+    def differs(self) -> str:
+        return f"{self.joins} AND {self.within} AND s.{self.column} IS DISTINCT FROM a.cluster_id"
+
+
 def quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 

@@ -5,7 +5,7 @@ Whatever stops the process, what is stored is a moment between two batches.
 """
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +14,7 @@ from streamclust.algorithms.base import Arrays
 from streamclust.engine.monitor import Monitor, Paused
 from streamclust.engine.progress import Phase, Progress
 from streamclust.store import blobs
-from streamclust.store.blobs import Part, Reader
+from streamclust.store.blobs import Part
 from streamclust.store.jobs import Run
 from streamclust.store.lease import Lease
 from streamclust.util.streams import gathered
@@ -86,7 +86,3 @@ class Checkpoints:
             self._lease.job.record(session, self._run, progress=shown)
         self._unsaved, self._unsaved_bytes = {}, 0
         self._due = time.monotonic() + max(CHECKPOINT_SECONDS, cost / CHECKPOINT_SHARE)
-
-
-def spooled(read: Reader, part: Part, count: int) -> Iterator[pa.Table]:
-    return (blob["rows"] for blob in read.each(range(count), part))

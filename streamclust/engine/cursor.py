@@ -80,7 +80,7 @@ class BlockCursor:
             filled = offsets[1:] > offsets[:-1]
             labels[~filled] = UNASSIGNED
             if self.freeze:
-                pinned = filled & (self._slots_by_id.take(block["carried"]) != UNASSIGNED)
+                pinned = filled & (self._slots_by_id.take(block["start_ids"]) != UNASSIGNED)
         return Visit(place, Batch(place.start, offsets, items, labels, pinned), stored)
 
     def _labels(self, place: Place, block: dict[str, Any]) -> tuple[Labels, Labels | None]:
@@ -91,4 +91,4 @@ class BlockCursor:
             return now, stored
         if self.start_ids is None:
             return np.full(place.rows, UNASSIGNED, np.int32), None
-        return self._slots_by_id.take(block["carried"]), None
+        return self._slots_by_id.take(block["start_ids"]), None

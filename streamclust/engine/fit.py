@@ -33,10 +33,15 @@ def start_warm(algorithm: Algorithm, cursor: BlockCursor, previous: Result, matc
     sizes = zip(previous.ids.tolist(), warm.features.sizes.tolist(), strict=True)
     # New rows may take such a cluster over, but not its id.
     faded = [old for old, size in sizes if 0 < size < WARM_SHARE * previous.summary.sizes[old]]
-    if not match.differs:
+    if is_idle(previous, match):
         return Fit(State(warm.features, previous.notes), converged=previous.summary.converged)
     state = algorithm.resume(cursor, warm, dict(previous.notes))
     return Fit(state, faded=[] if cursor.freeze else faded)
+
+
+def is_idle(previous: Result, match: Match) -> bool:
+    """Whether a warm start is already the result."""
+    return not (match.differs or previous.rebuilt)
 
 
 def run_passes(

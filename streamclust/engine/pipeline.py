@@ -1,6 +1,6 @@
 """A run's steps in order, from wherever its checkpoint left it.
 
-source ─▶ plan ─▶ snapshot ─▶ guards ─▶ match ─▶ fit ─▶ Result ─▶ publish
+source ─▶ plan ─▶ snapshot ─▶ guards ─▶ match ─▶ fit ─▶ Result ─▶ guards ─▶ publish
 """
 
 from dataclasses import asdict, dataclass, replace
@@ -11,18 +11,20 @@ from streamclust.engine import guards
 from streamclust.engine.checkpoint import Checkpoints
 from streamclust.engine.cursor import BlockCursor
 from streamclust.engine.executor import Executor
-from streamclust.engine.fit import run_passes, set_up, start_cold, start_warm
+from streamclust.engine.fit import is_idle, run_passes, set_up, start_cold, start_warm
+from streamclust.engine.guards.alarm import Alarm
 from streamclust.engine.matching import match_rows, reason_to_refit
 from streamclust.engine.monitor import Monitor, Paused
 from streamclust.engine.progress import Fit, Phase, Progress, Reading
 from streamclust.engine.publish.changes import store_ids
 from streamclust.engine.publish.ids import assign_ids
 from streamclust.engine.publish.tables import publish
-from streamclust.engine.result import Result
+from streamclust.engine.rebuilding import rebuild
+from streamclust.engine.result import Result, earlier_result
 from streamclust.engine.result.profiles import generate_labels
 from streamclust.engine.setup import preflight
 from streamclust.engine.snapshot import PlanBroken, Snapshot, SnapshotBuilder, check_baskets
-from streamclust.engine.summarising import stale_columns, with_fit, with_source
+from streamclust.engine.summarising import with_fit, with_source
 from streamclust.engine.summary import Summary
 from streamclust.options import Options
 from streamclust.source.base import Source
@@ -32,7 +34,11 @@ from streamclust.store import blobs
 from streamclust.store.blobs import Part
 from streamclust.store.jobs import JobState, Run
 from streamclust.store.lease import Lease
-from streamclust.util.errors import DamagedStateError, UsageError
+from streamclust.util.errors import DamagedStateError, DataError, UsageError
+
+
+class SourceReplaced(Exception):
+    """A load replaced the source while it was being read."""
 
 
 def cluster(
@@ -43,26 +49,44 @@ def cluster(
     `summary` is what is known of the run before it starts, and gets its rows if it pauses.
     """
     job, state = lease.job, lease.job.state()
-    last, exact, repaired = state.published, False, False
+    last, exact, at_one_moment, damaged = state.published, False, False, set[int | None]()
     while True:
         try:
             previous = Result.load(job, last) if last else None
-            _Pipeline(lease, run, options, state, previous, executor, monitor).go(exact, summary)
+            _Pipeline(
+                lease, run, options, state, previous, executor, monitor, exact, at_one_moment
+            ).go(summary)
             return
         except PlanBroken:
             exact = True
+        except SourceReplaced:
+            at_one_moment = True
+            summary.remarks.append(
+                "The source was replaced while it was being read, so it was read again."
+            )
         except DamagedStateError as error:
-            if error.run == run.id and not repaired:
-                repaired = True
-                summary.remarks.append("The checkpoint was damaged, so the run started over.")
-            elif last and error.run == last.id and run.full_refresh:
-                last = None
-                summary.remarks.append("The stored model was damaged, so all ids are new.")
-            else:
+            if error.run in damaged or error.run not in (run.id, last.id if last else run.id):
                 raise
+            damaged.add(error.run)
+            if last and error.run == last.id:
+                last = _rebuilt(lease, last, run.full_refresh, summary)
+            else:
+                summary.remarks.append("The checkpoint was damaged, so the run started over.")
         with lease.commit("start over") as session:
             blobs.delete(session, run.id)
             job.record(session, run, plan=None, progress=None)
+
+
+def _rebuilt(lease: Lease, last: Run, refit: bool, summary: Summary) -> Run | None:
+    try:
+        rebuild(lease, last)
+    except (DamagedStateError, DataError, UsageError):
+        if not refit:
+            raise
+        summary.remarks.append("The stored model was damaged beyond repair, so all ids are new.")
+        return None
+    summary.remarks.append("The stored model was damaged, and was rebuilt from the result tables.")
+    return last
 
 
 @dataclass(frozen=True)
@@ -76,11 +100,14 @@ class _Pipeline:
     previous: Result | None
     executor: Executor
     monitor: Monitor
+    exact: bool  # whether to plan from all rows
+    at_one_moment: bool  # whether to read the source in one transaction
 
-    def go(self, exact: bool, summary: Summary) -> None:
+    def go(self, summary: Summary) -> None:
         resuming, timed = self.run.plan and self.run.progress, self.monitor.timed
         with timed("plan"):
-            source, plan, progress, stored = self._resume() if resuming else self._plan(exact)
+            source, plan, progress, stored = self._resume() if resuming else self._plan()
+        progress.forced |= self.options.force
         checkpoints = Checkpoints(self.lease, self.run, progress, self.monitor)
         try:
             if progress.phase == Phase.SNAPSHOT:
@@ -90,34 +117,37 @@ class _Pipeline:
                 snapshot = Snapshot.load(checkpoints.read, plan, progress.reading)
             if "notes" in stored:
                 progress.fit = Fit.from_blob(stored, snapshot.stats, self.options.budget.features)
-            if progress.phase == Phase.MATCH:
+            with timed("guards"):
+                alarms = guards.check_source(
+                    source, snapshot, self.previous, self._unforced(), self.run.full_refresh
+                )
+                self._refuse(alarms, progress)
+            if progress.match.removed_blobs is None:
                 with timed("match"):
                     self._match(source, snapshot, progress, checkpoints)
             algorithm, cursor = self._fit(snapshot, progress, checkpoints)
-            known = with_source(
-                summary, source, snapshot, preflight.owned(self.lease.job, source.table)
-            )
-            known.remarks += [
-                *stale_columns(self.lease.job, source, self.options),
-                *progress.remarks,
-            ]
             with timed("publish"):
-                self._publish(algorithm, cursor, progress, known, checkpoints)
+                is_new_plan = not self.previous or self.run.full_refresh
+                known = with_source(
+                    summary, self.lease.job, source, snapshot, self.options, is_new_plan
+                )
+                known.remarks += progress.remarks
+                self._publish(algorithm, cursor, progress, known, alarms, checkpoints)
         except Paused:
             summary.rows = progress.reading.rows
             summary.passes = len(progress.fit.history) if progress.fit else 0
             raise
 
-    def _plan(self, exact: bool) -> tuple[Source, Plan, Progress, dict[str, object]]:
+    def _plan(self) -> tuple[Source, Plan, Progress, dict[str, object]]:
         job, progress, report = self.lease.job, Progress(), self.monitor.report
         source = open_source(
             self.lease, self.run, self.options, progress.remarks.append, partial(report, "load")
         )
         options = replace(self.options, full_refresh=self.run.full_refresh)
-        plan = preflight.plan_of(job, self.state, source, options, self.monitor, exact)
+        plan = preflight.plan_of(job, self.state, source, options, self.monitor, self.exact)
         with self.lease.commit("plan") as session:
             job.record(session, self.run, plan=asdict(plan))
-        return source, plan, progress, {}
+        return source.at_one_moment() if self.at_one_moment else source, plan, progress, {}
 
     def _resume(self) -> tuple[Source, Plan, Progress, dict[str, object]]:
         assert self.run.plan
@@ -136,14 +166,16 @@ class _Pipeline:
     ) -> Snapshot:
         if not plan.key:  # there is no telling where it stopped
             progress.reading = Reading()
+        if not progress.reading.rows:
+            progress.reading.fingerprint = source.fingerprint(plan.key)
         builder = SnapshotBuilder(source, plan, self.options, progress.reading, checkpoints)
         progress.remarks += self.executor.read(builder)
+        if not self.at_one_moment and source.was_replaced(progress.reading.fingerprint):
+            raise SourceReplaced
         if not self.previous or self.run.full_refresh:
             check_baskets(plan, progress.reading.longest)
         snapshot, remarks = builder.finish()
         progress.remarks += remarks
-        if not self.options.force:
-            guards.check_size(source, snapshot, self.previous)
         checkpoints.enter(Phase.MATCH)
         return snapshot
 
@@ -158,7 +190,7 @@ class _Pipeline:
             if reason:
                 progress.remarks.append(f"Refitted from scratch, because {reason}.")
         progress.match = match
-        checkpoints.enter(Phase.START)
+        checkpoints.enter(Phase.START if progress.phase == Phase.MATCH else Phase(progress.phase))
 
     def _fit(
         self, snapshot: Snapshot, progress: Progress, checkpoints: Checkpoints
@@ -175,7 +207,7 @@ class _Pipeline:
                     progress.fit = start_warm(algorithm, cursor, start, match)
                 else:
                     progress.fit = start_cold(algorithm, cursor, self.executor)
-                idle = not snapshot.filled or (start and not match.differs)
+                idle = not snapshot.filled or (start and is_idle(start, match))
                 checkpoints.enter(Phase.PUBLISH if idle else Phase.PASSES)
         if progress.phase == Phase.PASSES:
             with self.monitor.timed("passes"):
@@ -189,6 +221,7 @@ class _Pipeline:
         cursor: BlockCursor,
         progress: Progress,
         summary: Summary,
+        alarms: list[Alarm],
         checkpoints: Checkpoints,
     ) -> None:
         snapshot, match, fit, previous = (
@@ -201,19 +234,44 @@ class _Pipeline:
         ids = assign_ids(cursor, fit, match, previous, self.state.next_cluster_id)
         changes = store_ids(cursor, ids, match, checkpoints)
         summary = with_fit(summary, algorithm, fit, ids, match, previous)
+        if previous and changes and not self.run.full_refresh:
+            alarms += guards.check_result(summary, changes, previous, self.options.max_moved)
+            self._refuse(alarms, progress)
+        summary.moved, summary.guards = changes.moved if changes else 0, list(map(asdict, alarms))
+        summary.remarks += [
+            f"Published because of --force: {alarm.message}" for alarm in alarms[:5]
+        ]
+        if previous and not previous.rebuilt:
+            summary.replaced = previous.summary.run
+            way_back = {"matched": match.matched, "removed_blobs": match.removed_blobs}
+            checkpoints.write(Part.EARLIER_MODEL, **previous.to_blob(), **way_back)
         features = fit.state.features.to_arrays() | {"ids": ids}
         result = Result(
             self.options,
             snapshot.plan,
-            replace(summary, moved=changes.moved if changes else 0),
+            summary,
             snapshot.blocks,
             snapshot.vocabulary,
             features,
             fit.state.notes,
             generate_labels(features, snapshot.vocabulary, snapshot.plan),
             previous.refit_fit if previous and match.warm else summary.fit,
+            previous.retired_after(ids) if previous else [],
         )
         checkpoints.write(Part.MODEL, **result.to_blob())
         checkpoints.save("publish", 0, summary.rows)
         report = partial(self.monitor.report, "publish", total=summary.rows)
         publish(self.lease, self.run, result, previous, changes, report)
+
+    def _refuse(self, alarms: list[Alarm], progress: Progress) -> None:
+        if alarms and not progress.forced:
+            repeatable = self.state.published and not self.run.full_refresh
+            raise guards.refusal(alarms, self.lease.job.name if repeatable else None)
+
+    def _unforced(self) -> Result | None:
+        """The result before the last, if the last was forced and that one is still kept."""
+        if not (self.previous and self.previous.summary.guards):
+            return None
+        with self.lease.job.reading() as session:
+            kept = self.lease.job.kept(session)
+        return earlier_result(self.lease.job, *kept[:2]) if len(kept) > 1 else None

@@ -31,6 +31,7 @@ class Reading:
     rows: int = 0
     filled: int = 0  # rows with items
     longest: int = 0  # the most items in a row
+    fingerprint: Any = None  # of the source, when reading began
 
 
 @dataclass
@@ -41,7 +42,8 @@ class Match:
     new: int = 0
     changed: int = 0
     deleted: int = 0
-    spools: dict[str, int] = field(default_factory=dict)  # how many blobs each has
+    by_number: bool = False  # the key is a line's number, which says nothing of who it is
+    removed_blobs: int | None = None  # how many hold the rows that have left; None until known
     warm: bool = False  # whether the fit starts from the last result
 
     @property
@@ -87,6 +89,7 @@ class Fit:
 class Progress:
     phase: str = Phase.SNAPSHOT
     remarks: list[str] = field(default_factory=list)
+    forced: bool = False  # whether a command of this run had --force
     reading: Reading = field(default_factory=Reading)
     match: Match = field(default_factory=Match)
     steps: dict[str, Arrays] = field(default_factory=dict)  # of the start, until there is a fit
@@ -94,7 +97,9 @@ class Progress:
 
     def to_blob(self) -> dict[str, Any]:
         plain = (
-            {"phase": self.phase, "remarks": self.remarks} | vars(self.reading) | vars(self.match)
+            {"phase": self.phase, "remarks": self.remarks, "forced": self.forced}
+            | vars(self.reading)
+            | vars(self.match)
         )
         if self.fit is None:
             steps = (with_prefix(f"steps.{name}.", arrays) for name, arrays in self.steps.items())
@@ -108,7 +113,9 @@ class Progress:
         plain = stored["progress"]
         reading, match = Reading(**_own(Reading, plain)), Match(**_own(Match, plain))
         steps = {name: without_prefix(f"steps.{name}.", stored) for name in plain.get("steps", ())}
-        return cls(plain["phase"], plain["remarks"], reading, match, steps)
+        return cls(
+            plain["phase"], plain["remarks"], plain.get("forced", False), reading, match, steps
+        )
 
 
 def _own(record: Any, plain: dict[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import importlib.util
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from datetime import timedelta
 
 from streamclust.databases.base import Database
@@ -16,7 +17,7 @@ from streamclust.engine.setup.settings import differences, resolve
 from streamclust.engine.summarising import new_summary
 from streamclust.engine.summary import Observer, Summary
 from streamclust.options import Given, Options
-from streamclust.store.jobs import Job, JobState, Run, now
+from streamclust.store.jobs import RESTORING, Job, JobState, Run, now
 from streamclust.store.lease import Lease, hold
 from streamclust.store.migrate import migrate
 from streamclust.util.compiled import on_first_compile
@@ -83,7 +84,7 @@ def _attempt(lease: Lease, given: Given, executors: Executors, monitor: Monitor)
     options = resolve(given, state.latest)
     with lease.commit("begin") as session:
         run = state.pending
-        resumed = bool(run and _continues(run, options, state))
+        resumed = bool(run and run.status != RESTORING and _continues(run, options, state))
         only_column_left = run and _has_published(run, state)
         if run and only_column_left and (not resumed or now() - run.updated_at > STALE):
             # Tonight's run writes the column too, and must not be lost to last night's.
@@ -96,7 +97,7 @@ def _attempt(lease: Lease, given: Given, executors: Executors, monitor: Monitor)
             job.tidy(session)
     if run.progress:
         monitor.reached(run.progress["phase"], run.progress["done"])
-    summary = new_summary(job, options)
+    summary = replace(new_summary(job, options), run=run.id)
     with _recording_failure(lease, run, summary):
         try:
             if not _has_published(run, state):
@@ -152,7 +153,7 @@ def _recording_failure(lease: Lease, run: Run, summary: Summary) -> Iterator[Non
             run = state.pending or run
             published = _has_published(run, state)
             outcome = run.summary if published and run.summary else summary.to_json()
-            outcome |= {"status": error.status, "error": str(error)}
+            outcome |= {"status": error.status, "error": str(error), "guards": error.guards}
             with lease.commit("fail") as session:
                 if not published and _may_yet_succeed(run, error):
                     lease.job.record(session, run, status="failed", summary=outcome)

@@ -1,6 +1,6 @@
 """A run's summary: its figures, and the sentences that explain them."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,13 +9,16 @@ from numpy.typing import NDArray
 from streamclust.algorithms.base import Algorithm, algorithm_class
 from streamclust.engine.progress import Fit, Match
 from streamclust.engine.result import Result
+from streamclust.engine.setup.preflight import owned
 from streamclust.engine.snapshot import Snapshot
 from streamclust.engine.summary import Summary
 from streamclust.options import Options
 from streamclust.source.base import Source
 from streamclust.source.planning import FEW_NUMBERS, FEW_NUMBERS_REASON
+from streamclust.source.skipped import no_longer_unique
 from streamclust.store.column import owned_columns
 from streamclust.store.jobs import Job
+from streamclust.store.moves import MOVES
 from streamclust.store.result_tables import KINDS
 from streamclust.util.figures import first_few
 
@@ -28,18 +31,29 @@ def new_summary(job: Job, options: Options) -> Summary:
         source=options.source,
         algorithm=options.algorithm,
         score_name=algorithm_class(options.algorithm).score_name,
-        tables=[f"{job.schema}.{job.table(kind)}" for kind in KINDS],
+        tables=[f"{job.schema}.{job.table(kind)}" for kind in (*KINDS, MOVES)],
     )
 
 
 def with_source(
-    summary: Summary, source: Source, snapshot: Snapshot, owned: Collection[str]
+    summary: Summary,
+    job: Job,
+    source: Source,
+    snapshot: Snapshot,
+    options: Options,
+    is_new_plan: bool,
 ) -> Summary:
-    """Add where the source has grown away from the job's plan. `owned` columns hold ids."""
-    plan, remarks = snapshot.plan, []
-    new = [c.name for c in source.table.columns if c.name not in {*plan.known, *owned}]
+    """Add where the source has grown away from the job's plan."""
+    plan, table, remarks = snapshot.plan, source.table, list(summary.remarks)
+    known = {*plan.known, *owned(job, table)}
+    new = [column.name for column in table.columns if column.name not in known]
     if names := ", ".join(map(repr, new)):
         remarks.append(f"New in the source and not used: {names}. --full-refresh adds them.")
+    for name in [] if is_new_plan else no_longer_unique(source, plan):
+        remarks.append(
+            f"Column {name!r} was skipped because it hardly repeated at the last refit, and now it "
+            "does. --full-refresh adds it."
+        )
     values = np.bincount(snapshot.stats.attributes, minlength=len(plan.fields))
     for field, count in zip(plan.fields, values, strict=True):
         if field.reason == FEW_NUMBERS_REASON and count > 2 * FEW_NUMBERS:
@@ -47,14 +61,14 @@ def with_source(
                 f"Column {field.column.name!r} had few distinct numbers at the last refit, and now "
                 f"has {count:,}. --full-refresh would cut them into ranges."
             )
-    remarks = [*summary.remarks, *remarks, *source.remarks()]
-    return replace(summary, skipped=plan.skipped, new_columns=new, remarks=remarks)
-
-
-def stale_columns(job: Job, source: Source, options: Options) -> Iterator[str]:
-    for column in owned_columns(source.table, job):
-        if column != source.table.find(options.write_column or ""):
-            yield f"Column {column.name!r} is no longer written, and holds old ids. Drop it."
+    for column in owned_columns(table, job):
+        if column != table.find(options.write_column or ""):
+            remarks.append(
+                f"Column {column.name!r} is no longer written, and holds old ids. Drop it."
+            )
+    return replace(
+        summary, skipped=plan.skipped, new_columns=new, remarks=remarks + source.remarks()
+    )
 
 
 def with_fit(
@@ -93,7 +107,9 @@ def with_fit(
         baseline = start.refit_fit if start else summary.fit
         summary.drift = summary.fit / baseline - 1 if baseline else None
     if retired := sorted(set(previous.summary.sizes if previous else ()) - set(summary.sizes)):
-        summary.remarks.append(f"Retired, with their labels: cluster ids {first_few(retired, 10)}.")
+        summary.remarks.append(f"These clusters no longer exist: {first_few(retired, 10)}.")
+    if back := sorted(set(previous.retired_ids if previous else ()) & set(summary.sizes)):
+        summary.remarks.append(f"These clusters are back: {first_few(back, 10)}.")
     return summary
 
 

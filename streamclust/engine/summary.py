@@ -23,6 +23,8 @@ class Summary:
     """The outcome of a run. `to_json` gives the object that `--json` prints."""
 
     status: str  # complete or paused; in the history also refused, failed or busy
+    run: int | None = None  # its number, which rises with each run
+    replaced: int | None = None  # the run whose result it replaced, and can be rolled back to
     name: str | None = None
     schema: str | None = None
     source: str | None = None
@@ -48,6 +50,7 @@ class Summary:
     choice: dict[str, Any] | None = None  # what `auto` chose
     skipped: dict[str, str] = field(default_factory=dict)  # column: reason
     new_columns: list[str] = field(default_factory=list)
+    guards: list[dict[str, Any]] = field(default_factory=list)  # that refused, or were forced
     remarks: list[str] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)  # by phase, for this command alone
     tables: list[str] = field(default_factory=list)

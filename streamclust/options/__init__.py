@@ -28,6 +28,7 @@ ALGORITHMS = {
 DEFAULT_FILE = "streamclust.duckdb"  # for trials, in the current folder
 DEFAULT_REPORT, DEFAULT_LIMIT = "report.html", 50
 MAX_NAME_BYTES = 51  # Postgres cuts names at 63 bytes, and "_assignments" takes 12
+KEPT_RUNS = 60  # in a job's history
 MIN_MEMORY = 256 * 10**6
 
 Given = dict[str, Any]  # the options that a user gave, in their stored form
@@ -181,6 +182,17 @@ class Options(TuneOptions):
     freeze: bool = _adjustable(
         False, "Never move a row that has not changed.", flags=("--freeze/--no-freeze",)
     )
+    max_moved: float = _adjustable(
+        0.2,
+        "Refuse a run that gives a larger share of the existing rows another id. Default: {}.",
+        "SHARE",
+    )
+    keep: int = _adjustable(
+        3,
+        "How many results are kept for rollback, with the current one. Default: {}.",
+        "N",
+        bounds=(1, KEPT_RUNS),
+    )
     max_time: float | None = _one_run(None, "Save progress and pause after this long.", "SECONDS")
     full_refresh: bool = _one_run(
         False, "Fit from scratch. Clusters that are found again keep their ids."
@@ -200,6 +212,7 @@ class Options(TuneOptions):
 
     def _rules(self) -> Iterator[Rule]:
         yield self.max_time is not None and not self.max_time >= 0, "--max-time cannot be negative."
+        yield not 0 <= self.max_moved <= 1, "--max-moved must be a share from 0 to 1, like 0.2."
         yield self.budget.total < MIN_MEMORY, "--memory must be at least 256MB."
         yield self.table and self.file, "Give --table or --file, not both."
         yield self.workers and self.scheduler, "Give --workers or --scheduler, not both."

@@ -86,7 +86,7 @@ class Published:
         )
         bare = [self.plan.fields[0].column.name] if self.plan.baskets else []
         runs = [
-            (run.updated_at.replace(tzinfo=UTC), Summary.from_json(run.summary))
+            (run.started_at.replace(tzinfo=UTC), Summary.from_json(run.summary))
             for run in self.job.history()
             if run.summary and (run.status == "complete" or run.id == self.run.id)
         ]

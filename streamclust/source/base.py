@@ -1,7 +1,7 @@
 """What the rest of streamclust knows of a source. Only `opening` knows which kind it is."""
 
 from collections.abc import Generator, Iterator, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import pyarrow as pa
 
@@ -51,6 +51,15 @@ class Source(Protocol):
         self, key: Sequence[Column], after: Key | None, rows: int
     ) -> Iterator[Bounds] | None:
         """Bounds that lie so many rows apart; None if reading a range would read everything."""
+
+    def fingerprint(self, key: Sequence[Column]) -> Any:
+        """JSON by which `was_replaced` can tell, if `read` takes more than one look at the rows."""
+
+    def was_replaced(self, fingerprint: Any) -> bool:
+        """Whether much of it has changed since, as when a load has replaced it."""
+
+    def at_one_moment(self) -> "Source":
+        """The same source, with a `read` that sees all rows as they are at one moment."""
 
     def remarks(self) -> list[str]:
         """What the summary should say about it."""

@@ -14,7 +14,7 @@ from streamclust.source.files import FileSource, load_file
 from streamclust.source.table import TableSource
 from streamclust.store.jobs import Job, Run
 from streamclust.store.lease import Lease
-from streamclust.util.errors import NoDatabaseError, UsageError
+from streamclust.util.errors import DamagedStateError, NoDatabaseError, UsageError
 
 Note = Callable[[str], None]
 Progress = Callable[[int], None]
@@ -77,6 +77,11 @@ def reopen_source(job: Job, run: Run) -> Source:
     if run.options.table:
         return open_table(job.database, run.options.table)
     loaded = open_table(job.database, f"{quote(job.schema)}.{run.file_table}")
+    with job.database.transaction() as session:
+        if not session.rows(f"SELECT 1 FROM {loaded.table.sql} LIMIT 1"):  # a crash emptied it
+            raise DamagedStateError(
+                "The job's copy of the file is gone. Run the job again.", run.id
+            )
     return FileSource(job.database, loaded.table, path=run.options.source)
 
 

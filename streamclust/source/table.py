@@ -1,8 +1,8 @@
 """A table or view as a source."""
 
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -11,6 +11,7 @@ from streamclust.databases.catalog import Column, Key, Read, Scan, Table, betwee
 from streamclust.source.base import Bounds
 from streamclust.util.errors import DataError, RejectedError
 
+_INTACT = 0.7  # with a smaller share of its rows unchanged, a table counts as replaced
 _BATCH_CELLS, _BATCH_ROWS = 1_600_000, 65_536
 
 
@@ -20,6 +21,7 @@ class TableSource:
     table: Table
     numbered: bool = False
     untyped: bool = False
+    paged: bool = True
 
     @classmethod
     def of_query(cls, database: Database, query: str, columns: Sequence[Column]) -> Self:
@@ -38,7 +40,9 @@ class TableSource:
         coded: Sequence[Read] = (),
     ) -> Generator[pa.Table, None, None]:
         rows = max(min(_BATCH_CELLS // len(reads), _BATCH_ROWS), 1)
-        return self.database.stream(Scan(self.table, reads, key, *bounds, limit, rows, coded))
+        return self.database.stream(
+            Scan(self.table, reads, key, *bounds, limit, rows, coded, self.paged)
+        )
 
     def check_key(self, key: Sequence[Column]) -> None:
         rows = f"{self.table.sql} s"
@@ -70,7 +74,21 @@ class TableSource:
         self, key: Sequence[Column], after: Key | None, rows: int
     ) -> Iterator[Bounds] | None:
         with self.database.transaction() as session:
-            return self._ranges(key, after, rows) if session.is_indexed(self.table, key) else None
+            paged = self.paged and session.can_page(self.table, key)
+        return self._ranges(key, after, rows) if paged else None
+
+    def fingerprint(self, key: Sequence[Column]) -> Any:
+        with self.database.transaction() as session:
+            return session.row_versions(self.table) if session.can_page(self.table, key) else []
+
+    def was_replaced(self, fingerprint: Any) -> bool:
+        with self.database.transaction() as session:
+            return bool(fingerprint) and session.count_versions(
+                self.table, fingerprint
+            ) < _INTACT * len(fingerprint)
+
+    def at_one_moment(self) -> Self:
+        return replace(self, paged=False)
 
     def remarks(self) -> list[str]:
         with self.database.transaction() as session:

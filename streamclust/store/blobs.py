@@ -9,7 +9,7 @@ The checksum covers the blob's address too, so a blob in the wrong place counts 
 import json
 import struct
 import zlib
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import IntEnum
@@ -23,47 +23,63 @@ from numpy.typing import NDArray
 from streamclust.databases.base import BUCKET_SHIFT, Session
 from streamclust.util.errors import DamagedStateError
 
-FORMAT = 1
+FORMAT = 2  # format 1 had fewer parts, and is read as it is
 
 _HEADER = struct.Struct("<IIQ")
 _PACKED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 _UNTHREADED = pa.ipc.IpcReadOptions(use_threads=False)
 _PART_BITS = 4
+_HISTORY = 2**22
 _READ_BYTES, _READ_BLOCKS = 2**22, 16
 _NOTHING = pa.py_buffer(b"")
 
 
 class Part(IntEnum):
-    """What a blob holds. The first four stay with a published run."""
+    """What a blob holds."""
 
+    # The result, for as long as it is the published one.
     MODEL = 0  # the list of blocks, the vocabulary, the features and the algorithm's notes
     KEYS = 1  # per block: what the assignments copy from the source
     HASHES = 2  # per block: each row's content hashes
     IDS = 3  # per block: the published cluster ids
+    PUBLICATION = 12  # the assignments' checksum, and users' labels of retired clusters
+    # Working state, until the run ends.
     CHECKPOINT = 4
     VOCABULARY = 5
     DICTIONARY = 6  # per block: its dictionary with the text
     ITEMS = 7  # per block: its transactions
     LABELS = 8  # per block: cluster slots
-    MATCH = 9  # per block: each key's last published id, and the id that its row starts with
-    DELETED = 10  # keys that have left the source
+    MATCH = 9  # per block: what the last result says of each row
     DIFFERING = 11  # assignments that are new, or have another id
+    # What leads back to the result before, for as long as that is kept.
+    EARLIER_MODEL = 13
+    UNDO = 14  # per block: how its rows differed
+    REMOVED = 15  # the rows that have left
 
 
 class Buckets(NamedTuple):
-    """Where a run's blobs lie."""
+    """Where a run's blobs lie. A bucket is dropped whole."""
 
-    lasting: int  # for as long as it is the published run
-    working: int  # until it ends
+    result: int
+    working: int
+    history: int
 
     @classmethod
     def of(cls, run: int) -> Self:
-        return cls(2 * run, 2 * run + 1)
+        return cls(2 * run, 2 * run + 1, _HISTORY + 2 * run)
 
 
 def address(run: int, part: Part, number: int = 0) -> int:
     """Ascending by block, which is what lets DuckDB skip to a blob without an index."""
-    return Buckets.of(run)[part > Part.IDS] << BUCKET_SHIFT | number << _PART_BITS | part
+    result, working, history = Buckets.of(run)
+    bucket = (
+        history
+        if part > Part.PUBLICATION
+        else working
+        if Part.IDS < part < Part.PUBLICATION
+        else result
+    )
+    return bucket << BUCKET_SHIFT | number << _PART_BITS | part
 
 
 def pack(at: int, content: Mapping[str, Any]) -> pa.Buffer:
@@ -94,12 +110,12 @@ def unpack(at: int, blob: pa.Buffer) -> dict[str, Any]:
     """What `pack` was given. The arrays are read-only."""
     header = _HEADER.unpack_from(blob) if blob.size >= _HEADER.size else (0, 0, 0)
     version, checksum, size = header
-    whole = version == FORMAT and 0 <= blob.size - _HEADER.size - size < 16
+    whole = 1 <= version <= FORMAT and 0 <= blob.size - _HEADER.size - size < 16
     if not whole or checksum != _checksum(at, blob):
         raise DamagedStateError(
             "The job's stored state is damaged and was not used. The result tables are untouched. "
-            "Run it with --full-refresh.",
-            run=(at >> BUCKET_SHIFT) // 2,
+            "Run the job, which repairs it.",
+            run=(at >> BUCKET_SHIFT) % _HISTORY // 2,
         )
     batch = pa.ipc.open_stream(
         blob.slice(_HEADER.size, size), options=_UNTHREADED
@@ -154,6 +170,11 @@ def packed(run: int, part: Part, number: int, content: Mapping[str, Any]) -> dic
     """One blob by its address, as `Session.put_blobs` takes it."""
     at = address(run, part, number)
     return {at: pack(at, content)}
+
+
+def spooled(read: Reader, part: Part, count: int) -> Iterator[pa.Table]:
+    """The rows that `Checkpoints.spool` wrote."""
+    return (blob["rows"] for blob in read.each(range(count), part))
 
 
 def with_prefix(prefix: str, content: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from streamclust.databases.base import Session
-from streamclust.databases.catalog import Column, Key, Table, between, quote
+from streamclust.databases.catalog import Column, ColumnFill, Key, Table, between, quote
 from streamclust.store.jobs import Job
 from streamclust.store.ownership import column_mark, has_mark, mark_column
 from streamclust.store.result_tables import ResultTables
@@ -16,7 +16,25 @@ def owned_columns(table: Table, job: Job | None = None) -> list[Column]:
     return [column for column in table.columns if has_mark(column.comment, *marks)]
 
 
-def check_column(table: Table, key: Sequence[Column], name: str, job: Job) -> Column | None:
+def tables_with_column(session: Session, job: Job, source: Table | None) -> list[Table]:
+    """The tables that the job has written its column to, under whatever name they have now.
+
+    A copy of such a table can have the column's comment too, but then with another table's id.
+    """
+    found = (session.describe(*place) for place in session.commented_columns(column_mark(job)))
+    marked = [table for table in found if table and not table.is_view]
+    ours = [
+        table
+        for table in marked
+        if (source and table.sql == source.sql)
+        or any(_place(table) in (c.comment or "") for c in owned_columns(table, job))
+    ]
+    return ours or marked * (len(marked) == 1)  # a restored dump has other ids
+
+
+def check_column(
+    session: Session, table: Table, key: Sequence[Column], name: str, job: Job
+) -> Column | None:
     """The job's column of that name, if it is there. Raise if it may not be written."""
     if table.is_view or not key:
         problem = "is not a base table" if table.is_view else "has no key (give --key)"
@@ -30,12 +48,17 @@ def check_column(table: Table, key: Sequence[Column], name: str, job: Job) -> Co
             f"{table} has a column {column.name!r} that this job did not create. "
             "Give --write-column another name, or drop that column."
         )
+    if child := session.child_with_column(table, column.name if column else name, column_mark(job)):
+        raise UsageError(
+            f"{child} inherits from {table} and has a column {name!r} of its own, which would be "
+            "overwritten. Give --write-column another name."
+        )
     return column
 
 
 def add_column(session: Session, table: Table, name: str, job: Job) -> None:
     session.run(f"ALTER TABLE {table.sql} ADD COLUMN {quote(name)} integer")
-    mark_column(session, table.sql, name, column_mark(job))
+    mark_column(session, table.sql, name, column_mark(job) + _place(table))
 
 
 def write_range(
@@ -45,15 +68,19 @@ def write_range(
     job: Job,
     keys: Sequence[tuple[Column, Column]],
     bounds: tuple[Key | None, Key | None],
-) -> None:
-    """Copy the ids that differ. `keys` pairs the source's columns with the assignments'."""
+    wait: bool,
+) -> tuple[int, int]:
+    """Copy the ids that differ, as `fill_column` does. `keys` pairs source and assignments."""
     ours, theirs = [key[1] for key in keys], [key[0] for key in keys]
-    conditions = [f"s.{source.sql} = a.{assigned.sql}" for source, assigned in keys]
-    conditions.append(between(theirs, "s", *bounds))
+    joins = [f"s.{source.sql} = a.{assigned.sql}" for source, assigned in keys]
     if job.database.shared:  # lets the planner use both indexes
-        conditions.append(between(ours, "a", *bounds))
-    session.run(
-        f"UPDATE {table.sql} s SET {quote(name)} = a.cluster_id "
-        f"FROM {ResultTables(session, job).sql('assignments')} a "
-        f"WHERE {' AND '.join(conditions)} AND s.{quote(name)} IS DISTINCT FROM a.cluster_id"
+        joins.append(between(ours, "a", *bounds))
+    ids = ResultTables(session, job).sql("assignments")
+    fill = ColumnFill(
+        table.sql, quote(name), ids, " AND ".join(joins), between(theirs, "s", *bounds)
     )
+    return session.fill_column(fill, wait)
+
+
+def _place(table: Table) -> str:
+    return f" Table {table.id}." if table.id else ""

@@ -13,13 +13,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from streamclust.databases.base import Database, Session
-from streamclust.options import Options
+from streamclust.options import KEPT_RUNS, Options
 from streamclust.store import blobs
 from streamclust.store.migrate import stored_revision
 from streamclust.store.tables import jobs, runs
 from streamclust.util.errors import UsageError
 
-KEPT_RUNS = 60
+RESTORING = "restoring"  # the status of a run from its rollback until its column is written
 
 _JSON = ("options", "plan", "progress", "summary")
 
@@ -28,7 +28,7 @@ _JSON = ("options", "plan", "progress", "summary")
 class Run:
     id: int
     job: str
-    status: str  # running, paused, complete, refused, failed or abandoned
+    status: str  # running, paused, complete, refused, failed, abandoned, restoring or undone
     full_refresh: bool
     holds_data: bool
     started_at: datetime
@@ -130,20 +130,39 @@ class Job:
         self.set(session, pending_run=None)
         self.tidy(session)
 
+    def kept(self, session: Session) -> list[Run]:
+        """The published run, and then those that it can be rolled back to, newest first."""
+        stored = {run.id: run for run in self._runs(session, runs.c.holds_data)}
+        number = session.connection.execute(jobs.select().where(self._own)).one().published_run
+        kept: list[Run] = []
+        while (run := stored.get(number)) and (not kept or len(kept) < kept[0].options.keep):
+            kept.append(run)
+            number = (run.summary or {}).get("replaced")
+        return kept
+
+    def first_in_history(self, session: Session) -> int:
+        return int(min(session.connection.execute(self._recent).scalars()))
+
     def tidy(self, session: Session) -> None:
         """Free what no run needs any more, and keep the history short."""
-        execute = session.connection.execute
-        row = execute(jobs.select().where(self._own)).one()
-        done = [row.published_run or 0, row.pending_run or 0]
-        for run in self._runs(session, runs.c.holds_data & runs.c.id.not_in(done)):
-            blobs.delete(session, run.id)
-            session.run(f"DROP TABLE IF EXISTS {session.qualified(self.schema, run.file_table)}")
-            execute(runs.update().where(runs.c.id == run.id).values(holds_data=False, plan=None))
-        if row.published_run and row.pending_run != row.published_run:
-            session.drop_bucket(blobs.Buckets.of(row.published_run).working)
-        own = runs.c.job == self.name
-        recent = sa.select(runs.c.id).where(own).order_by(runs.c.id.desc()).limit(KEPT_RUNS)
-        execute(runs.delete().where(own, ~runs.c.holds_data, runs.c.id.not_in(recent)))
+        execute, kept = session.connection.execute, [run.id for run in self.kept(session)]
+        pending = execute(jobs.select().where(self._own)).one().pending_run
+        for run in self._runs(session, runs.c.holds_data & (runs.c.id != (pending or 0))):
+            buckets = blobs.Buckets.of(run.id)
+            needed = [buckets.result] * (run.id in kept[:1]) + [buckets.history] * (
+                run.id in kept[:-1]
+            )
+            for bucket in set(buckets) - set(needed):
+                session.drop_bucket(bucket)
+            if run.id not in kept:
+                session.run(
+                    f"DROP TABLE IF EXISTS {session.qualified(self.schema, run.file_table)}"
+                )
+                execute(
+                    runs.update().where(runs.c.id == run.id).values(holds_data=False, plan=None)
+                )
+        old = (runs.c.job == self.name) & ~runs.c.holds_data & runs.c.id.not_in(self._recent)
+        execute(runs.delete().where(old))
 
     def erase(self, session: Session) -> None:
         self.set(session, published_run=None, pending_run=None)
@@ -154,6 +173,11 @@ class Job:
     @property
     def _own(self) -> sa.ColumnElement[bool]:
         return jobs.c.name == self.name
+
+    @property
+    def _recent(self) -> sa.Select[int]:
+        own = sa.select(runs.c.id).where(runs.c.job == self.name)
+        return own.order_by(runs.c.id.desc()).limit(KEPT_RUNS)
 
     def _runs(self, session: Session, which: sa.ColumnElement[bool]) -> list[Run]:
         query = runs.select().where(runs.c.job == self.name, which).order_by(runs.c.id)

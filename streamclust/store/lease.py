@@ -35,13 +35,19 @@ class Lease:
     token: int
 
     @contextmanager
-    def commit(self, name: str) -> Iterator[Session]:
-        """A transaction that commits only if the lease is still ours."""
+    def commit(self, name: str, in_schema: bool = True) -> Iterator[Session]:
+        """A transaction that commits only if the lease is still ours.
+
+        One that writes to a user's table is not `in_schema`: triggers need the usual search path.
+        """
         with self.job.database.transaction(name=name) as session:
             session.mark(self.token)
-            session.use(self.job.schema)
-            self._check(session)
+            if in_schema:
+                session.use(self.job.schema)
+                self._check(session)
             yield session
+            if not in_schema:
+                session.use(self.job.schema)
             self.confirm(session)
 
     @contextmanager

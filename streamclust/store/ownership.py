@@ -2,7 +2,7 @@
 
 Ownership is a comment on the object itself. It survives a dump and restore, and it goes with the
 object, so a user's own table or column under the same name is never taken for ours. A table is
-marked twice, itself and its `cluster_id`, so that one of the comments may be replaced.
+marked twice, itself and its cluster id, so that one of the comments may be replaced.
 """
 
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ def has_mark(comment: str | None, mark: str = _PREFIX) -> bool:
 
 
 def is_marked(table: Table, mark: str) -> bool:
-    column = table.find("cluster_id")
+    column = table.find("cluster_id") or table.find("to_cluster_id")
     comments = (table.comment, column.comment if column else None)
     return not table.is_view and any(has_mark(comment, mark) for comment in comments)
 
@@ -46,10 +46,12 @@ def own_table(session: Session, schema: str, name: str, mark: str, cure: str) ->
     return table
 
 
-def create_table(session: Session, table: str, columns: Sequence[Column], mark: str) -> None:
+def create_table(
+    session: Session, table: str, columns: Sequence[Column], mark: str, marked: str = "cluster_id"
+) -> None:
     session.run(f"CREATE TABLE {table} ({', '.join(column.definition for column in columns)})")
     session.run(f"COMMENT ON TABLE {table} IS {literal(mark)}")
-    mark_column(session, table, "cluster_id", mark)
+    mark_column(session, table, marked, mark)
 
 
 def mark_column(session: Session, table: str, column: str, mark: str) -> None:

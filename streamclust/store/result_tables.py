@@ -1,15 +1,17 @@
 """The three result tables. They are changed in place, so views and grants on them survive."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamclust.databases.base import Session
-from streamclust.databases.catalog import Column, Kind, Table, listed, quote
+from streamclust.databases.catalog import Column, Kind, Table, quote
 from streamclust.store.jobs import Job
 from streamclust.store.ownership import create_table, own_table, results_mark
+from streamclust.store.staging import Stage, delete_repeats, equal, staged
 
 KINDS = ("assignments", "clusters", "profiles")
 
@@ -49,20 +51,17 @@ class ResultTables:
         table = self.find("assignments")
         if table is None:
             return False
-        existing = _shape(table.columns)
-        wanted, earlier = _shape([*identity, CLUSTER_ID]), _shape([*before, CLUSTER_ID])
-        if wanted <= existing and not (earlier - wanted) & existing:
+        wanted = [*identity, CLUSTER_ID]
+        present = {column.name for column in wanted if has_column(table, column)}
+        ours = {column.name for column in (*before, *wanted) if table.find(column.name)}
+        if len(present) == len(wanted) and ours <= present:
             return True
         # The old key's index goes with its columns. Row numbers stay the key that they were.
         same_key = table.primary_key == ("row_number",) == (identity[0].name,)
-        kept = existing & (wanted if same_key else _shape([CLUSTER_ID]))
-        ours = {name for name, _ in earlier}  # by name, since a type can be renamed
-        for name in sorted(name for name, _ in existing - kept if name in ours):
-            self.session.run(f"ALTER TABLE {table.sql} DROP COLUMN {quote(name)}")
-        for column in (column for column in [*identity, CLUSTER_ID] if _shape([column]) - kept):
-            self.session.run(f"ALTER TABLE {table.sql} ADD COLUMN {column.definition}")
-        # Its key may be gone now, and a replicated table without one refuses DELETE.
-        self.session.run(f"TRUNCATE {table.sql}")
+        kept = present if same_key else present & {CLUSTER_ID.name}
+        replace_columns(
+            self.session, table, sorted(ours - kept), [c for c in wanted if c.name not in kept]
+        )
         return False
 
     def create_assignments(
@@ -71,63 +70,81 @@ class ResultTables:
         self._create("assignments", [*identity, CLUSTER_ID], identity[:key_width], rows)
 
     def update_assignments(
-        self,
-        identity: Sequence[Column],
-        key_width: int,
-        rows: Iterable[pa.Table],
-        deleted: Iterable[pa.Table] | None,
+        self, identity: Sequence[Column], key_width: int, rows: Iterable[pa.Table], *, whole: bool
     ) -> None:
-        """Write `rows` and remove `deleted`. Without `deleted`, `rows` is all that stays."""
-        table, keys = self.sql("assignments"), identity[:key_width]
-        if deleted is not None:
-            with self._staged(keys, deleted) as stage:
-                self.session.run(f"DELETE FROM {table} t USING {stage} s WHERE {_equal(keys)}")
-        columns = [*identity, CLUSTER_ID]
-        with self._staged(columns, rows) as stage:
-            if deleted is None:
-                self._prune(table, stage, _equal(keys))
-                self._prune_repeats("assignments", keys, _equal(keys))
-            self._merge(table, stage, _equal(keys), columns[key_width:], columns)
+        """Write these rows. If they are the `whole` result, remove all others."""
+        table, keys, columns = (
+            self.sql("assignments"),
+            identity[:key_width],
+            [*identity, CLUSTER_ID],
+        )
+        with self.staged(columns, rows) as stage:
+            if whole and (found := self.find("assignments")):
+                stage.delete_others(table, equal(keys))
+                delete_repeats(self.session, found, keys, equal(keys))
+            stage.merge(table, equal(keys), columns[key_width:], columns)
 
-    def assigned_sizes(self) -> Mapping[int | None, int]:
-        query = f"SELECT cluster_id, count(*) FROM {self.sql('assignments')} GROUP BY 1"
-        return dict(self.session.rows(query))
+    def checksum(self, key: Sequence[Column]) -> tuple[int, int]:
+        """Of the assignments: their number, and the sum of the hashes of key and id."""
+        total = hash_sum(self.session, key, "t.cluster_id")
+        [(rows, hashes)] = self.session.rows(
+            f"SELECT count(*), {total} FROM {self.sql('assignments')} t"
+        )
+        return rows, int(hashes)
 
     def write_clusters(self, clusters: pa.Table) -> None:
         """A label that differs from `last_generated` is the user's, and stays."""
-        table, columns = self.sql("clusters"), [CLUSTER_ID, *_MEASURES, _LABELS[0]]
-        if not self.find("clusters"):
+        table, columns = self.find("clusters"), [CLUSTER_ID, *_MEASURES, _LABELS[0]]
+        clusters, match = self._storable(clusters), equal([CLUSTER_ID])
+        if table is None:
             self._create(
                 "clusters", columns, [CLUSTER_ID], [clusters.drop_columns("last_generated")]
             )
             return
-        match = _equal([CLUSTER_ID])
-        with self._staged([CLUSTER_ID, *_MEASURES, *_LABELS], [clusters]) as stage:
-            self._prune_repeats("clusters", [CLUSTER_ID], match)
-            self._merge(table, stage, match, _MEASURES, columns)
+        with self.staged([CLUSTER_ID, *_MEASURES, *_LABELS], [clusters]) as stage:
+            delete_repeats(self.session, table, [CLUSTER_ID], match)
+            stage.merge(table.sql, match, _MEASURES, columns)
             self.session.run(
-                f"UPDATE {table} t SET label = s.label FROM {stage} s WHERE {match} "
+                f"UPDATE {table.sql} t SET label = s.label FROM {stage.sql} s WHERE {match} "
                 "AND (t.label IS NULL OR t.label = s.last_generated AND t.label <> s.label)"
             )
 
-    def retire_clusters(self, remaining: pa.Table) -> None:
-        with self._staged([CLUSTER_ID], [remaining.select([CLUSTER_ID.name])]) as stage:
-            self._prune(self.sql("clusters"), stage, _equal([CLUSTER_ID]))
+    def retire_clusters(
+        self, remaining: Iterable[int], generated: Mapping[str, str]
+    ) -> dict[str, str]:
+        """Remove all other clusters. Return the labels that users had given them, by id."""
+        others = f"cluster_id NOT IN ({', '.join(map(str, [0, *remaining]))}) OR cluster_id = 0"
+        gone = self.session.rows(
+            f"DELETE FROM {self.sql('clusters')} WHERE {others} RETURNING cluster_id::text, label"
+        )
+        symbols = str.maketrans(self.session.missing_symbols())
+        return {
+            id: label
+            for id, label in gone
+            if label not in (None, generated.get(id, "").translate(symbols))
+        }
 
     def write_profiles(self, profiles: Iterable[pa.Table]) -> None:
-        table, columns = self.sql("profiles"), [CLUSTER_ID, *_ITEM, *_COUNTS]
-        if not self.find("profiles"):
+        table, columns = self.find("profiles"), [CLUSTER_ID, *_ITEM, *_COUNTS]
+        profiles = map(self._storable, profiles)
+        if table is None:
             self._create("profiles", columns, [], profiles)
             return
         # Spelled with equalities, since Postgres cannot hash IS NOT DISTINCT FROM.
         match = (
-            f"{_equal([CLUSTER_ID, _ITEM[0]])} AND coalesce(t.value, '') = coalesce(s.value, '') "
+            f"{equal([CLUSTER_ID, _ITEM[0]])} AND coalesce(t.value, '') = coalesce(s.value, '') "
             "AND (t.value IS NULL) = (s.value IS NULL)"
         )
-        with self._staged(columns, profiles) as stage:
-            self._prune(table, stage, match)
-            self._prune_repeats("profiles", [CLUSTER_ID, *_ITEM], match)
-            self._merge(table, stage, match, _COUNTS, columns)
+        with self.staged(columns, profiles) as stage:
+            stage.delete_others(table.sql, match)
+            delete_repeats(self.session, table, [CLUSTER_ID, *_ITEM], match)
+            stage.merge(table.sql, match, _COUNTS, columns)
+
+    def staged(
+        self, columns: Sequence[Column], rows: Iterable[pa.Table]
+    ) -> AbstractContextManager[Stage]:
+        sql = self.session.qualified(self.job.schema, f"streamclust_stage_{self.run}")
+        return staged(self.session, sql, columns, rows)
 
     def _create(
         self, kind: str, columns: Sequence[Column], key: Sequence[Column], rows: Iterable[pa.Table]
@@ -140,52 +157,39 @@ class ResultTables:
         if not (emptied and emptied.primary_key):
             self.session.add_key(self.sql(kind), [column.name for column in key])
 
-    @contextmanager
-    def _staged(self, columns: Sequence[Column], rows: Iterable[pa.Table]) -> Iterator[str]:
-        """Rows in a table that no one else ever sees. A temporary one would need a privilege."""
-        stage = self.session.qualified(self.job.schema, f"streamclust_stage_{self.run}")
-        self.session.run(f"CREATE TABLE {stage} ({', '.join(c.definition for c in columns)})")
-        self.session.insert(stage, rows)
-        self.session.analyze(stage)
-        yield stage
-        self.session.run(f"DROP TABLE {stage}")
-
-    def _prune(self, table: str, stage: str, match: str) -> None:
-        self.session.run(
-            f"DELETE FROM {table} t WHERE NOT EXISTS (SELECT 1 FROM {stage} s WHERE {match})"
-        )
-
-    def _prune_repeats(self, kind: str, key: Sequence[Column], match: str) -> None:
-        """Where no index forbids it, someone may have inserted a row twice."""
-        if (table := self.find(kind)) and not table.primary_key:
-            keys = listed(key, "r")
-            repeats = f"SELECT {keys} FROM {table.sql} r GROUP BY {keys} HAVING count(*) > 1"
-            self.session.run(f"DELETE FROM {table.sql} t USING ({repeats}) s WHERE {match}")
-
-    def _merge(
-        self,
-        table: str,
-        stage: str,
-        match: str,
-        updated: Sequence[Column],
-        columns: Sequence[Column],
-    ) -> None:
-        changes = ", ".join(f"{column.sql} = s.{column.sql}" for column in updated)
-        # As text, because not every type that a source may have can be compared.
-        differs = " OR ".join(f"t.{c.sql}::text IS DISTINCT FROM s.{c.sql}::text" for c in updated)
-        self.session.run(
-            f"UPDATE {table} t SET {changes} FROM {stage} s WHERE {match} AND ({differs})"
-        )
-        self.session.run(
-            f"INSERT INTO {table} ({', '.join(column.sql for column in columns)}) "
-            f"SELECT {listed(columns, 's')} FROM {stage} s "
-            f"WHERE NOT EXISTS (SELECT 1 FROM {table} t WHERE {match})"
-        )
+    def _storable(self, rows: pa.Table) -> pa.Table:
+        """With `>=` for `≥` and so on, where the database's encoding lacks the symbol."""
+        for symbol, stand_in in self.session.missing_symbols().items():
+            columns = [
+                pc.replace_substring(c, symbol, stand_in) if c.type == pa.string() else c
+                for c in rows.columns
+            ]
+            rows = pa.table(columns, rows.column_names)
+        return rows
 
 
-def _equal(columns: Sequence[Column]) -> str:
-    return " AND ".join(f"t.{column.sql} = s.{column.sql}" for column in columns)
+def hash_sum(session: Session, key: Sequence[Column], cluster_id: str) -> str:
+    """SQL for the sum over the rows `t` that have this id."""
+    return (
+        f"coalesce(sum({session.hash_of(key, cluster_id)}) FILTER (WHERE {cluster_id} IS NOT "
+        "NULL), 0)"
+    )
 
 
-def _shape(columns: Iterable[Column]) -> set[tuple[str, str]]:
-    return {(column.name, column.full_type.lower()) for column in columns}
+def has_column(table: Table, wanted: Column) -> bool:
+    """Whether the table has the column in its own type, or in the one under its domain."""
+    column = next((each for each in table.columns if each.name == wanted.name), None)
+    plain = replace(wanted, type=wanted.base_type or wanted.type)
+    return column is not None and (column.has_type_of(wanted) or column.has_type_of(plain))
+
+
+def replace_columns(
+    session: Session, table: Table, old: Iterable[str], new: Iterable[Column]
+) -> None:
+    """Give a table other columns, and empty it."""
+    for name in old:
+        session.run(f"ALTER TABLE {table.sql} DROP COLUMN {quote(name)}")
+    for column in new:
+        session.run(f"ALTER TABLE {table.sql} ADD COLUMN {column.definition}")
+    # Its key may be gone now, and a replicated table without one refuses DELETE.
+    session.run(f"TRUNCATE {table.sql}")

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-REVISION = "1"
+REVISION = "2"
 VERSION_TABLE = "streamclust_version"
 
 metadata = sa.MetaData()

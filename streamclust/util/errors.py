@@ -1,8 +1,9 @@
 """Everything streamclust raises. A message names the cause and the cure."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from typing import Any
 
 
 class StreamclustError(Exception):
@@ -10,6 +11,7 @@ class StreamclustError(Exception):
 
     status = "failed"
     exit_code = 1
+    guards: Sequence[dict[str, Any]] = ()  # what the guards found, as in the JSON
 
 
 class UsageError(StreamclustError):
@@ -59,6 +61,10 @@ class RefusedError(StreamclustError):
 
     status = "refused"
     exit_code = 3
+
+    def __init__(self, message: str, guards: Sequence[dict[str, Any]] = ()) -> None:
+        super().__init__(message)
+        self.guards = guards
 
 
 class BusyError(StreamclustError):

@@ -2,6 +2,19 @@
 
 from collections.abc import Sequence
 
+# For our own symbols, where a terminal or a database lacks them.
+ASCII = {
+    "█": "#",
+    "░": ".",
+    "≥": ">=",
+    "≤": "<=",
+    "×": "x",
+    "–": "-",
+    "…": "...",
+    "“": '"',
+    "”": '"',
+}
+
 
 def first_few(values: Sequence[object], count: int) -> str:
     return ", ".join(map(str, values[:count])) + ", …" * (len(values) > count)

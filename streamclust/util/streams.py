@@ -37,3 +37,17 @@ def gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
             waiting, size = [], 0
     if waiting:
         yield pa.concat_tables(waiting)
+
+
+class RowQueue:
+    """The rows of a stream, handed out in any lengths."""
+
+    def __init__(self, tables: Iterable[pa.Table]) -> None:
+        self._rest, self._waiting = iter(tables), list[pa.Table]()
+
+    def take(self, length: int) -> pa.Table:
+        while sum(map(len, self._waiting)) < length:
+            self._waiting.append(next(self._rest))
+        rows = pa.concat_tables(self._waiting)
+        self._waiting = [rows[length:]]
+        return rows[:length].combine_chunks()

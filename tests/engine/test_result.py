@@ -22,7 +22,7 @@ def test_a_loaded_result_is_published_again(db):
     with open_job(db.dsn, "t", None, read_only=False) as job, hold(job) as lease:
         result = Result.load(job, job.published_run())
         for _ in range(2):
-            publish(lease, job.published_run(), result, result)
+            publish(lease, job.published_run(), result, result, None, lambda done: None)
     assert results(db) == before
 
 

@@ -69,11 +69,11 @@ def watching(notify):
 
 
 class Command:
-    """`streamclust run --json` as a process. `setting` is called in it first."""
+    """A command with --json, as a process. `setting` is called in it first."""
 
-    def __init__(self, db, *arguments, fault=None, setting=None):
+    def __init__(self, db, *arguments, command="run", fault=None, setting=None):
         self._folder = Path(tempfile.mkdtemp(dir=".")).absolute()
-        words = ["run", "--dsn", db.dsn, "--json", *map(str, arguments)]
+        words = [command, "--dsn", db.dsn, "--json", *map(str, arguments)]
         self._process = _FORKS.Process(
             target=_run, args=(words, self._folder, fault, setting), daemon=True
         )

@@ -85,16 +85,34 @@ def test_a_damaged_checkpoint_or_block_makes_the_run_start_over(db, part, harm):
     assert results(db) == results(db, "whole")
 
 
-@pytest.mark.parametrize("part", [Part.MODEL, Part.IDS])
-def test_a_damaged_model_is_refused_until_a_refit_which_reuses_no_id_wrongly(postgres, part):
-    ids = first_night(postgres)
-    before = results(postgres)
-    flip_a_bit(postgres, address(1, part))
+@pytest.mark.parametrize(
+    ("part", "options"),
+    [
+        (Part.MODEL, {"key": "id"}),
+        (Part.IDS, {"repulsion": 2.6}),
+        (Part.HASHES, {"key": "id", "algorithm": "inbiac", "clusters": 5}),
+    ],
+)
+def test_a_damaged_model_is_rebuilt_from_the_result_tables(db, part, options):
+    db.load("t", planted(400, noise=0.1)[0], key=None)
+    db.run(table="t", batch_size=150, **options)
+    db.sql("UPDATE t_clusters SET label = 'Loyal' WHERE cluster_id = 2")
+    before = results(db)
+    flip_a_bit(db, address(1, part))
+    night = db.run(name="t")
+    assert (night.refit, night.new, night.moved) == (False, 0, 0)
+    assert "rebuilt from the result tables" in night.remarks[0]
+    assert results(db) == before
+    assert db.run(name="t").remarks == []
+
+
+def test_without_the_result_tables_a_damaged_model_needs_a_refit_with_new_ids(postgres):
+    first_night(postgres)
+    flip_a_bit(postgres, address(1, Part.MODEL))
+    postgres.sql("DROP TABLE t_assignments")
     assert_fails(postgres.cli("run", "--name", "t"), 1, "damaged", "--full-refresh")
-    assert results(postgres) == before
-    postgres.run(name="t", full_refresh=True)
+    assert min(postgres.run(name="t", full_refresh=True).sizes) == 5
     assert_current(postgres)
-    assert all(new == ids[key] or new > 4 for key, new in postgres.ids("t").items())
 
 
 def test_rows_edited_during_a_run_are_picked_up_by_the_next(db):

@@ -2,9 +2,7 @@
 
 import os
 import re
-import secrets
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import urlsplit
 
 import pytest
 
@@ -16,20 +14,6 @@ from tests.servers import pgbouncer, private_postgres, program
 from tests.support import Db, planted
 
 OURS = "pg_stat_activity WHERE application_name = 'streamclust' AND datname = current_database()"
-
-
-@pytest.fixture
-def role(postgres):
-    """The database as a role that may do nothing but connect."""
-    name, url = f"streamclust_test_{secrets.token_hex(4)}", urlsplit(postgres.dsn)
-    postgres.sql(
-        f"CREATE ROLE {name} LOGIN PASSWORD 'secret'; REVOKE ALL ON SCHEMA public FROM PUBLIC; "
-        f"REVOKE TEMP ON DATABASE {url.path[1:]} FROM PUBLIC"
-    )
-    db = Db(url._replace(netloc=f"{name}:secret@{url.netloc.rpartition('@')[2]}").geturl())
-    db.name = name
-    yield db
-    postgres.sql(f"DROP OWNED BY {name} CASCADE; DROP ROLE {name}")
 
 
 def printed_grants(outcome):

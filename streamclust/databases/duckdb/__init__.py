@@ -3,6 +3,7 @@
 Per-row tables get no key or index, since an index lives in memory.
 """
 
+import math
 import re
 import tempfile
 import time
@@ -17,7 +18,7 @@ from duckdb_sqlalchemy import ConnectionWrapper
 
 from streamclust.databases.base import Database
 from streamclust.databases.catalog import Scan
-from streamclust.databases.duckdb.scanning import query_for
+from streamclust.databases.duckdb.scanning import queries_for
 from streamclust.databases.duckdb.session import HERE, DuckDBSession
 from streamclust.databases.duckdb.settings import (
     fix_settings,
@@ -40,6 +41,7 @@ LOCK_WAIT_SECONDS = 10.0
 
 class DuckDB(Database):
     shared = False
+    max_columns = math.inf
     session_class = DuckDBSession
     driver_error = duckdb.Error
 
@@ -97,11 +99,14 @@ class DuckDB(Database):
     def stream(self, scan: Scan) -> Generator[pa.Table, None, None]:
         with self.translated(), closing(self._cursor()) as cursor:
             cursor.begin()
-            query = query_for(cursor, scan)
+            left = math.inf if scan.limit is None else scan.limit
             try:
-                # sql() streams; execute() would load the whole result first.
-                for batch in cursor.sql(query).to_arrow_reader(scan.batch_rows):
-                    yield pa.Table.from_batches([batch])
+                for query in queries_for(cursor, scan):
+                    # sql() streams; execute() would load the whole result first.
+                    for batch in cursor.sql(query).to_arrow_reader(scan.batch_rows):
+                        yield pa.Table.from_batches([batch[: min(len(batch), left)]])
+                        if (left := left - len(batch)) <= 0:
+                            return
             except OSError as error:  # how Arrow passes on an error in mid-stream
                 raise self.translate(error) from None
 
@@ -127,8 +132,8 @@ def scratch(memory: int) -> Iterator[duckdb.DuckDBPyConnection]:
         except (duckdb.Error, OSError) as error:
             cause = str(error).partition("\n")[0]
             raise LimitError(
-                f"Matching rows by content failed: {cause}. Raise --memory, free some space in "
-                f"{tempfile.gettempdir()}, or give a --key."
+                f"Sorting the rows failed: {cause}. Raise --memory, or free some space in "
+                f"{tempfile.gettempdir()}."
             ) from None
 
 

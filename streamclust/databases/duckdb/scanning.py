@@ -1,4 +1,6 @@
-"""The query for a scan, spared a sort where it can be, and with repetitive text as codes."""
+"""The queries for a scan, spared a sort where it can be, and with repetitive text as codes."""
+
+from collections.abc import Iterator
 
 import duckdb
 
@@ -8,14 +10,42 @@ from streamclust.databases.duckdb.session import PACKED, dimensions
 # In a shorter or wider table, finding the values costs more than it saves.
 CODED_FROM_ROWS, _CODED_COLUMNS = 200_000, 200
 _HEAD_ROWS = 30_000
+_WINDOW_BYTES = 8 * 10**6
 _REPEATS = 16  # a dictionary travels with every batch, so it must be this much shorter than one
 
 Cursor = duckdb.DuckDBPyConnection
 
 
-def query_for(cursor: Cursor, scan: Scan) -> str:
-    """The query holds only within the cursor's transaction."""
-    rows = f"{scan.table.sql} s WHERE {between(scan.order, 's', scan.after, scan.until)}"
+def queries_for(cursor: Cursor, scan: Scan) -> Iterator[str]:
+    """They hold only within the cursor's transaction.
+
+    DuckDB reads 2,048 rows at a time, which for documents would not fit its memory. So the
+    statistics of such a table are read a few rows at a time.
+    """
+    step = _WINDOW_BYTES // max(_mean_text_bytes(cursor, scan), 1)
+    if step >= 2048:
+        yield _query(cursor, scan, "true")
+        return
+    [(last,)] = cursor.execute(f"SELECT max(rowid) FROM {scan.table.sql}").fetchall()
+    for start in range(0, last + 1, step + 1):
+        yield _query(cursor, scan, f"s.rowid BETWEEN {start} AND {start + step}")
+
+
+def _mean_text_bytes(cursor: Cursor, scan: Scan) -> int:
+    texts = [read.column for read in scan.reads if read.brief and read.column.type == "VARCHAR"]
+    if not (texts and scan.table.estimated_rows) or scan.table.find("rowid"):
+        return 0
+    lengths = ", ".join(f"stats({column.sql}).total_string_length::BIGINT" for column in texts)
+    for (first,) in cursor.execute(f"SELECT rowid FROM {scan.table.sql} LIMIT 1").fetchall():
+        found = cursor.execute(f"SELECT {lengths} FROM {scan.table.sql} WHERE rowid = {first}")
+        return sum(filter(None, found.fetchall()[0])) // scan.table.estimated_rows
+    return 0
+
+
+def _query(cursor: Cursor, scan: Scan, window: str) -> str:
+    rows = (
+        f"{scan.table.sql} s WHERE {between(scan.order, 's', scan.after, scan.until)} AND {window}"
+    )
     codes = _codes(cursor, scan, rows)
     selected = (f"{codes.get(read, _value(read))} AS c{at}" for at, read in enumerate(scan.reads))
     query = f"SELECT {', '.join(selected)} FROM {rows}"
@@ -27,7 +57,7 @@ def query_for(cursor: Cursor, scan: Scan) -> str:
 def _value(read: Read) -> str:
     value, type_name = f"s.{read.column.sql}", read.column.type
     if read.packed:
-        parts = f"variant_to_parquet_variant({value})"
+        parts = f"(variant_to_parquet_variant({value})::STRUCT(metadata BLOB, value BLOB))"
         return f"{literal(PACKED)} || hex({parts}.metadata) || hex({parts}.value)"
     if read.form is Form.LIST:
         for _ in range(dimensions(type_name) - 1):

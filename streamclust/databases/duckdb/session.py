@@ -5,7 +5,7 @@ too. Each bucket of them is a table, since a DELETE needs memory for every row.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import groupby, pairwise
@@ -18,8 +18,10 @@ import sqlalchemy as sa
 from streamclust.databases.base import BLOBS, BUCKET_SHIFT, Session
 from streamclust.databases.catalog import (
     Column,
+    ColumnFill,
     Kind,
     Table,
+    listed,
     literal,
     quote,
 )
@@ -129,6 +131,22 @@ class DuckDBSession(Session):
 
     def create(self, table: str, schema: pa.Schema) -> None:
         self._run_on(schema.empty_table(), f"CREATE TABLE {table} AS FROM streamclust_arrow")
+
+    def hash_of(self, key: Sequence[Column], number: str) -> str:
+        return f"hash(xor(hash({listed(key, 't')}), hash({number})))"
+
+    def commented_columns(self, text: str) -> list[tuple[str, str]]:
+        return self.rows(
+            "SELECT DISTINCT schema_name, table_name FROM duckdb_columns() "
+            f"WHERE {HERE} AND contains(comment, {literal(text)}) ORDER BY ALL"
+        )
+
+    def fill_column(self, fill: ColumnFill, wait: bool) -> tuple[int, int]:
+        written = self.value(
+            f"UPDATE {fill.table} s SET {fill.column} = a.cluster_id FROM {fill.ids} a "
+            f"WHERE {fill.differs}"
+        )
+        return written, written
 
     def put_blobs(self, blobs: Mapping[int, pa.Buffer]) -> None:
         for table, addresses in self._by_bucket(blobs):

@@ -20,6 +20,7 @@ from streamclust.util.errors import (
     BusyError,
     ConnectionLostError,
     DatabaseError,
+    LimitError,
     LockWaitError,
     RejectedError,
     StreamclustError,
@@ -40,6 +41,7 @@ _LOST = ("08", "57P", "25P03")  # connection errors, shutdown or termination, id
 
 class Postgres(Database):
     shared = True
+    max_columns = 1600
     session_class = PostgresSession
     driver_error = psycopg.Error
 
@@ -82,6 +84,10 @@ class Postgres(Database):
             return ConnectionLostError(f"The connection to Postgres was lost: {cause}")
         if isinstance(error, psycopg.DataError | psycopg.IntegrityError):
             return RejectedError(f"Postgres refused: {cause}")
+        if isinstance(error, errors.ProgramLimitExceeded | errors.TooManyColumns):
+            return LimitError(
+                f"Past a limit of Postgres: {cause} Use fewer columns, or give a --key."
+            )
         if isinstance(error, errors.DiskFull):
             cause += " Free some space and run again: the run resumes from its checkpoint."
         return DatabaseError(f"Postgres refused: {cause}")
@@ -92,7 +98,7 @@ class Postgres(Database):
             # A view or a policy may use the time zone, and must mean what it means to the user.
             zoned = scan.table.is_view or session.hides_rows(scan.table)
             setting = "" if zoned else "SET LOCAL TimeZone = 'UTC';"
-            paged = scan.paged and scan.limit is None and session.is_indexed(scan.table, scan.order)
+            paged = scan.paged and scan.limit is None and session.can_page(scan.table, scan.order)
             if not paged:
                 # With its usual costs, a view keeps its usual plan.
                 session.run(f"{setting} SET LOCAL random_page_cost TO DEFAULT")

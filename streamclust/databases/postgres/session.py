@@ -8,10 +8,12 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from streamclust.databases.base import BLOBS, BUCKET_SHIFT, Session
-from streamclust.databases.catalog import Access, Column, Table, literal, quote
+from streamclust.databases.catalog import Access, Column, ColumnFill, Kind, Table, literal, quote
+from streamclust.databases.postgres import rows
 from streamclust.databases.postgres.columns import columns_of, definitions
 from streamclust.databases.postgres.copy import copy_in
 from streamclust.databases.postgres.grants import RELATIONS, missing_grants
+from streamclust.util.figures import ASCII
 
 PIECE_BYTES = 2**23
 
@@ -77,7 +79,7 @@ class PostgresSession(Session):
         )
         if not found:
             return None
-        [(oid, is_view, comment, rows)] = found
+        [(oid, is_view, comment, length)] = found
         columns = columns_of(self, oid)
         key = self.rows(
             "SELECT a.attname FROM pg_constraint c JOIN pg_attribute a "
@@ -86,7 +88,9 @@ class PostgresSession(Session):
             "ORDER BY array_position(c.conkey, a.attnum)"
         )
         sql, names = self.qualified(schema, name), tuple(name for (name,) in key)
-        return Table(schema, name, sql, columns, names, is_view, comment, max(rows, 0) or None, oid)
+        return Table(
+            schema, name, sql, columns, names, is_view, comment, max(length, 0) or None, oid
+        )
 
     def insert(self, table: str, batches: Iterable[pa.Table], fresh: bool = False) -> None:
         """Frozen rows spare their first reader, and vacuum, from writing every page again."""
@@ -95,6 +99,23 @@ class PostgresSession(Session):
     def create(self, table: str, schema: pa.Schema) -> None:
         self.run(f"CREATE TABLE {table} ({definitions(schema)})")
         self.run("SET LOCAL TimeZone = 'UTC'")  # for the times without a zone that follow
+
+    def hash_of(self, key: Sequence[Column], number: str) -> str:
+        for column in key:
+            whole = column.kind is Kind.INTEGER and not column.array
+            value = f"t.{column.sql}" if whole else f't.{column.sql}::text COLLATE "C"'
+            number = f"hash{'int8' if whole else 'text'}extended({value}, {number})"
+        return number
+
+    def commented_columns(self, text: str) -> list[tuple[str, str]]:
+        return self.rows(
+            f"SELECT DISTINCT n.nspname, c.relname FROM {RELATIONS} JOIN pg_description d "
+            "ON d.objoid = c.oid AND d.classoid = 'pg_class'::regclass AND d.objsubid > 0 "
+            f"WHERE strpos(d.description, {literal(text)}) > 0 ORDER BY 1, 2"
+        )
+
+    def fill_column(self, fill: ColumnFill, wait: bool) -> tuple[int, int]:
+        return rows.fill_column(self, fill, wait)
 
     def put_blobs(self, blobs: Mapping[int, pa.Buffer]) -> None:
         self.driver.execute(f"DELETE FROM {BLOBS} WHERE address = ANY (%s)", [list(blobs)])
@@ -107,10 +128,10 @@ class PostgresSession(Session):
 
     def get_blobs(self, addresses: Iterable[int]) -> dict[int, pa.Buffer]:
         query = f"SELECT address, data FROM {BLOBS} WHERE address = ANY (%s) ORDER BY 1, piece"
-        rows = self.driver.execute(query, [list(addresses)], binary=True)
+        stored = self.driver.execute(query, [list(addresses)], binary=True)
         return {
             address: pa.py_buffer(b"".join(data for _, data in pieces))
-            for address, pieces in groupby(rows, lambda row: row[0])
+            for address, pieces in groupby(stored, lambda row: row[0])
         }
 
     def bucket_bytes(self, bucket: int) -> int:
@@ -143,6 +164,54 @@ class PostgresSession(Session):
         )
         names = [column.name for column in columns]
         return bool(names) and any(index[: len(names)] == names for (index,) in indexes)
+
+    def can_page(self, table: Table, columns: Sequence[Column]) -> bool:
+        """A role that may read only some columns cannot see row versions."""
+        return self.is_indexed(table, columns) and self.value(
+            f"SELECT has_table_privilege({table.id}, 'SELECT')"
+        )
+
+    def row_versions(self, table: Table) -> list[list[str]]:
+        return rows.row_versions(self, table)
+
+    def count_versions(self, table: Table, versions: list[list[str]]) -> int:
+        return rows.count_versions(self, table, versions)
+
+    def child_with_column(self, table: Table, name: str, unless_marked: str) -> str | None:
+        child: str | None = self.value(
+            "WITH RECURSIVE child AS (SELECT inhrelid AS oid FROM pg_inherits "
+            f"WHERE inhparent = {table.id} "
+            "UNION SELECT inhrelid FROM pg_inherits, child WHERE inhparent = child.oid) "
+            "SELECT oid::regclass::text FROM child JOIN pg_attribute ON attrelid = oid "
+            f"WHERE attname = {literal(name)} AND attislocal "
+            f"AND strpos(coalesce(col_description(oid, attnum), ''), {literal(unless_marked)}) = 0"
+        )
+        return child
+
+    def publication(self, schema: str) -> str | None:
+        wanted = "puballtables"
+        if self.driver.info.server_version >= 150_000:
+            wanted += (
+                " OR oid IN (SELECT pnpubid FROM pg_publication_namespace JOIN pg_namespace n "
+                f"ON n.oid = pnnspid WHERE nspname = {literal(schema)})"
+            )
+        name: str | None = self.value(
+            f"SELECT min(pubname::text) FROM pg_publication WHERE {wanted}"
+        )
+        return name
+
+    def unlog(self, table: str) -> None:
+        self.run(f"ALTER TABLE {table} SET UNLOGGED")
+
+    def missing_symbols(self) -> dict[str, str]:
+        encoding = self.driver.info.parameter_status("server_encoding")
+        codec = {"SQL_ASCII": "utf8", "UTF8": "utf8"}.get(encoding, encoding.replace("WIN", "cp"))
+        try:
+            return {
+                symbol: text for symbol, text in ASCII.items() if not symbol.encode(codec, "ignore")
+            }
+        except LookupError:
+            return ASCII
 
     def add_key(self, table: str, columns: Sequence[str]) -> None:
         """With no columns, whole rows are the key: a replicated table must have one to change."""

@@ -1,17 +1,19 @@
 """Looking after jobs: `status` and `drop`."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from streamclust.databases.base import Database
+from streamclust.databases.base import Database, Session
+from streamclust.databases.catalog import Table
 from streamclust.engine.setup.locating import all_jobs, find_job
 from streamclust.engine.summary import Summary
 from streamclust.store.blobs import Buckets
-from streamclust.store.column import owned_columns
+from streamclust.store.column import owned_columns, tables_with_column
 from streamclust.store.jobs import Job, Run
 from streamclust.store.lease import Lease, hold, is_running
+from streamclust.store.moves import MOVES
 from streamclust.store.ownership import is_marked, results_mark
 from streamclust.store.result_tables import KINDS
 from streamclust.util.errors import ConnectionLostError, DatabaseError, UsageError
@@ -19,6 +21,7 @@ from streamclust.util.errors import ConnectionLostError, DatabaseError, UsageErr
 
 @dataclass(frozen=True)
 class RunStatus:
+    run: int
     status: str  # a run that says it is running, but is not, counts as interrupted
     started_at: datetime  # UTC
     updated_at: datetime
@@ -33,6 +36,7 @@ class JobStatus:
     source: str
     published: Summary | None
     runs: list[RunStatus]  # newest first
+    kept: list[int]  # the published run, and those that it can be rolled back to
     state_bytes: int
     table_bytes: int  # 0 where the database cannot tell
 
@@ -44,50 +48,59 @@ def statuses(database: Database, name: str | None, output_schema: str | None) ->
 
 def drop(job: Job) -> list[str]:
     job.state()  # refuses the tables of a newer release
-    options = job.history()[-1].options
+    name = job.history()[-1].options.table
+    with job.database.transaction() as session:
+        source = None
+        with suppress(UsageError):  # it may be gone, or have another name
+            source = session.find_table(name) if name else None
+        written = tables_with_column(session, job, source)
     with hold(job) as lease:
         try:
-            return _drop(lease, options.table)
+            return _drop(lease, written)
         except ConnectionLostError:
             raise
         except DatabaseError as error:
             # DuckDB drops no column of a table with an index, and the index is not ours to drop.
-            _drop(lease, source=None)
+            _drop(lease, [])
             raise DatabaseError(
-                f"The job is dropped, but its --write-column is still in {options.table}. "
+                "The job is dropped, but its --write-column is still in "
+                f"{', '.join(map(str, written))}. "
                 f"Drop that column yourself. {error}"
             ) from None
 
 
-def _drop(lease: Lease, source: str | None) -> list[str]:
+def _drop(lease: Lease, written: list[Table]) -> list[str]:
     job, dropped = lease.job, []
     with lease.commit("drop") as session:
         job.erase(session)  # first, since what follows makes readers wait
-        for kind in sorted(KINDS, key=lambda kind: kind == "clusters"):  # foreign keys point there
-            table = session.describe(job.schema, job.table(kind))
-            if table and is_marked(table, results_mark(job)):
-                session.run(f"DROP TABLE {table.sql}")
-                dropped.append(f"table {table}")
-        if source:
-            with suppress(UsageError):  # the source may be gone
-                table = session.find_table(source)
-                for column in owned_columns(table, job):
-                    session.run(f"ALTER TABLE {table.sql} DROP COLUMN {column.sql}")
-                    dropped.append(f"column {table}.{column.name}")
+        for table in _own_tables(session, job):
+            session.run(f"DROP TABLE {table.sql}")
+            dropped.append(f"table {table}")
+        for table in written:
+            for column in owned_columns(table, job):
+                session.run(f"ALTER TABLE {table.sql} DROP COLUMN {column.sql}")
+                dropped.append(f"column {table}.{column.name}")
     return dropped
+
+
+def _own_tables(session: Session, job: Job) -> list[Table]:
+    """The clusters come last, since foreign keys may point there."""
+    kinds = sorted((*KINDS, MOVES), key=lambda kind: kind == "clusters")
+    tables = (session.describe(job.schema, job.table(kind)) for kind in kinds)
+    return [table for table in tables if table and is_marked(table, results_mark(job))]
 
 
 def _status(job: Job) -> JobStatus:
     published, history, running = job.state().published, job.history(), is_running(job)
     stored = [run for run in history if run.holds_data]
-    names = [job.table(kind) for kind in KINDS] + [run.file_table for run in stored]
     with job.reading() as session:
+        kept = [run.id for run in job.kept(session)]
         state_bytes = sum(session.bucket_bytes(s) for run in stored for s in Buckets.of(run.id))
-        tables = filter(None, (session.describe(job.schema, name) for name in names))
-        table_bytes = sum(map(session.table_bytes, tables))
-    options = (published or history[-1]).options
+        files = filter(None, (session.describe(job.schema, run.file_table) for run in stored))
+        table_bytes = sum(map(session.table_bytes, [*_own_tables(session, job), *files]))
     runs = [
         RunStatus(
+            run.id,
             "interrupted" if run.status == "running" and not running else run.status,
             run.started_at,
             run.updated_at,
@@ -96,10 +109,11 @@ def _status(job: Job) -> JobStatus:
         )
         for run in reversed(history)
     ]
+    source = (published or history[-1]).options.source
     return JobStatus(
-        job.name, job.schema, options.source, _summary(published), runs, state_bytes, table_bytes
+        job.name, job.schema, source, _summary(published), runs, kept, state_bytes, table_bytes
     )
 
 
 def _summary(run: Run | None) -> Summary | None:
-    return Summary.from_json(run.summary) if run and run.summary else None
+    return replace(Summary.from_json(run.summary), run=run.id) if run and run.summary else None

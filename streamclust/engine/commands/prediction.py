@@ -12,6 +12,7 @@ from streamclust.databases.base import Session
 from streamclust.databases.catalog import Access, Column, unquote
 from streamclust.engine.result import Result
 from streamclust.engine.setup.locating import spelled
+from streamclust.engine.setup.preflight import check_width
 from streamclust.engine.summary import Observer
 from streamclust.scoring.rows import plan_for, scored_rows
 from streamclust.scoring.scorer import Scores
@@ -47,6 +48,7 @@ def predict_into(
     read = [read.column for read in plan.reads]
     job.database.check_access(Access(table, read, plan.copied, schema=schema, tables=[name]))
     columns = [*plan.identity(Scores._fields), *SCORES]
+    check_width(job, columns)
     prediction = Prediction(f"{schema}.{name}")
 
     def counted() -> Generator[pa.Table, None, None]:
@@ -82,7 +84,10 @@ def _refill(
 
 def _layout(columns: Sequence[Column]) -> list[tuple[str, str]]:
     """The names, and the types of the copied columns. Ours are spelled as the database likes."""
-    return [(c.name, "" if c.name in Scores._fields else c.type.lower()) for c in columns]
+    return [
+        (c.name, "" if c.name in Scores._fields else (c.base_type or c.type).lower())
+        for c in columns
+    ]
 
 
 def _target(session: Session, job: Job, into: str) -> tuple[str, str]:

@@ -27,7 +27,7 @@ def read_in_ranges(
     ranges = source.ranges(plan.key, reading.last_key, SHARD)
     if ranges is None:
         builder.read_rest()
-        return ["The key has no index, so the main process read the source alone."]
+        return ["The main process read the source alone: workers need an index on its key."]
     first = reading.blocks[-1][0] // SHARD + 1 if reading.blocks else 0
     table = replace(source.table, columns=())  # the plan has those that count
     calls = ((context, table, plan, shard, bounds) for shard, bounds in enumerate(ranges, first))

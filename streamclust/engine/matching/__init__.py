@@ -6,6 +6,7 @@ Both sides come from stored blocks, so neither the source nor the assignments ta
 
 from collections.abc import Iterator
 from contextlib import closing
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,14 +14,15 @@ import pyarrow as pa
 from streamclust.engine.checkpoint import Checkpoints
 from streamclust.engine.matching.content import by_content
 from streamclust.engine.matching.keys import by_key
-from streamclust.engine.matching.pairs import Found
+from streamclust.engine.matching.pairs import Found, removed_rows
 from streamclust.engine.progress import Match
 from streamclust.engine.result import Result
+from streamclust.engine.result.history import shifts_of
 from streamclust.engine.snapshot import Snapshot
 from streamclust.source.base import Source
 from streamclust.source.encoding import narrow
 from streamclust.source.plan import ROW_NUMBER, Plan
-from streamclust.store.blobs import Part
+from streamclust.store.blobs import Part, with_prefix
 
 # With less of the last result left than this, it is no place to start from.
 WARM_SHARE = 0.1
@@ -35,34 +37,55 @@ def match_rows(
 ) -> tuple[Match, int]:
     """Store what the last result says of each row. Also return how many can keep their cluster."""
     rows, key = snapshot.blocks.rows, snapshot.plan.key
-    match, unchanged = Match(new=rows), 0
-    if previous is None or not _comparable(snapshot.plan, previous.plan):
+    match, unchanged = Match(new=rows, removed_blobs=0), 0
+    if previous is None:
         return match, unchanged
 
-    def deleted_keys(results: Iterator[Found | pa.Table]) -> Iterator[pa.Table]:
+    def removed(results: Iterator[Found | pa.Table]) -> Iterator[pa.Table]:
         """Store the rows that were found, and pass on the rest."""
         nonlocal unchanged
         done = 0
         for result in results:
             if isinstance(result, Found):
-                place, found, ids, start_ids, changed, row_numbers = result
-                stored = {"found": found, "old_ids": narrow(ids), "carried": narrow(start_ids)}
-                checkpoints.write(Part.MATCH, place.number, **stored, row_numbers=row_numbers)
-                match.new -= int(np.count_nonzero(found))
-                match.changed += changed
-                unchanged += int(np.count_nonzero(start_ids))
-                done = place.end
+                checkpoints.write(Part.MATCH, result.place.number, **_stored(result))
+                match.new -= int(np.count_nonzero(result.positions >= 0))
+                match.changed += len(result.changed)
+                unchanged += int(np.count_nonzero(result.start_ids))
+                done = result.place.end
             else:
-                match.deleted += len(result)
+                match.deleted += len(result) * match.matched
                 yield result
             checkpoints.advance("match", done, rows, resumable=False)
 
-    results = by_key(source, snapshot, previous) if key else by_content(snapshot, previous, memory)
-    if source.numbered and [column.name for column in key] == [ROW_NUMBER.name]:
-        results = _following_moves(results, snapshot, previous, memory)
-    match.spools[Part.DELETED.name] = checkpoints.spool(Part.DELETED, deleted_keys(results))
-    match.matched = True
+    match.matched = _comparable(snapshot.plan, previous.plan)
+    match.by_number = source.numbered and [column.name for column in key] == [ROW_NUMBER.name]
+    if not match.matched:  # a rollback needs them all
+        blocks = previous.blocks.each(Part.KEYS, Part.HASHES, Part.IDS)
+        results: Iterator[Found | pa.Table] = (
+            removed_rows(at, block, np.arange(at.rows)) for at, block in blocks
+        )
+    elif match.by_number:
+        results = _following_moves(by_key(source, snapshot, previous), snapshot, previous, memory)
+    else:
+        results = (
+            by_key(source, snapshot, previous) if key else by_content(snapshot, previous, memory)
+        )
+    match.removed_blobs = checkpoints.spool(Part.REMOVED, removed(results))
     return match, unchanged
+
+
+def _stored(found: Found) -> dict[str, Any]:
+    undo = {
+        "changed": narrow(found.changed),
+        "hashes": found.old_hashes,
+        "details": found.old_details,
+    }
+    return with_prefix("undo.", undo | shifts_of(found.positions)) | {
+        "found": found.positions >= 0,
+        "old_ids": narrow(found.ids),
+        "start_ids": narrow(found.start_ids),
+        "row_numbers": found.row_numbers,
+    }
 
 
 def reason_to_refit(match: Match, unchanged: int, previous: Result, freeze: bool) -> str | None:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamclust.databases.duckdb import scratch
-from streamclust.engine.matching.pairs import Found, pair_up
+from streamclust.engine.matching.pairs import Found, pair_up, removed_rows
 from streamclust.engine.result import Result
 from streamclust.engine.snapshot import Snapshot
 from streamclust.store.blobs import Part
@@ -19,16 +19,17 @@ from streamclust.util.streams import gathered
 
 _BATCH_ROWS = 65_536
 _TABLES = {
-    "old": ["hash", "row_number", "id"],
+    "old": ["hash", "row_number", "id", "old_position"],
     "new": ["hash", "position"],
-    "pairs": ["position", "row_number", "id"],
+    "pairs": ["position", "row_number", "id", "old_position"],
+    "gone": ["old_position", "row_number"],
 }
 
 
 def by_content(
     snapshot: Snapshot, previous: Result, memory: int
 ) -> Generator[Found | pa.Table, None, None]:
-    """Yields matches, and tables of deleted row numbers.
+    """Yields what was found of each block, and then the removed rows.
 
     The nth row of each content keeps the number of the nth before. A new row gets the next free.
     """
@@ -39,27 +40,35 @@ def by_content(
             for rows in gathered(blocks):
                 duck.from_arrow(rows).insert_into(name)
             _sort(duck, name)
-        yield from _merge(duck)
+        for rows in gathered(_merge(duck)):
+            duck.from_arrow(rows).insert_into("gone")
         _sort(duck, "pairs")
+        _sort(duck, "gone")
         [(highest,)] = duck.execute("SELECT coalesce(max(row_number), 0) FROM old").fetchall()
         for place in snapshot.blocks.places:
             inside = f"position >= {place.start} AND position < {place.end}"
             pairs = duck.sql(f"FROM pairs WHERE {inside}").fetchnumpy()
             row_numbers, ids = np.zeros((2, place.rows), np.int64)
+            positions, none = np.full(place.rows, -1), np.zeros(0, np.uint64)
             here = pairs["position"] - place.start
             row_numbers[here], ids[here] = pairs["row_number"], pairs["id"]
-            found = row_numbers > 0
-            row_numbers[~found] = highest + 1 + np.arange(place.rows - len(here))
+            positions[here] = pairs["old_position"]
+            row_numbers[positions < 0] = highest + 1 + np.arange(place.rows - len(here))
             highest = max(highest, row_numbers.max())
-            yield Found(place, found, ids, ids, row_numbers=row_numbers)
+            yield Found(place, positions, ids, ids, here[:0], none, none, row_numbers)
+        for place in previous.blocks.places:
+            inside = f"old_position >= {place.start} AND old_position < {place.end}"
+            gone = duck.sql(f"FROM gone WHERE {inside}").fetchnumpy()["old_position"]
+            if len(gone):
+                block = previous.blocks.read(Part.KEYS, Part.HASHES, Part.IDS, block=place.number)
+                yield removed_rows(place, block, gone - place.start)
 
 
 def _old_rows(previous: Result) -> Iterator[pa.Table]:
     for place, block in previous.blocks.each(Part.HASHES, Part.IDS):
-        numbers = (
-            np.arange(place.start, place.end) + 1 if previous.plan.key else block["row_numbers"]
-        )
-        columns = [block["hashes"].view(np.int64), numbers, block["ids"]]
+        positions = np.arange(place.start, place.end)
+        numbers = positions + 1 if previous.plan.key else block["row_numbers"]
+        columns = [block["hashes"].view(np.int64), numbers, block["ids"], positions]
         yield pa.table(columns, _TABLES["old"])
 
 
@@ -74,7 +83,7 @@ def _sort(duck: Any, table: str) -> None:
 
 
 def _merge(duck: Any) -> Iterator[pa.Table]:
-    """Fill `pairs`, and yield the numbers of the old rows that are left over."""
+    """Fill `pairs`, and yield the old rows that are left over."""
     news, olds = (duck.cursor().table(t).to_arrow_reader(_BATCH_ROWS) for t in ("new", "old"))
     new = next(news, None)
     for old in olds:
@@ -82,7 +91,6 @@ def _merge(duck: Any) -> Iterator[pa.Table]:
             here, there, (ours, theirs) = pair_up(new["hash"].to_numpy(), old["hash"].to_numpy())
             pairs = [new["position"].take(here), *old.take(there).columns[1:]]
             duck.from_arrow(pa.table(pairs, _TABLES["pairs"])).insert_into("pairs")
-            gone = np.delete(old["row_number"].to_numpy()[:theirs], there)
-            yield pa.table({"row_number": gone})
+            yield pa.table(old.take(np.delete(np.arange(theirs), there))).select(_TABLES["gone"])
             new, old = new[ours:] or next(news, None), old[theirs:]
-        yield pa.table({"row_number": old["row_number"].to_numpy()})
+        yield pa.table(old).select(_TABLES["gone"])

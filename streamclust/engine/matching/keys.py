@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamclust.engine.matching.pairs import Found, Places, pair_up
+from streamclust.engine.matching.pairs import Found, Places, pair_up, removed_rows
 from streamclust.engine.result import Result
 from streamclust.engine.snapshot import Snapshot
 from streamclust.source.base import Source
@@ -44,29 +44,33 @@ class _Side:
 
 
 def by_key(source: Source, snapshot: Snapshot, previous: Result) -> Iterator[Found | pa.Table]:
-    """Yields matches, and tables of deleted keys."""
-
-    def published(block: dict[str, Any]) -> tuple[_Side, NDArray[np.int64], NDArray[np.bool_]]:
-        return _Side.of(block), block["ids"].astype(np.int64), np.ones(len(block["ids"]), np.bool_)
-
-    olds = ahead(published(block) for _, block in previous.blocks.each(*_COMPARED, Part.IDS))
-    news = ((place, _Side.of(block)) for place, block in snapshot.blocks.ahead(*_COMPARED))
+    """Yields what was found of each block, and the removed rows as `flat_rows` gives them."""
+    stored = previous.blocks.each(*_COMPARED, Part.IDS)
+    olds = ahead((at, block, _Side.of(block), np.ones(at.rows, np.bool_)) for at, block in stored)
     current = next(olds, None)
-    for place, new in news:
-        found, changed = np.zeros(place.rows, np.bool_), 0
+    for place, block in snapshot.blocks.ahead(*_COMPARED):
+        new, positions = _Side.of(block), np.full(place.rows, -1)
         ids, start_ids = np.zeros((2, place.rows), np.int64)
+        changed, count = np.empty((3, place.rows), np.uint64), 0  # row, hash and details
         while current:
-            old, old_ids, gone = current
-            here, there = _pairs(new.single, old.single)
-            tonight = *new.content, found, ids, start_ids
-            changed += _copy_ids(here, there, tonight, (*old.content, gone, old_ids))
+            old_place, old_block, old, gone = current
+            tonight = *new.content, positions, ids, start_ids, changed
+            before = *old.content, gone, old_block["ids"].astype(np.int64), old_place.start
+            count = _copy_ids(*_pairs(new.single, old.single), tonight, before, count)
             if gone[-1] and not source.in_order(snapshot.plan.key, old.last, new.last):
                 break
-            yield old.keys.filter(gone)
+            yield removed_rows(old_place, old_block, np.flatnonzero(gone))
             current = next(olds, None)
-        yield Found(place, found, ids, start_ids, changed)
+        yield Found(
+            place,
+            positions,
+            ids,
+            start_ids,
+            changed[0, :count].astype(np.intp),
+            *changed[1:, :count],
+        )
     while current:
-        yield current[0].keys.filter(current[2])
+        yield removed_rows(*current[:2], np.flatnonzero(current[3]))
         current = next(olds, None)
 
 
@@ -79,15 +83,19 @@ def _pairs(new: pa.Array, old: pa.Array) -> tuple[Places, Places]:
 
 
 @lean_kernel
-def _copy_ids(here: Places, there: Places, new: tuple[Any, ...], old: tuple[Any, ...]) -> int:
-    """Give each row that was found its old id, and strike it off. Return how many have changed."""
-    hashes, details, found, ids, start_ids = new
-    old_hashes, old_details, gone, old_ids = old
-    changed = 0
+def _copy_ids(
+    here: Places, there: Places, new: tuple[Any, ...], old: tuple[Any, ...], count: int
+) -> int:
+    """Give each row that was found its old id, and add those that changed to the `count` so far."""
+    hashes, details, positions, ids, start_ids, changed = new
+    old_hashes, old_details, gone, old_ids, old_start = old
     for pair in range(len(here)):
         row, old_row = np.uint64(here[pair]), np.uint64(there[pair])
-        found[row], gone[old_row], ids[row] = True, False, old_ids[old_row]
+        positions[row], gone[old_row], ids[row] = old_start + there[pair], False, old_ids[old_row]
         same_items = hashes[row] == old_hashes[old_row]
         start_ids[row] = ids[row] * same_items
-        changed += not same_items or details[row] != old_details[old_row]
-    return changed
+        if not same_items or details[row] != old_details[old_row]:
+            changed[0, count], changed[1, count] = row, old_hashes[old_row]
+            changed[2, count] = old_details[old_row]
+            count += 1
+    return count

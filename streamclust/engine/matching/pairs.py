@@ -3,10 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from streamclust.engine.result.history import Block, flat_rows
 from streamclust.store.blocks import Place
 from streamclust.util.compiled import lean_kernel
+from streamclust.util.hashes import Hashes
 
 Numbers = NDArray[np.int64]
 Places = NDArray[np.intp]
@@ -16,11 +19,18 @@ class Found(NamedTuple):
     """What the last result says of a block's rows."""
 
     place: Place
-    found: NDArray[np.bool_]
+    positions: Numbers  # in the last result; -1 for a row that is new
     ids: Numbers  # as published; 0 for NULL, and for a row that is new
     start_ids: Numbers  # the id that a row with unchanged items starts with; else 0
-    changed: int = 0  # rows in which any value differs
+    changed: Places  # the rows in which any value differs
+    old_hashes: Hashes  # of those rows
+    old_details: Hashes
     row_numbers: Numbers | None = None  # of a source without a key
+
+
+def removed_rows(place: Place, block: Block, rows: Places) -> pa.Table:
+    """These rows of a block of the last result."""
+    return flat_rows(block, rows, place.start + rows)
 
 
 class Pairs(NamedTuple):

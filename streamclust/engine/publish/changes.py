@@ -7,40 +7,55 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamclust.engine.checkpoint import Checkpoints, spooled
+from streamclust.engine.checkpoint import Checkpoints
 from streamclust.engine.cursor import BlockCursor
 from streamclust.engine.progress import Match
-from streamclust.engine.result import assignment_rows
+from streamclust.engine.result import assignment_rows, nullable_ids
+from streamclust.engine.result.history import as_block
 from streamclust.source.encoding import narrow
-from streamclust.store.blobs import Part, Reader
+from streamclust.source.plan import Plan
+from streamclust.store.blobs import Part, Reader, spooled, without_prefix
+
+_OLD_ID = "streamclust old id"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Changes:
     """What turns the last result's assignments into this one's."""
 
     read: Reader
+    plan: Plan
     match: Match
-    moved: int
-    differing_blobs: int
+    arrivals: NDArray[np.int64]  # by id: the rows that it took from other clusters
+    compared: int = 0  # rows that had a cluster, and are known to be the same rows
+    moved: int = 0  # keys that have another id
+    differing_blobs: int = 0
 
     def differing(self) -> Iterator[pa.Table]:
         """The assignments that are new, or have another id."""
-        return spooled(self.read, Part.DIFFERING, self.differing_blobs)
+        for rows in spooled(self.read, Part.DIFFERING, self.differing_blobs):
+            yield rows.drop_columns(_OLD_ID)
 
-    def deleted(self) -> Iterator[pa.Table]:
-        """The keys that have left."""
-        return spooled(self.read, Part.DELETED, self.match.spools[Part.DELETED.name])
+    def moves(self) -> Iterator[pa.Table]:
+        """The key, the old id, the new id, and whether the row has left."""
+        width, names = self.plan.key_width, [*"k" * self.plan.key_width, "old", "new", "left"]
+        for rows in spooled(self.read, Part.DIFFERING, self.differing_blobs):
+            ids = rows[_OLD_ID], rows["cluster_id"], pa.repeat(False, len(rows))
+            yield pa.table([*rows.columns[:width], *ids], names)
+        for flat in spooled(self.read, Part.REMOVED, self.match.removed_blobs or 0):
+            rows = assignment_rows(self.plan, as_block(flat, [c.name for c in self.plan.copied]))
+            ids = rows["cluster_id"], pa.nulls(len(rows), pa.int32()), pa.repeat(True, len(rows))
+            yield pa.table([*rows.columns[:width], *ids], names)
 
 
 def store_ids(
     cursor: BlockCursor, ids: NDArray[np.int64], match: Match, checkpoints: Checkpoints
 ) -> Changes | None:
     """Turn each row's slot into its id. Return the changes, if the rows were matched."""
-    plan, id_of, moved = cursor.snapshot.plan, narrow(np.append(ids, 0)), 0
+    plan, id_of = cursor.snapshot.plan, narrow(np.append(ids, 0))
+    changes = Changes(checkpoints.read, plan, match, np.zeros(id_of.max().item() + 1, np.int64))
 
     def differing() -> Iterator[pa.Table]:
-        nonlocal moved
         for place, block, labels in cursor.labelled(*[Part.MATCH, Part.KEYS] * match.matched):
             tonight, row_numbers = id_of.take(labels), None
             if not plan.key:
@@ -48,10 +63,18 @@ def store_ids(
             own = {"ids": tonight, "row_numbers": row_numbers}
             checkpoints.write(Part.IDS, place.number, **own)
             if match.matched:
-                other = block["found"] & (block["old_ids"] != tonight)
-                moved += int(np.count_nonzero(other))
-                yield assignment_rows(plan, block | own).filter(other | ~block["found"])
+                old, found = block["old_ids"], block["found"]
+                other = old != tonight
+                moved, rows = np.flatnonzero(other & found), np.flatnonzero(other | ~found)
+                undo = without_prefix("undo.", block) | {"moved": narrow(moved), "ids": old[moved]}
+                checkpoints.write(Part.UNDO, place.number, **undo)
+                before = block["start_ids"] if match.by_number else old
+                changes.moved += len(moved)
+                changes.compared += int(np.count_nonzero(before))
+                np.add.at(changes.arrivals, tonight[(before != tonight) & (before > 0)], 1)
+                assignments = assignment_rows(plan, block | own).take(rows)
+                yield assignments.append_column(_OLD_ID, nullable_ids(old[rows]))
             checkpoints.advance("assigning", place.end, cursor.stats.rows, resumable=False)
 
-    count = checkpoints.spool(Part.DIFFERING, differing())
-    return Changes(checkpoints.read, match, moved, count) if match.matched else None
+    changes.differing_blobs = checkpoints.spool(Part.DIFFERING, differing())
+    return changes if match.matched else None

@@ -1,17 +1,23 @@
 """After publication: copying the ids into the source table, in short, resumable transactions."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 from streamclust.databases.catalog import Key
 from streamclust.engine.monitor import Monitor, Paused
 from streamclust.engine.result import Result
+from streamclust.source.base import Bounds
 from streamclust.source.opening import reopen_source
 from streamclust.store.blobs import Part
 from streamclust.store.column import add_column, check_column, write_range
 from streamclust.store.jobs import Run
 from streamclust.store.lease import Lease
 from streamclust.util.errors import DatabaseError, LockWaitError, UsageError
+from streamclust.util.figures import counted
 
 RANGE_ROWS = 50_000
 UNINDEXED_RANGES = 20  # without an index each range reads the whole table
+_TRIES = 3  # after so many waits that lead to no write, the rows cannot be written at all
 
 
 def write_column(lease: Lease, run: Run, name: str, monitor: Monitor) -> None:
@@ -24,39 +30,69 @@ def write_column(lease: Lease, run: Run, name: str, monitor: Monitor) -> None:
 def _write(lease: Lease, run: Run, name: str, monitor: Monitor) -> None:
     job = lease.job
     result, table = Result.load(job, run), reopen_source(job, run).table
-    with job.database.transaction(name="add column") as session:
-        session.mark(lease.token)
-        plan = result.plan.on(table, "Run with --full-refresh.")
-        column = check_column(table, plan.key, name, job)
+    plan, total = (
+        replace(result.plan, fields=[]).on(table, "Run with --full-refresh."),
+        result.blocks.rows,
+    )
+    with lease.commit("add column", in_schema=False) as session:
+        column = check_column(session, table, plan.key, name, job)
         if column is None:
             add_column(session, table, name, job)
+            session.use(job.schema)
+            job.record(session, run, progress=None)  # what was written before went with the table
         indexed = session.is_indexed(table, plan.key)
-        session.use(job.schema)
-        if column is None:  # what was written before went with the table
-            job.record(session, run, progress=None)
-        lease.confirm(session)
-
-    total = result.summary.rows
-    step = RANGE_ROWS if indexed else max(RANGE_ROWS, total // UNINDEXED_RANGES)
     keys = list(zip(plan.key, plan.identity(), strict=True))
+
+    def write(bounds: Bounds, done: int | None, wait: bool = False) -> tuple[int, int]:
+        """If nothing is left, also record that so many rows are `done`."""
+        with lease.commit("write range", in_schema=False) as session:
+            differed, written = write_range(
+                session, table, column.name if column else name, job, keys, bounds, wait
+            )
+            if done and written == differed:
+                session.use(job.schema)
+                job.record(
+                    session,
+                    run,
+                    progress={
+                        "phase": "write column",
+                        "done": done,
+                        "total": total,
+                        "key": bounds[1],
+                    },
+                )
+        return differed - written, written
+
+    locked: list[Bounds] = []  # the ranges to come back to
+    step = RANGE_ROWS if indexed else max(RANGE_ROWS, total // UNINDEXED_RANGES)
+    for bounds, done in _ranges(result, run, step):
+        if write(bounds, None if locked else done)[0]:
+            locked.append(bounds)
+        monitor.observer.progress("write column", done, total)
+        if done < total and monitor.should_pause(resumable=not locked):
+            raise Paused
+    for bounds in locked:
+        left, tries = 1, 0
+        while left:
+            left, written = write(bounds, None, wait=True)
+            tries = 0 if written else tries + 1
+            if left and tries == _TRIES:
+                raise DatabaseError(
+                    f"At least {counted(left, 'row')} of {table} did not take the update. "
+                    "Let this role "
+                    "update them: check the table's row-level security policies and its triggers."
+                )
+            monitor.report("write column", total, total)
+
+
+def _ranges(result: Result, run: Run, step: int) -> Iterator[tuple[Bounds, int]]:
+    """Those still to write, each of at least `step` rows, with the rows done after it."""
     reached = run.progress or {}
     after: Key | None = reached.get("key")
-    written = reached.get("done", 0)
+    done = reached.get("done", 0)
     for place in result.blocks.places:
-        done = place.end
-        if done <= written or (done < total and done - written < step):
-            continue
-        block = result.blocks.read(Part.KEYS, block=place.number)
-        until = [values[-1].as_py() for values in block["keys"].columns]
-        # Not through `commit`: the table's triggers must find the usual search path.
-        with job.database.transaction(name="write range") as session:
-            session.mark(lease.token)
-            write_range(session, table, column.name if column else name, job, keys, (after, until))
-            session.use(job.schema)
-            shown = {"phase": "write column", "done": done, "total": total, "key": until}
-            job.record(session, run, progress=shown)
-            lease.confirm(session)
-        after, written = until, done
-        monitor.observer.progress("write column", done, total)
-        if done < total and monitor.should_pause():
-            raise Paused
+        if place.end - done >= step or done < place.end == result.blocks.rows:
+            keys = result.blocks.read(Part.KEYS, block=place.number)["keys"]
+            until = [values[-1].as_py() for values in keys.columns]
+            yield (after, until), place.end
+            after, done = until, place.end

@@ -2,8 +2,8 @@
 
 A cluster that was carried over has its id already, unless hardly any of its rows came with it.
 One without an id takes a free one: of the old cluster with which it shares most unchanged rows;
-else of one with the same profile, whose rows were replaced; else of one with the same members,
-which have all changed. Any other gets an id that was never used.
+else of an old or a retired one with the same profile; else of one with the same members, which
+have all changed. Any other gets an id that was never used.
 """
 
 from collections import Counter
@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 from streamclust.algorithms.core.features import Features
 from streamclust.engine.cursor import BlockCursor
 from streamclust.engine.progress import Fit, Match
-from streamclust.engine.publish.similarity import cosines, treatments
+from streamclust.engine.publish.similarity import cosines
 from streamclust.engine.result import Result
+from streamclust.engine.result.retired import treatments
 from streamclust.store.blobs import Part
 
 MIN_OVERLAP = 0.1  # of the smaller cluster: a few strays pass on no id
@@ -59,7 +60,7 @@ class _Inheritance:
     ids: Ids
 
     def settle(self) -> None:
-        free = set(self.previous.summary.sizes) - set(self.ids.tolist())
+        free = {*self.previous.summary.sizes, *self.previous.retired_ids} - set(self.ids.tolist())
         for rule in (self._by_overlap, self._by_profile, self._by_members):
             if not free or not len(_unnamed(self.features, self.ids)):
                 return
@@ -70,18 +71,20 @@ class _Inheritance:
 
     def _by_overlap(self) -> Iterator[Claim]:
         # A changed row says little of its old cluster, unless it is the plan that changed.
-        same_columns = treatments(self.cursor.snapshot.plan) == treatments(self.previous.plan)
-        for count, slot, old_id in self._overlaps("carried" if same_columns else "old_ids"):
+        same_columns = np.array_equal(
+            treatments(self.cursor.snapshot.plan), treatments(self.previous.plan)
+        )
+        for count, slot, old_id in self._overlaps("start_ids" if same_columns else "old_ids"):
             if count >= MIN_OVERLAP * min(self._sizes(slot, old_id)):
                 yield count, slot, old_id
 
     def _by_profile(self) -> Iterator[Claim]:
         slots = _unnamed(self.features, self.ids)[:_LOOKED_AT].tolist()
-        old_ids = self.previous.features["ids"]
-        found = cosines(self.cursor.snapshot, self.features, self.previous, slots)
-        for slot, (plain, centred) in zip(slots, found, strict=True):
-            alike = (plain >= MIN_COSINE) | ((centred >= MIN_CENTRED_COSINE) & (plain > 0))
-            yield from ((plain[at], slot, int(old_ids[at])) for at in np.flatnonzero(alike))
+        for known in (self.previous.profiles, *self.previous.retired):
+            found = cosines(self.cursor.snapshot, self.features, known, slots)
+            for slot, (plain, centred) in zip(slots, found, strict=True):
+                alike = (plain >= MIN_COSINE) | ((centred >= MIN_CENTRED_COSINE) & (plain > 0))
+                yield from ((plain[at], slot, int(known.ids[at])) for at in np.flatnonzero(alike))
 
     def _by_members(self) -> Iterator[Claim]:
         """Most of both clusters, which keys that were merely reused do not reach."""

@@ -1,20 +1,29 @@
 """Publication: one transaction makes the result tables show a Result."""
 
 from collections.abc import Callable, Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict, replace
+from typing import Any
 
 import pyarrow as pa
 
+from streamclust.databases.base import Session
 from streamclust.engine.publish.changes import Changes
 from streamclust.engine.result import Result
 from streamclust.engine.result.profiles import cluster_rows, profile_rows
 from streamclust.engine.summary import Summary
 from streamclust.source.plan import Plan
-from streamclust.store.jobs import Run
+from streamclust.store import blobs
+from streamclust.store.blobs import Part
+from streamclust.store.jobs import Job, JobState, Run
 from streamclust.store.lease import Lease
+from streamclust.store.moves import MOVES, RESERVED, Moves
 from streamclust.store.result_tables import ResultTables
-from streamclust.util.errors import RejectedError
+from streamclust.util.errors import DamagedStateError, RejectedError
+
+MOST_LABELS = 1000  # of retired clusters
+
+Report = Callable[[int], None]
 
 
 def publish(
@@ -22,25 +31,14 @@ def publish(
     run: Run,
     result: Result,
     previous: Result | None,
-    changes: Changes | None = None,
-    report: Callable[[int], None] = lambda done: None,
-) -> Summary:
-    """Make `result` that of `run` and of its job. `changes` only save comparing every row."""
+    changes: Changes | None,
+    report: Report,
+) -> None:
+    """Make `result` that of `run` and of its job."""
     job, state = lease.job, lease.job.state()
-    last = (
-        Plan.from_json(state.published.plan) if state.published and state.published.plan else None
-    )
-    clusters = cluster_rows(result.features, result.labels, previous.labels if previous else {})
     try:
         with lease.commit("publish") as session:
-            # In this order, the user may give the other two tables foreign keys to the clusters.
-            tables = ResultTables(session, job, run.id)
-            tables.write_clusters(clusters)
-            summary = _write_assignments(tables, result, last, changes, report)
-            tables.write_profiles(profile_rows(result.features, result.vocabulary, result.plan))
-            tables.retire_clusters(clusters)
-            next_id = max(state.next_cluster_id, int(result.ids.max(initial=0)) + 1)
-            job.set(session, published_run=run.id, next_cluster_id=next_id)
+            summary = write_result(session, job, state, run, result, previous, changes, report)
             job.record(
                 session, run, summary=summary.to_json(), plan=asdict(result.plan), progress=None
             )
@@ -48,39 +46,102 @@ def publish(
         if not (changes and changes.match.deleted):
             raise
         # A key that has gone may be no value of its type any more. A full comparison names none.
-        return publish(lease, run, result, previous, None, report)
+        publish(lease, run, result, previous, None, report)
+
+
+def write_result(
+    session: Session,
+    job: Job,
+    state: JobState,
+    run: Run,
+    result: Result,
+    previous: Result | None,
+    changes: Changes | None = None,
+    report: Report = lambda done: None,
+) -> Summary:
+    """Return its summary with what was written. `changes` give the moves, and save comparing."""
+    last = (
+        Plan.from_json(state.published.plan) if state.published and state.published.plan else None
+    )
+    stored, generated = last_publication(job, state.published), previous.labels if previous else {}
+    tables, plan, users = ResultTables(session, job, run.id), result.plan, stored["labels"]
+    summary = replace(
+        result.summary, remarks=list(result.summary.remarks), tables=result.summary.tables[:3]
+    )
+    moves = Moves(
+        tables, plan.identity()[: plan.key_width], plan.identity(RESERVED)[: plan.key_width]
+    )
+    has_moves, remarks = moves.prepare(last.identity(RESERVED)[: last.key_width] if last else None)
+    summary.remarks += remarks
+    if has_moves:
+        moves.keep_only(job.first_in_history(session), run.id)
+        summary.tables.append(f"{job.schema}.{job.table(MOVES)}")
+    if not last and (publication := session.publication(job.schema)):
+        summary.remarks.append(
+            f"Publication {publication!r} includes this job's tables and the streamclust_* tables. "
+            "Create them on its subscribers too."
+        )
+
+    # In this order, the user may give the other tables foreign keys to the clusters.
+    returning = {number: users.pop(number) for number in result.labels.keys() & users.keys()}
+    tables.write_clusters(cluster_rows(result.features, result.labels | returning, generated))
+    checksum = _write_assignments(
+        moves, has_moves, result, last, changes, stored["checksum"], summary, report
+    )
+    tables.write_profiles(profile_rows(result.features, result.vocabulary, plan))
+    users |= tables.retire_clusters(result.ids.tolist(), generated)
+
+    record = {"checksum": checksum, "labels": dict(list(users.items())[-MOST_LABELS:])}
+    session.put_blobs(blobs.packed(run.id, Part.PUBLICATION, 0, record))
+    next_id = max(state.next_cluster_id, int(result.ids.max(initial=0)) + 1)
+    job.set(session, published_run=run.id, next_cluster_id=next_id)
     return summary
 
 
+def last_publication(job: Job, run: Run | None) -> dict[str, Any]:
+    """The PUBLICATION of a run. Format 1 has none, and a job can do without."""
+    with suppress(DamagedStateError):
+        if run:
+            return blobs.reader(job.reading, run.id)(Part.PUBLICATION)
+    return {"checksum": None, "labels": {}}
+
+
 def _write_assignments(
-    tables: ResultTables,
+    moves: Moves,
+    has_moves: bool,
     result: Result,
     last: Plan | None,
     changes: Changes | None,
-    report: Callable[[int], None],
-) -> Summary:
-    """Return the summary with what was written."""
-    identity, width = result.plan.identity(), result.plan.key_width
-    summary = replace(result.summary, written=result.summary.rows)
+    last_checksum: int | None,
+    summary: Summary,
+    report: Report,
+) -> int:
+    """Write the assignments and the moves, count them into the summary, and return the checksum."""
+    tables, identity, width = moves.tables, result.plan.identity(), result.plan.key_width
+    exists, added = tables.has_assignments(identity, last.identity() if last else []), 0
+    differs = changes and (summary.new or summary.moved or summary.deleted)
+    if changes and differs:
+        added = moves.apply(changes.moves(), record=has_moves, delete=exists)
 
     def all_rows() -> Generator[pa.Table, None, None]:
         for place, rows in zip(result.blocks.places, result.assignments(), strict=True):
             report(place.start)
             yield rows
 
+    summary.written, before = summary.rows, None
     with closing(all_rows()) as rows:
-        if not tables.has_assignments(identity, last.identity() if last else []):
+        if changes and exists:
+            if differs:
+                tables.update_assignments(identity, width, changes.differing(), whole=False)
+            summary.written, before = summary.new + summary.moved, tables.checksum(moves.key)
+            if last_checksum is not None and before == (summary.rows, last_checksum + added):
+                return before[1]
+        if exists:
+            tables.update_assignments(identity, width, rows, whole=True)
+        else:
             tables.create_assignments(identity, width, rows)
-            return summary
-        if changes:
-            if summary.new or summary.moved or summary.deleted:
-                names = [column.name for column in identity[:width]]
-                deleted = (keys.rename_columns(names) for keys in changes.deleted())
-                tables.update_assignments(identity, width, changes.differing(), deleted)
-            expected = summary.sizes | ({None: summary.unassigned} if summary.unassigned else {})
-            if tables.assigned_sizes() == expected:
-                return replace(summary, written=summary.new + summary.moved)
-            repaired = "Someone else had changed the assignments, so they were repaired."
-            summary = replace(summary, remarks=[*summary.remarks, repaired])
-        tables.update_assignments(identity, width, rows, deleted=None)
-    return summary
+    after = tables.checksum(moves.key)
+    if before and before != after:
+        summary.written = summary.rows
+        summary.remarks.append("Someone else had changed the assignments, so they were repaired.")
+    return after[1]

@@ -1,8 +1,8 @@
 """One run's outcome, whole: it can be stored, loaded and published again."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,6 +11,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamclust.algorithms.base import Arrays
+from streamclust.engine.result import retired
+from streamclust.engine.result.retired import Profiles
 from streamclust.engine.setup.settings import parameters_of
 from streamclust.engine.summary import Summary
 from streamclust.options import Options
@@ -22,6 +24,7 @@ from streamclust.store.blobs import Part
 from streamclust.store.blocks import Blocks
 from streamclust.store.jobs import Job, Run
 from streamclust.store.result_tables import CLUSTER_ID
+from streamclust.util.errors import DamagedStateError
 
 
 @dataclass(frozen=True)
@@ -35,22 +38,25 @@ class Result:
     notes: dict[str, Any]  # the algorithm's
     labels: dict[str, str]  # as generated, by cluster id
     refit_fit: float | None  # the fit that drift is measured from
+    retired: Sequence[Profiles]  # of clusters that earlier results had
 
     @classmethod
-    def load(cls, job: Job, run: Run) -> Self:
+    def load(cls, job: Job, run: Run, stored: Mapping[str, Any] | None = None) -> Self:
+        """`stored` is its MODEL, if another run keeps that."""
         assert run.plan and run.summary
         read = blobs.reader(job.reading, run.id)
-        stored = read(Part.MODEL)
+        stored = stored or read(Part.MODEL)
         return cls(
             run.options,
             Plan.from_json(run.plan),
-            Summary.from_json(run.summary),
+            replace(Summary.from_json(run.summary), run=run.id),
             Blocks.of(read, stored["blocks"].tolist()),
             Vocabulary(stored["words"]),
             blobs.without_prefix("features.", stored),
             stored["notes"],
             stored["labels"],
             stored["refit_fit"],
+            retired.from_blob(stored),
         )
 
     def to_blob(self) -> dict[str, Any]:
@@ -62,7 +68,9 @@ class Result:
             "notes": self.notes,
             "labels": self.labels,
             "refit_fit": self.refit_fit,
-        } | blobs.with_prefix("features.", self.features)
+            **blobs.with_prefix("features.", self.features),
+            **retired.to_blob(self.retired),
+        }
 
     @property
     def assigned(self) -> int:
@@ -74,8 +82,30 @@ class Result:
         ids: NDArray[np.int64] = self.features["ids"][self.features["sizes"] > 0]
         return ids
 
+    @property
+    def retired_ids(self) -> list[int]:
+        return [number for each in self.retired for number in each.ids.tolist()]
+
+    @property
+    def profiles(self) -> Profiles:
+        return Profiles.of(self.plan, self.vocabulary, self.features)
+
+    @property
+    def rebuilt(self) -> bool:
+        """Whether it was rebuilt from the result tables, and is good only for the next run."""
+        return "rebuilt" in self.notes
+
+    def retired_after(self, alive: NDArray[np.int64]) -> Sequence[Profiles]:
+        """The retired clusters of the next result, which has these ids."""
+        leaving = ~np.isin(self.features["ids"], alive) & (self.features["sizes"] > 0)
+        if not leaving.any() and not np.isin(self.retired_ids, alive).any():
+            return self.retired
+        return retired.remember(self.retired, self.profiles.largest(leaving), alive.tolist())
+
     @cached_property
     def scorer(self) -> Scorer:
+        if self.rebuilt:
+            raise DamagedStateError("The job's model was damaged. Run the job, which repairs it.")
         stats = self.vocabulary.stats(self.plan, self.summary.rows, self.assigned)
         parameters = parameters_of(self.options)
         return Scorer(self.plan, self.vocabulary, stats, parameters, self.features, self.notes)
@@ -85,8 +115,17 @@ class Result:
             yield from (assignment_rows(self.plan, block) for _, block in blocks)
 
 
+def earlier_result(job: Job, later: Run, earlier: Run) -> Result:
+    """The result that `later` replaced. Its blocks are there only once a rollback has made them."""
+    return Result.load(job, earlier, blobs.reader(job.reading, later.id)(Part.EARLIER_MODEL))
+
+
 def assignment_rows(plan: Plan, block: dict[str, Any]) -> pa.Table:
     """A block's KEYS and IDS as rows of `<name>_assignments`."""
-    numbers, ids = [] if plan.key else [block["row_numbers"]], block["ids"]
-    columns = [*numbers, *block["keys"].columns, pa.array(ids.astype(np.int32), mask=ids == 0)]
+    numbers = [] if plan.key else [block["row_numbers"]]
+    columns = [*numbers, *block["keys"].columns, nullable_ids(block["ids"])]
     return pa.table(columns, [column.name for column in (*plan.identity(), CLUSTER_ID)])
+
+
+def nullable_ids(ids: NDArray[Any]) -> pa.Array:
+    return pa.array(ids.astype(np.int32), mask=ids == 0)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
-from streamclust.databases.catalog import Access, Table
+from streamclust.databases.catalog import Access, Column, Table
 from streamclust.engine.monitor import Monitor
 from streamclust.engine.setup.locating import all_jobs
 from streamclust.options import Options
@@ -14,8 +14,10 @@ from streamclust.source.plan import ROW_NUMBER, Plan
 from streamclust.source.planning import make_plan, outline
 from streamclust.store.column import check_column, owned_columns
 from streamclust.store.jobs import Job, JobState
-from streamclust.store.result_tables import KINDS, ResultTables
-from streamclust.util.errors import UsageError
+from streamclust.store.moves import MOVES
+from streamclust.store.ownership import is_marked, results_mark
+from streamclust.store.result_tables import CLUSTER_ID, KINDS, ResultTables
+from streamclust.util.errors import LimitError, UsageError
 
 REFIT = "Restore it, or refit the job with --full-refresh."
 
@@ -25,13 +27,17 @@ def check(job: Job, options: Options, state: JobState) -> None:
     with job.database.transaction() as session:
         for kind in KINDS:
             ResultTables(session, job).find(kind)
+        moves = session.describe(job.schema, job.table(MOVES))
+    if moves and is_marked(moves, results_mark(job)):
+        access = replace(access, tables=[*access.tables, moves.name])
     if source:
         table, plan = source.table, _remembered_plan(job, state, source, options)
         plan = plan or _outline(job, state, source, options)
         read, alter = [read.column for read in plan.reads], bool(options.write_column)
         access = replace(access, source=table, read=read, copied=plan.copied, alter=alter)
         if options.write_column:
-            check_column(table, plan.key, options.write_column, job)
+            with job.database.transaction() as session:
+                check_column(session, table, plan.key, options.write_column, job)
     job.database.check_access(access)
 
 
@@ -39,13 +45,25 @@ def plan_of(
     job: Job, state: JobState, source: Source, options: Options, monitor: Monitor, exact: bool
 ) -> Plan:
     """The plan of the last result; or a new one, for a first run or a refit."""
-    return _remembered_plan(job, state, source, options) or make_plan(
+    plan = _remembered_plan(job, state, source, options) or make_plan(
         source,
         options,
         _outline(job, state, source, options),
         exact=exact,
         progress=partial(monitor.report, "plan", total=source.table.estimated_rows),
     )
+    check_width(job, [*plan.identity(), CLUSTER_ID])
+    return plan
+
+
+def check_width(job: Job, columns: Sequence[Column]) -> None:
+    if (excess := len(columns) - job.database.max_columns) > 0:
+        raise LimitError(
+            "Without a key, the result has a copy of each clustered column. "
+            f"That makes {len(columns):,} "
+            f"columns, and this database allows {job.database.max_columns:,}. "
+            f"Give a --key, or leave out {excess:,} with --exclude."
+        )
 
 
 def to_write(job: Job) -> Access:

@@ -50,6 +50,8 @@ def load_file(
     sql = session.qualified(schema, name)
     session.run(f"DROP TABLE IF EXISTS {sql}")
     session.create(sql, numbered_schema)
+    if session.publication(schema):  # no subscriber could have a table that is new every night
+        session.unlog(sql)
     session.insert(sql, numbered())
     session.add_key(sql, [ROW_NUMBER.name])
     table = session.describe(schema, name)

@@ -1,0 +1,100 @@
+"""`rollback`: publishing an earlier Result again, as if the runs since had never happened."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import pairwise
+
+from streamclust.engine.monitor import Monitor, Paused
+from streamclust.engine.publish.column import write_column
+from streamclust.engine.publish.tables import write_result
+from streamclust.engine.result import Result, earlier_result
+from streamclust.engine.result.history import Block, earlier_blocks, split_block
+from streamclust.engine.summary import Observer, Summary
+from streamclust.options import Options
+from streamclust.options.base import Scope
+from streamclust.store import blobs
+from streamclust.store.blobs import Part
+from streamclust.store.blocks import Place
+from streamclust.store.jobs import RESTORING, Job, Run
+from streamclust.store.lease import Lease, hold
+from streamclust.util.errors import UsageError
+from streamclust.util.figures import first_few
+
+
+def roll_back(job: Job, to: int | None, observer: Observer) -> Summary:
+    monitor = Monitor(observer, None)
+    job.database.limit_memory(job.published_run().options.budget.database)
+    with ExitStack() as stack:
+        lease = monitor.retrying(lambda: stack.enter_context(hold(job)))
+        target = runs_back_to(job, to)[-1].id  # settled once, so that a retry goes no further
+        try:
+            return monitor.retrying(lambda: _attempt(lease, target, monitor))
+        except Paused:
+            return Summary("paused", name=job.name, schema=job.schema)
+
+
+def runs_back_to(job: Job, to: int | None) -> list[Run]:
+    """From the published run to the one to restore. By default, that is the one before it."""
+    published, pending = job.published_run(), job.state().pending
+    with job.reading() as session:
+        kept = job.kept(session)
+    numbers = [run.id for run in kept]
+    if to is None and pending and pending.status == RESTORING:  # a rollback was interrupted
+        return [published]
+    if to is None and len(kept) < 2:
+        raise UsageError(
+            f"Job {job.name!r} keeps no earlier result. --keep sets how many later runs keep."
+        )
+    if to is not None and to not in numbers:
+        raise UsageError(
+            f"Job {job.name!r} keeps no result of run {to}. Choose from {first_few(numbers, 60)}."
+        )
+    return kept[: 2 if to is None else numbers.index(to) + 1]
+
+
+def _attempt(lease: Lease, to: int, monitor: Monitor) -> Summary:
+    job, runs = lease.job, runs_back_to(lease.job, to)
+    target, undone = runs[-1], [run.id for run in runs[:-1]]
+    if undone:
+        _restore(lease, runs, monitor)
+    assert target.summary
+    if (pending := job.state().pending) and pending.status == RESTORING:
+        if target.options.write_column:
+            write_column(lease, pending, target.options.write_column, monitor)
+        with lease.commit("close") as session:
+            job.close(session, pending, "complete", target.summary)
+    remarks = [f"Undone: {'run' if len(undone) == 1 else 'runs'} {first_few(undone, 60)}."] * bool(
+        undone
+    )
+    return replace(Summary.from_json(target.summary), run=to, remarks=remarks)
+
+
+def _restore(lease: Lease, runs: list[Run], monitor: Monitor) -> None:
+    job, state, target = lease.job, lease.job.state(), runs[-1]
+    current = result = Result.load(job, runs[0])
+    blocks: Iterator[tuple[Place, Block]] = current.blocks.each(Part.KEYS, Part.HASHES, Part.IDS)
+    memory = current.options.budget.database // len(runs)
+    for later, earlier in pairwise(runs):
+        result = earlier_result(job, later, earlier)
+        names = [column.name for column in result.plan.copied]
+        blocks = earlier_blocks(
+            blocks, blobs.reader(job.reading, later.id), result.blocks, names, memory
+        )
+    with lease.commit("restore blocks") as session:
+        session.drop_bucket(blobs.Buckets.of(target.id).result)
+        session.put_blobs(blobs.packed(target.id, Part.MODEL, 0, result.to_blob()))
+        for place, block in blocks:
+            for part, content in split_block(block).items():
+                session.put_blobs(blobs.packed(target.id, part, place.number, content))
+            monitor.report("restore", place.end, result.blocks.rows)
+    # What was free to change, such as the column to write, stays as the user last set it.
+    adjusted = {name: getattr(current.options, name) for name in Options.names(Scope.ADJUSTABLE)}
+    with lease.commit("roll back") as session:
+        write_result(session, job, state, target, result, current)
+        if state.pending:
+            job.record(session, state.pending, status="abandoned", progress=None)
+        for run in runs[:-1]:
+            job.record(session, run, status="undone", progress=None)
+        job.record(session, target, status=RESTORING, options=replace(target.options, **adjusted))
+        job.set(session, pending_run=target.id)

@@ -1,0 +1,95 @@
+"""Earlier results, kept as what it takes to get back to them from the next.
+
+A run stores the rows that it removed, and where the others lay and how they differed. So the
+space that a kept result takes follows the change, and only the published one is stored whole.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamclust.databases.duckdb import scratch
+from streamclust.source.encoding import narrow
+from streamclust.store.blobs import Part, Reader, spooled
+from streamclust.store.blocks import Blocks, Place
+from streamclust.util.streams import RowQueue, gathered
+
+Block = dict[str, Any]  # KEYS, HASHES and IDS together
+
+_NEW = np.iinfo(np.int64).min  # in place of a shift
+_FLAT = {"hashes": np.uint64, "details": np.uint64, "ids": np.int64, "row_numbers": np.int64}
+
+
+def flat_rows(block: Block, rows: NDArray[np.intp], positions: NDArray[np.int64]) -> pa.Table:
+    """Some rows of a block as one table: their `position` in the result, the arrays, the keys."""
+    arrays = {
+        name: block[name][rows].astype(kind)
+        for name, kind in _FLAT.items()
+        if block[name] is not None
+    }
+    keys = {f"key{at}": column for at, column in enumerate(block["keys"].take(rows).columns)}
+    return pa.table({"position": positions, **arrays, **keys})
+
+
+def as_block(rows: pa.Table, key_names: list[str]) -> Block:
+    arrays = {name: rows[name].to_numpy() if name in rows.column_names else None for name in _FLAT}
+    keys = rows.select([f"key{at}" for at in range(len(key_names))]).rename_columns(key_names)
+    return arrays | {"keys": keys}
+
+
+def split_block(block: Block) -> dict[Part, dict[str, Any]]:
+    return {
+        Part.KEYS: {"keys": block["keys"]},
+        Part.HASHES: {"hashes": block["hashes"], "details": narrow(block["details"])},
+        Part.IDS: {"ids": narrow(block["ids"]), "row_numbers": block["row_numbers"]},
+    }
+
+
+def shifts_of(positions: NDArray[np.int64]) -> dict[str, NDArray[Any]]:
+    """A block's earlier positions, with -1 for a new row, as the few places where they jump."""
+    shifts = np.where(positions < 0, _NEW, positions - np.arange(len(positions)))
+    jumps = np.flatnonzero(np.append(True, shifts[1:] != shifts[:-1]))
+    return {"jumps": narrow(jumps), "shifts": shifts[jumps]}
+
+
+def earlier_blocks(
+    later: Iterable[tuple[Place, Block]],
+    read: Reader,
+    earlier: Blocks,
+    key_names: list[str],
+    memory: int,
+) -> Iterator[tuple[Place, Block]]:
+    """The blocks of the result before. `read` reads the later run's blobs."""
+    stored = read(Part.EARLIER_MODEL)
+
+    def all_rows() -> Iterator[pa.Table]:
+        for place, block in later if stored["matched"] else ():
+            yield _as_before(block, read(Part.UNDO, block=place.number))
+        yield from spooled(read, Part.REMOVED, stored["removed_blobs"])
+
+    if not earlier.places:
+        return
+    with scratch(memory) as duck:  # rows without a key may have come in any order
+        for count, rows in enumerate(gathered(all_rows())):
+            relation = duck.from_arrow(rows)
+            (relation.insert_into if count else relation.create)("earlier")
+        batches = duck.sql("FROM earlier ORDER BY position").to_arrow_reader(65_536)
+        queue = RowQueue(pa.Table.from_batches([batch]) for batch in batches)
+        for place in earlier.places:
+            yield place, as_block(queue.take(place.rows), key_names)
+
+
+def _as_before(block: Block, undo: dict[str, Any]) -> pa.Table:
+    """The rows that were there before, as they were."""
+    before = dict(block)
+    for name, which in (("hashes", "changed"), ("details", "changed"), ("ids", "moved")):
+        before[name] = block[name].astype(_FLAT[name])
+        before[name][undo[which]] = undo[name]
+    shifts = np.repeat(
+        undo["shifts"], np.diff(undo["jumps"].astype(np.int64), append=len(block["ids"]))
+    )
+    rows = np.flatnonzero(shifts != _NEW)
+    return flat_rows(before, rows, rows + shifts[rows])

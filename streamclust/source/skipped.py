@@ -1,0 +1,20 @@
+"""Columns that looked like ids when the plan was made, perhaps only because it had few rows."""
+
+from streamclust.source.base import Source
+from streamclust.source.plan import Plan
+from streamclust.source.planning import HEAD_ROWS, reason_to_skip
+from streamclust.source.statistics import Statistics, gather
+
+_BY_COUNT = ("ids", "nearly unique")
+
+
+def no_longer_unique(source: Source, plan: Plan) -> list[str]:
+    """The skipped columns that a new plan would use. The first rows nearly always settle it."""
+    found = (source.table.find(name) for name, why in plan.skipped.items() if why in _BY_COUNT)
+    columns = list(filter(None, found))
+    for limit in (HEAD_ROWS, None):
+        statistics = [Statistics(column, source.untyped) for column in columns]
+        if statistics:
+            gather(source, statistics, lambda rows: None, limit)
+        columns = [each.column for each in statistics if not reason_to_skip(each)]
+    return [column.name for column in columns]
