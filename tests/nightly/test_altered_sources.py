@@ -30,7 +30,7 @@ def test_a_number_that_grows_every_night_causes_no_refit(db):
 def test_clusters_whose_members_have_all_changed_keep_their_ids(db):
     before = first_night(db)
     db.sql(f"UPDATE t SET {', '.join(f'{c} = upper({c})' for c in COLUMNS)}")
-    assert db.run(name="t").refit
+    assert db.run(name="t", force=True).refit
     assert db.ids("t") == before
 
 
@@ -39,7 +39,7 @@ def test_keys_that_are_dealt_out_anew_to_other_groups_pass_on_no_id(postgres):
     postgres.sql("DELETE FROM t")
     postgres.append("t", planted(400, seed=5)[0])
     postgres.sql(f"UPDATE t SET {', '.join(f'{c} = upper({c})' for c in COLUMNS)}")
-    postgres.run(name="t")
+    postgres.run(name="t", force=True)
     assert min(postgres.ids("t").values()) == 5
 
 

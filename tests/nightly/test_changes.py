@@ -165,7 +165,7 @@ def test_a_refused_snapshot_is_discarded_and_force_is_not_remembered(db):
     assert db.ids("t") == {key: cluster for key, cluster in ids.items() if key <= 200}
 
 
-def test_a_job_that_was_forced_empty_starts_again_with_unused_ids(db):
+def test_a_job_that_was_forced_empty_has_its_ids_again_when_the_rows_return(db):
     ids = first_night(db)
     db.sql("DELETE FROM t")
     db.run(name="t", force=True)
@@ -173,4 +173,4 @@ def test_a_job_that_was_forced_empty_starts_again_with_unused_ids(db):
     db.append("t", planted(100)[0])
     db.run(name="t")
     assert_current(db)
-    assert min(db.ids("t").values()) > max(ids.values())
+    assert set(db.ids("t").values()) == set(ids.values())

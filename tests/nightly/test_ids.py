@@ -29,7 +29,7 @@ def test_a_vanished_cluster_is_retired_and_a_new_group_gets_an_unused_id(postgre
     assert set(postgres.ids("t").values()) == {1, 2, 3, 4}
     postgres.sql("DELETE FROM t WHERE id IN (SELECT id FROM t_assignments WHERE cluster_id = 4)")
     postgres.append("t", planted(90, noise=0, first_id=1000, group=9)[0])
-    postgres.run(name="t")
+    postgres.run(name="t", force=True)
     assert postgres.sql("SELECT cluster_id FROM t_clusters ORDER BY 1") == [(1,), (2,), (3,), (5,)]
     assert postgres.sql("SELECT DISTINCT cluster_id FROM t_assignments WHERE id >= 1000") == [(5,)]
 
@@ -129,7 +129,7 @@ def test_foreign_keys_to_the_clusters_let_them_come_and_go(postgres):
         postgres.sql(f"ALTER TABLE {table} ADD FOREIGN KEY (cluster_id) REFERENCES t_clusters")
     postgres.sql("DELETE FROM t WHERE id IN (SELECT id FROM t_assignments WHERE cluster_id = 4)")
     postgres.append("t", planted(90, noise=0, first_id=1000, group=9)[0])
-    assert set(postgres.run(name="t").sizes) == {1, 2, 3, 5}
+    assert set(postgres.run(name="t", force=True).sizes) == {1, 2, 3, 5}
     assert_current(postgres)
     assert postgres.cli("drop", "--name", "t", "--yes").code == 0
 
@@ -140,9 +140,9 @@ def test_newcomers_do_not_inherit_the_id_of_a_cluster_that_all_but_vanished(duck
         "DELETE FROM t WHERE id IN (SELECT id FROM t_assignments WHERE cluster_id = 3 OFFSET 2)"
     )
     duck.append("t", planted(700, first_id=9000, group=9)[0])
-    night = duck.run(name="t")
+    night = duck.run(name="t", force=True)
     assert main_ids(duck.ids("t"), np.full(700, 9), 9000) == {9: 5}
-    assert "Retired, with their labels: cluster ids 3." in night.remarks
+    assert "These clusters no longer exist: 3." in night.remarks
 
 
 def test_a_cluster_that_has_only_shrunk_keeps_its_id(duck):
@@ -150,7 +150,7 @@ def test_a_cluster_that_has_only_shrunk_keeps_its_id(duck):
     duck.sql(
         "DELETE FROM t WHERE id IN (SELECT id FROM t_assignments WHERE cluster_id = 3 OFFSET 4)"
     )
-    duck.run(name="t")
+    duck.run(name="t", force=True)
     assert kept_share(before, duck.ids("t")) == 1
 
 
@@ -161,7 +161,7 @@ def test_a_cluster_whose_values_are_renamed_keeps_its_id(duck, algorithm):
     before = duck.ids("t")
     renamed = ", ".join(f"c{c} = upper(c{c})" for c in range(5))
     duck.sql(f"UPDATE t SET {renamed} FROM t_assignments a WHERE a.id = t.id AND cluster_id = 2")
-    assert not duck.run(name="t").refit
+    assert not duck.run(name="t", force=True).refit
     assert duck.ids("t") == before
 
 
@@ -171,7 +171,7 @@ def test_a_rolling_window_keeps_its_ids_through_a_change_of_fashion(duck):
     duck.sql("DELETE FROM t")
     duck.append("t", table)
     duck.sql("UPDATE t SET c0 = upper(c0)")
-    duck.run(name="t")
+    duck.run(name="t", force=True)
     assert main_ids(duck.ids("t"), truth, 5000) == before
 
 

@@ -139,8 +139,9 @@ def test_history_and_stored_state_are_bounded(postgres, monkeypatch):
     blobs = postgres.value("SELECT count(*) FROM streamclust_blobs")
     for _ in range(3):
         postgres.run(name="t")
-    assert postgres.value("SELECT count(*) FROM streamclust_runs") == 2
-    assert postgres.value("SELECT count(*) FROM streamclust_blobs") == blobs == 4
+    # The last two, and the first, whose result is still the published one.
+    assert postgres.value("SELECT count(*) FROM streamclust_runs") == 3
+    assert postgres.value("SELECT count(*) FROM streamclust_blobs") == blobs
 
 
 def test_drop_removes_one_job_and_nothing_else(db):

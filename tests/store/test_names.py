@@ -40,7 +40,7 @@ def test_awkward_names_and_items_over_two_nights(db, schema, table, key, columns
     scores = db.sql(f"SELECT * FROM {quote(schema)}.{quote(into)}")
     assert {row[:2] for row in scores} == set(assignments)
     assert db.cli("status").code == 0
-    assert len(streamclust.drop(db.dsn, name=job)) == 4
+    assert len(streamclust.drop(db.dsn, name=job)) == 5
 
 
 def test_a_keyless_source_with_columns_named_like_the_results(db):
