@@ -63,7 +63,7 @@ def groceries(db):
 
 
 SOURCES = {
-    "adult": people("adult.csv", 5000, ("age", 365), ["capital-gain", "capital-loss"]),
+    "adult": people("adult.csv", 5000, ("age", 365), ["capital_gain", "capital_loss"]),
     "telco": people("telco-churn.csv", 5000, ("tenure", 30), ["MonthlyCharges", "TotalCharges"]),
     "groceries": groceries,
 }

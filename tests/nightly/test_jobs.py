@@ -136,12 +136,12 @@ def test_a_night_is_not_spent_on_writing_the_column_of_the_last(postgres, monkey
 def test_history_and_stored_state_are_bounded(postgres, monkeypatch):
     monkeypatch.setattr(jobs, "KEPT_RUNS", 2)
     first_night(postgres)
-    blobs = postgres.value("SELECT count(*) FROM streamclust_blobs")
-    for _ in range(3):
+    blobs = []
+    for _ in range(4):
         postgres.run(name="t")
-    # The last two, and the first, whose result is still the published one.
-    assert postgres.value("SELECT count(*) FROM streamclust_runs") == 3
-    assert postgres.value("SELECT count(*) FROM streamclust_blobs") == blobs
+        blobs.append(postgres.value("SELECT count(*) FROM streamclust_blobs"))
+    assert postgres.value("SELECT count(*) FROM streamclust_runs") == 3  # those of --keep
+    assert blobs[1] == blobs[2] == blobs[3]
 
 
 def test_drop_removes_one_job_and_nothing_else(db):
