@@ -8,23 +8,20 @@ extra, get the same values in memory. Exits with 1 if a target is missed.
 
 import argparse
 import os
-import tempfile
 import uuid
 import warnings
-from contextlib import contextmanager
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pandas as pd
 from kmodes.kmodes import KModes
+from quality_real import mixed, numbers, segments
+from quality_tools import cached, ours, span
 from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import adjusted_rand_score, mutual_info_score
 from sklearn.preprocessing import MultiLabelBinarizer, OneHotEncoder
 from stepmix.stepmix import StepMix
-
-import streamclust
 
 DATA = os.environ.get("STREAMCLUST_DATA", Path(__file__).parents[2] / "shared" / "data")
 LABELLED = ("mushroom", "votes", "zoo", "soybean-small", "breast-w", "splice")
@@ -33,38 +30,17 @@ GROUPS = (3, 40, 12, 25, 6)  # planted, by seed
 COLUMNS, VALUES = 20, 8
 
 
-@contextmanager
-def loaded(frame):
-    """Put a frame in a database. Yield a function from options to labels and the summary."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = f"{folder}/quality.duckdb"
-        with duckdb.connect(path) as connection:
-            connection.from_df(frame.assign(id=np.arange(len(frame)))).create("source")
-
-        def cluster(**options):
-            summary = streamclust.run(path, table="source", key="id", name="job", **options)
-            with duckdb.connect(path) as connection:
-                query = "SELECT coalesce(cluster_id, 0) AS label FROM job_assignments ORDER BY id"
-                labels = connection.sql(query).fetchnumpy()["label"]
-            streamclust.drop(path, name="job")
-            return labels, summary
-
-        yield cluster
-
-
-def ours(frame, seeds, **options):
-    with loaded(frame) as cluster:
-        return [cluster(seed=seed, **options) for seed in seeds]
-
-
+@cached
 def k_means(codes, k, seed):
     return KMeans(k, n_init=10, random_state=seed).fit_predict(OneHotEncoder().fit_transform(codes))
 
 
+@cached
 def k_modes(codes, k, seed):
     return KModes(k, random_state=seed).fit_predict(codes)
 
 
+@cached
 def step_mix(codes, k, seed):
     model = StepMix(k, measurement="categorical_nan", random_state=seed, progress_bar=0)
     values = np.where(codes < 0, np.nan, codes)
@@ -90,11 +66,6 @@ def frame_of(codes):
     return pd.DataFrame(codes).add_prefix("c")
 
 
-def span(values, form):
-    low, high = format(min(values), form), format(max(values), form)
-    return low if low == high else f"{low}–{high}"
-
-
 def planted(data, seeds):
     """Groups over 20 columns of 8 values, the largest five times the smallest."""
     yield "rows", "noise", "count found", "ARI", "most below the ideal", "k-means, told the count"
@@ -117,7 +88,7 @@ def planted(data, seeds):
 
 
 def labelled(data, seeds):
-    """Median ARI against the published classes, with k = their number."""
+    """Mean ARI against the published classes, with k = their number."""
     peers = {"kmodes": k_modes, "StepMix": step_mix, "k-means on one-hot": k_means}
     yield "data", "auto", *peers
     table = []
@@ -127,10 +98,10 @@ def labelled(data, seeds):
         k, codes = truth.nunique(), np.column_stack([frame[c].factorize()[0] for c in frame])
         results = [[labels for labels, _ in ours(frame, seeds, clusters=k)]]
         results += [[peer(codes, k, seed) for seed in seeds] for peer in peers.values()]
-        table.append([np.median([adjusted_rand_score(truth, x) for x in xs]) for xs in results])
+        table.append([np.mean([adjusted_rand_score(truth, x) for x in xs]) for xs in results])
         yield (name, *(f"{score:.3f}" for score in table[-1])), None
     means = np.mean(table, axis=0)
-    yield ("mean", *(f"{mean:.3f}" for mean in means)), means[0] >= max(0.73, *means[1:])
+    yield ("mean", *(f"{mean:.3f}" for mean in means)), means[0] >= max(0.76, *means[1:])
 
 
 def baskets(data, seeds):
@@ -158,7 +129,8 @@ def baskets(data, seeds):
             bits = [mutual_info_score(labels[holders], codes) / np.log(2) for labels in runs]
             balanced = set(counts) == {12} and max(largest) <= 0.3 and min(smallest) >= 0.01
             met = {
-                "auto": min(counts) >= 3 and max(counts) <= 50 and max(largest) <= 0.5,
+                "auto": 3 <= min(counts) <= max(counts) <= min(min(counts) + 2, 12)
+                and max(largest) <= 0.5,
                 "auto -k 12": balanced and min(bits) >= 0.62,
             }
             cells = span(counts, "d"), f"{max(largest):.1%}", f"{min(smallest):.1%}"
@@ -177,6 +149,16 @@ def others(data, seeds):
         overlaps.append((found & (truth == 0)).sum() / (found | (truth == 0)).sum())
     result = f"its cluster overlaps it by {span(overlaps, '.1%')}"
     yield ("1,000,000 rows, 30% noise, one group of 0.2%", result), min(overlaps) >= 0.9
+
+    for columns in (20, 400):
+        random = np.random.default_rng(0)
+        codes = random.integers(VALUES, size=(7, columns))[random.integers(7, size=500)]
+        codes = np.where(
+            random.random(codes.shape) < 0.1, random.integers(VALUES, size=codes.shape), codes
+        )
+        counts = [summary.clusters for _, summary in ours(frame_of(codes), seeds)]
+        case = f"500 rows in 7 groups, {columns} informative columns"
+        yield (case, f"{span(counts, 'd')} clusters"), set(counts) == {7}
 
     nursery = pd.read_csv(data / "nursery.csv").drop(columns="class")
     noise = frame_of(plant(20_000, np.ones(1), 1.0, 0)[0])
@@ -205,14 +187,20 @@ def others(data, seeds):
     yield ("adult, plus uuid, e-mail and timestamp columns", result), same == len(seeds)
 
 
+SECTIONS = mixed, labelled, segments, numbers, planted, baskets, others
+
+
 def main():
-    sections = {section.__name__: section for section in (planted, labelled, baskets, others)}
+    sections = {section.__name__: section for section in SECTIONS}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, default=Path(DATA), help="the public data sets")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--only", nargs="+", choices=sections, default=list(sections))
     arguments = parser.parse_args()
-    if arguments.only != ["planted"] and not (arguments.data / "mushroom.csv").exists():
+    if (
+        set(arguments.only) - {"planted", "numbers"}
+        and not (arguments.data / "mushroom.csv").exists()
+    ):
         parser.error(f"The public data sets are not in {arguments.data}. Give --data.")
     warnings.filterwarnings("ignore", module="stepmix")
     missed = False

@@ -31,7 +31,13 @@ Arrays = dict[str, NDArray[Any]]
 # after a step. It then calls `start` again, and finished steps give their stored arrays at once.
 Step = Callable[[str, Callable[[], Arrays]], Arrays]
 
-OWN_PARAMETERS = frozenset({"repulsion", "clusters", "polish", "width", "min_size"})  # of only some
+# The parameters that only some algorithms read.
+OWN_PARAMETERS = frozenset({"repulsion", "clusters", "polish", "width", "min_size", "weight"})
+
+
+def unpaused(name: str, compute: Callable[[], Arrays]) -> Arrays:
+    """The step of a run that never pauses."""
+    return compute()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,11 +83,12 @@ class Algorithm(ABC):
     score_name: ClassVar[str]  # the score's key in the summary; higher is better
     uses: ClassVar[frozenset[str]]  # which of OWN_PARAMETERS it reads
     needs: ClassVar[frozenset[str]] = frozenset()  # those of them that have no default
+    measures_numbers: ClassVar[bool] = False  # so it gets them in finer steps than their ranges
 
     def __init__(self, parameters: Parameters, stats: DataStats) -> None:
         self.parameters = parameters
         self.stats = stats
-        self.step: Step = lambda name, compute: compute()  # a run replaces this
+        self.step: Step = unpaused  # a run replaces this
 
     @abstractmethod
     def start(self, cursor: Cursor) -> State:

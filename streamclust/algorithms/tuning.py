@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from streamclust.algorithms.auto.choice import choose, draw_sample, generator
+from streamclust.algorithms.auto.choice import choose
+from streamclust.algorithms.auto.constants import MOST_SEGMENTS
 from streamclust.algorithms.auto.mixture import Rows
-from streamclust.algorithms.base import Parameters, algorithm_class, run_in_memory
+from streamclust.algorithms.auto.sampling import draw_sample
+from streamclust.algorithms.auto.spec import ModelSpec
+from streamclust.algorithms.base import Parameters, algorithm_class, run_in_memory, unpaused
 from streamclust.algorithms.core.batches import MemoryCursor, unlabelled
 from streamclust.algorithms.core.cursor import Cursor, DataStats, Labels
 from streamclust.algorithms.core.sample import Sample
@@ -32,21 +35,23 @@ class Candidate:
     clusters: int
     largest_share: float
     score: float  # evidence: bits per row saved over a single cluster
+    stability: float | None  # how well refits agree, for `auto`
     best: bool
     options: Settings  # of `run`, to get this candidate
 
 
 def compare(cursor: Cursor, parameters: Parameters, only: Collection[str] = ()) -> list[Candidate]:
-    """Try an algorithm's settings, simplest first. The best is the first within 1% of the top.
+    """Try an algorithm's settings, simplest first. The parameters in `only` are not varied.
 
-    The parameters in `only` are not varied.
+    The best is the first within 1% of the top score. But on real tables the score rises with every
+    cluster, so for `auto` the best is the first: its own choice.
     """
     sample, stats = draw_sample(cursor, parameters), cursor.stats
     algorithm, given = parameters.algorithm, _given(parameters)
     candidates = []
     for settings in _settings(parameters, only, len(sample.positions)):
-        labels, score = _try(replace(parameters, **settings), sample, stats)
-        sizes = np.bincount(labels)
+        labels, score, stability = _try(replace(parameters, **settings), sample, stats)
+        sizes = np.bincount(labels[labels >= 0])
         candidates.append(
             Candidate(
                 algorithm=algorithm,
@@ -54,12 +59,14 @@ def compare(cursor: Cursor, parameters: Parameters, only: Collection[str] = ()) 
                 clusters=int(np.count_nonzero(sizes)),
                 largest_share=float(sizes.max() / sizes.sum()),
                 score=round(score, 3),
+                stability=stability,
                 best=False,
                 options={"algorithm": algorithm} | given | settings,
             )
         )
     top = max(candidate.score for candidate in candidates)
     best = next(candidate for candidate in candidates if candidate.score >= top - abs(top) / 100)
+    best = candidates[0] if algorithm == "auto" else best
     return [replace(candidate, best=candidate is best) for candidate in candidates]
 
 
@@ -74,7 +81,8 @@ def _settings(parameters: Parameters, only: Collection[str], rows: int) -> Itera
         yield {"clusters": parameters.clusters}
     else:
         yield {"clusters": 1} if "clusters" in algorithm.needs else {}
-        yield from ({"clusters": k} for k in _CLUSTERS if k <= min(rows, parameters.max_clusters))
+        counts = range(2, MOST_SEGMENTS + 1) if parameters.algorithm == "auto" else _CLUSTERS
+        yield from ({"clusters": k} for k in counts if k <= min(rows, parameters.max_clusters))
 
 
 def _given(parameters: Parameters) -> Settings:
@@ -90,16 +98,19 @@ def _display(settings: Settings) -> str:
     return f"k={settings['clusters']}" if settings else "none"
 
 
-def _try(parameters: Parameters, sample: Sample, stats: DataStats) -> tuple[Labels, float]:
-    """The labels that an algorithm gives the sample, and their evidence."""
+def _try(
+    parameters: Parameters, sample: Sample, stats: DataStats
+) -> tuple[Labels, float, float | None]:
+    """The labels that an algorithm gives the sample, their evidence and their stability."""
     if parameters.algorithm == "auto":
-        choice, labels = choose(sample, stats, parameters)
-        return labels, choice.evidence
+        choice, labels, _ = choose(sample.rows, stats, parameters, unpaused)
+        return labels, choice.evidence, choice.stability
     # In the table's order, on which CLOPE depends.
     _, offsets, items, _, _ = sample.in_order().rows
     cursor = MemoryCursor.over(unlabelled(offsets, items), stats)
     run_in_memory(algorithm_class(parameters.algorithm)(parameters, cursor.stats), cursor)
+    random = np.random.default_rng(parameters.seed)
+    rows = Rows.of(cursor.rows, stats, ModelSpec(), parameters.max_clusters, random)
     labels = cursor.rows.labels
-    rows = Rows.of(cursor.rows, stats, parameters.max_clusters, generator(parameters))
     evidence, _ = rows.counts(labels, int(labels.max()) + 1).evidence()
-    return labels, (evidence - rows.baseline) / rows.number / math.log(2)
+    return labels, (evidence - rows.baseline) / rows.number / math.log(2), None

@@ -1,6 +1,7 @@
 """`streamclust run`."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -13,7 +14,7 @@ from streamclust.cli.text import aligned, printable
 from streamclust.engine.summary import Summary
 from streamclust.options import Options
 from streamclust.util.errors import BusyError, StreamclustError
-from streamclust.util.figures import counted
+from streamclust.util.figures import counted, first_few
 
 
 @click.command()
@@ -76,7 +77,11 @@ def _text(summary: Summary) -> str:
         lines.append(f"{counted(summary.unassigned, 'row')} without any item got no cluster.")
     if summary.skipped:
         lines.append(skipped_text(summary.skipped))
-    lines += [*summary.remarks, f"Results: {', '.join(summary.tables)}"]
+    lines += [
+        *summary.remarks,
+        *(_on_trust(summary) if summary.refit else ()),
+        f"Results: {', '.join(summary.tables)}",
+    ]
     return "\n".join(map(printable, lines))
 
 
@@ -89,15 +94,32 @@ def _headline(summary: Summary) -> str:
     return f"{summary.name}: {rows} in {clusters} ({', '.join(facts)})."
 
 
+def _on_trust(summary: Summary) -> Iterator[str]:
+    if summary.clusters > 1 and summary.cluster_stability:
+        least = min(summary.cluster_stability, key=summary.cluster_stability.__getitem__)
+        yield (
+            f"Structure: {summary.structure}. Stability: {summary.stability:.2f} of 1; "
+            f"lowest for cluster {least}, {summary.cluster_stability[least]:.2f}."
+        )
+    weights = sorted(summary.weights.items(), key=lambda pair: -abs(pair[1] - 1))
+    if uneven := [f"{name} {weight:.2f}" for name, weight in weights if abs(weight - 1) >= 0.1]:
+        rest = "; the rest about 1" if len(uneven) < len(weights) else ""
+        yield f"Weights (columns that say the same share one): {first_few(uneven, 12)}{rest}."
+
+
 def skipped_text(skipped: dict[str, str]) -> str:
     return f"Skipped: {', '.join(f'{name} ({reason})' for name, reason in skipped.items())}."
 
 
 def _plan_text(summary: Summary) -> str:
-    rows: list[list[object]] = [["column", "type", "use", "reason"]]
+    rows: list[list[object]] = [["column", "type", "use", "weight", "reason"]]
     for entry in summary.plan or []:
         bins = f": {', '.join(entry['bins'])}" if entry["bins"] else ""
-        rows.append([entry["column"], entry["type"][:24], entry["use"], entry["reason"] + bins])
+        weight = "" if entry["weight"] is None else f"{entry['weight']:.2f}"
+        rows.append(
+            [entry["column"], entry["type"][:24], entry["use"], weight, entry["reason"] + bins]
+        )
+    rows = rows if summary.weights else [[*row[:3], row[4]] for row in rows]
     notes = [
         *summary.remarks,
         f"A run would cluster with {summary.algorithm} and write {', '.join(summary.tables)}, "

@@ -40,7 +40,7 @@ def tune(dsn: str | None, as_json: bool, **options: Any) -> None:
         click.echo(json.dumps({"status": "complete", **asdict(tuning), "command": command}))
         return
     rows: list[list[object]] = [
-        ["algorithm", "parameter", "clusters", "largest share", "score", ""]
+        ["algorithm", "parameter", "clusters", "largest share", "score", "stability", ""]
     ]
     rows += [
         [
@@ -49,11 +49,13 @@ def tune(dsn: str | None, as_json: bool, **options: Any) -> None:
             f"{c.clusters:,}",
             f"{c.largest_share:.1%}",
             f"{c.score:.4f}",
+            "" if c.stability is None else f"{c.stability:.2f}",
             "<- best" * c.best,
         ]
         for c in tuning.candidates
     ]
-    click.echo(aligned(rows, right={2, 3, 4}))
+    rows = [[*row[:5], row[6]] for row in rows] if best.stability is None else rows
+    click.echo(aligned(rows, right={2, 3, 4, 5}))
     if tuning.skipped:
         click.echo(printable(skipped_text(tuning.skipped)))
     click.echo(f"\n{printable(command)}")
@@ -67,6 +69,8 @@ def _command(dsn: str | None, options: dict[str, Any]) -> str:
         typed, _, opposite = flag(name).partition("/")
         if isinstance(value, bool):
             words += [typed] if value else [opposite] * bool(opposite)
+        elif isinstance(value, dict):
+            words += [word for pair in value.items() for word in (typed, "{}={:g}".format(*pair))]
         else:
             for each in value if isinstance(value, tuple) else [value]:
                 words += [typed, str(each)]

@@ -233,7 +233,7 @@ class _Pipeline:
         assert fit
         ids = assign_ids(cursor, fit, match, previous, self.state.next_cluster_id)
         changes = store_ids(cursor, ids, match, checkpoints)
-        summary = with_fit(summary, algorithm, fit, ids, match, previous)
+        summary = with_fit(summary, algorithm, snapshot, fit, ids, match, previous)
         if previous and changes and not self.run.full_refresh:
             alarms += guards.check_result(summary, changes, previous, self.options.max_moved)
             self._refuse(alarms, progress)

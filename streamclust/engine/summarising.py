@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclust.algorithms.auto.spec import Choice
 from streamclust.algorithms.base import Algorithm, algorithm_class
+from streamclust.algorithms.core.cursor import DataStats
 from streamclust.engine.progress import Fit, Match
 from streamclust.engine.result import Result
 from streamclust.engine.setup.preflight import owned
@@ -16,6 +19,7 @@ from streamclust.options import Options
 from streamclust.source.base import Source
 from streamclust.source.planning import FEW_NUMBERS, FEW_NUMBERS_REASON
 from streamclust.source.skipped import no_longer_unique
+from streamclust.source.vocabulary import features_in_bins
 from streamclust.store.column import owned_columns
 from streamclust.store.jobs import Job
 from streamclust.store.moves import MOVES
@@ -74,6 +78,7 @@ def with_source(
 def with_fit(
     summary: Summary,
     algorithm: Algorithm,
+    snapshot: Snapshot,
     fit: Fit,
     ids: NDArray[np.int64],
     match: Match,
@@ -101,16 +106,33 @@ def with_fit(
         remarks=[*summary.remarks, *_on_passes(algorithm, fit)],
     )
     if taken.any():
-        summary.fit = float(
-            (features.squares[taken] / features.sizes[taken]).sum() / features.areas.sum()
-        )
+        binned, _ = features_in_bins(features.to_arrays(), snapshot.vocabulary, snapshot.plan)
+        shares = binned["counts"] / np.repeat(binned["sizes"], binned["widths"])
+        summary.fit = float(np.average(shares, weights=binned["counts"]))
         baseline = start.refit_fit if start else summary.fit
         summary.drift = summary.fit / baseline - 1 if baseline else None
+    if summary.choice:
+        summary = with_choice(summary, summary.choice, stats)
+        found = dict(zip(ids.tolist(), fit.state.notes.get("stabilities", ()), strict=False))
+        found = found or (start.summary.cluster_stability if start else {})
+        summary.cluster_stability = {id: found[id] for id in summary.sizes if id in found}
     if retired := sorted(set(previous.summary.sizes if previous else ()) - set(summary.sizes)):
         summary.remarks.append(f"These clusters no longer exist: {first_few(retired, 10)}.")
     if back := sorted(set(previous.retired_ids if previous else ()) & set(summary.sizes)):
         summary.remarks.append(f"These clusters are back: {first_few(back, 10)}.")
     return summary
+
+
+def with_choice(summary: Summary, stored: dict[str, Any], stats: DataStats) -> Summary:
+    """Add what `auto` has found of the columns, and of how far to trust the clusters."""
+    choice = Choice.from_json(stored)
+    weights = zip(stats.names, choice.model.weights, strict=False)  # an old job has none
+    return replace(
+        summary,
+        structure=choice.structure,
+        stability=choice.stability,
+        weights={name: round(weight, 3) for name, weight in weights},
+    )
 
 
 def _on_passes(algorithm: Algorithm, fit: Fit) -> Iterator[str]:

@@ -4,6 +4,8 @@ import threading
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
+_BY_ID = ("sizes", "cluster_stability")  # JSON has only text for keys
+
 
 class Observer:
     """Hears how a run is getting on, and may ask it to pause. This one keeps silent."""
@@ -47,6 +49,11 @@ class Summary:
     drift: float | None = None  # the relative change in fit since the last refit
     sizes: dict[int, int] = field(default_factory=dict)  # by cluster id, largest first
     history: list[dict[str, Any]] = field(default_factory=list)  # per pass: moved, clusters, score
+    # How far to trust the clusters, and each column's weight, as `auto` found at the last refit.
+    structure: str | None = None  # natural, reproducible, weak or none
+    stability: float | None = None  # how well refits on resamples agree, from 0 to 1
+    cluster_stability: dict[int, float] = field(default_factory=dict)  # by cluster id
+    weights: dict[str, float] = field(default_factory=dict)  # by column
     choice: dict[str, Any] | None = None  # what `auto` chose
     skipped: dict[str, str] = field(default_factory=dict)  # column: reason
     new_columns: list[str] = field(default_factory=list)
@@ -59,11 +66,12 @@ class Summary:
 
     def to_json(self) -> dict[str, Any]:
         """The score also stands under its own name, such as `profit`."""
-        plain = asdict(self) | {"sizes": {str(id): size for id, size in self.sizes.items()}}
+        plain = asdict(self)
+        plain |= {name: {str(id): each for id, each in plain[name].items()} for name in _BY_ID}
         return plain | ({self.score_name: self.score} if self.score_name else {})
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         own = {name: stored[name] for name in stored.keys() & cls.__dataclass_fields__}
-        own["sizes"] = {int(id): size for id, size in stored["sizes"].items()}
+        own |= {name: {int(id): each for id, each in own.get(name, {}).items()} for name in _BY_ID}
         return cls(**own)

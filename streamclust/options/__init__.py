@@ -127,6 +127,13 @@ class MethodOptions(OptionGroup):
     min_size: float | None = option(
         None, "The smallest cluster, as rows or a share (auto). Default: 0.1%.", bounds=_POSITIVE
     )
+    weight: Mapping[str, float] | Iterable[str] = option(
+        cast(Any, ()),
+        "How much a column matters, like income=2 (auto). Default: 1. Repeatable.",
+        "COL=W",
+        parse=parsing.weights_by_column,
+        repeatable=True,
+    )
     repulsion: float = option(
         2.6,
         "Higher gives more clusters (clope, hclope). Default: {}.",
@@ -237,7 +244,7 @@ class Options(TuneOptions):
             "Lower -k or raise --max-clusters.",
         )
         if self.items or self.baskets:
-            names = self.chosen({"columns", "exclude", "categorical", "edges"})
+            names = self.chosen({"columns", "exclude", "categorical", "edges", "weight"})
             yield names, f"{flags(names)} cannot go with baskets, which have one item column."
         else:
             names = self.chosen({"separator", "min_support", "max_support"})

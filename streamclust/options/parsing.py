@@ -90,3 +90,24 @@ def _edges(column: str, values: Iterable[Any]) -> tuple[float, ...]:
     if not edges or list(edges) != sorted(set(edges)) or not all(map(math.isfinite, edges)):
         raise UsageError(f"--bins for {column!r} must be rising numbers, like {column}=18,30,50.")
     return edges
+
+
+def weights_by_column(value: Mapping[str, float] | Iterable[str]) -> dict[str, float]:
+    """From a mapping, or from texts like `income=2`."""
+    if isinstance(value, Mapping):
+        return {str(column): _weight(str(column), weight) for column, weight in value.items()}
+    parts = (str(text).rpartition("=") for text in ([value] if isinstance(value, str) else value))
+    return {column: _weight(column, weight) for column, _, weight in parts}
+
+
+def _weight(column: str, value: float | str) -> float:
+    try:
+        weight = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError):
+        weight = math.nan
+    if not column or not 0 <= weight <= 1000:
+        raise UsageError(
+            f"--weight needs a column and a number from 0 to 1,000, like {column or 'income'}=2. "
+            f"It was given {value!r}."
+        )
+    return weight

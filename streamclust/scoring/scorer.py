@@ -13,7 +13,7 @@ from streamclust.algorithms.core.cursor import UNASSIGNED, DataStats
 from streamclust.algorithms.core.features import Features
 from streamclust.source.encoding import Block, decode
 from streamclust.source.plan import Plan
-from streamclust.source.vocabulary import Vocabulary
+from streamclust.source.vocabulary import Vocabulary, features_in_bins
 
 
 class Scores(NamedTuple):
@@ -36,7 +36,7 @@ class Scorer:
     def score(self, block: Block) -> Scores:
         """Rank the clusters for each transaction, by the rule that the algorithm's passes use."""
         algorithm, state = self._model
-        codes = self.vocabulary.codes(block.words["hash"].to_numpy())
+        codes = self._lookup.codes(block.words["hash"].to_numpy())
         batch = unlabelled(*decode(block.lengths, block.codes, codes))
         second = batch.labels.copy()
         if state.features.clusters:
@@ -44,7 +44,8 @@ class Scorer:
         unknown = np.diff(batch.offsets) == 0
         batch.labels[unknown] = second[unknown] = UNASSIGNED
         ids = np.append(self.features["ids"], 0).astype(np.int32)
-        fit = state.features.fit(batch) / np.maximum(block.lengths, 1)
+        features, bins = self._in_bins
+        fit = features.fit(batch._replace(items=bins[batch.items])) / np.maximum(block.lengths, 1)
         return Scores(ids[batch.labels], fit, ids[second])
 
     @cached_property
@@ -52,3 +53,17 @@ class Scorer:
         algorithm = algorithm_class(self.parameters.algorithm)(self.parameters, self.stats)
         features = Features.from_arrays(self.features, self.stats, self.parameters.memory)
         return algorithm, State(features, self.notes)
+
+    @cached_property
+    def _lookup(self) -> Vocabulary:
+        return self.vocabulary.with_all_cells(self.plan)
+
+    @cached_property
+    def _in_bins(self) -> tuple[Features, NDArray[np.uint32]]:
+        """The features as the profiles show them, and each item's code among those."""
+        vocabulary, codes = self.vocabulary.in_bins(self.plan)
+        if vocabulary is self.vocabulary:
+            return self._model[1].features, codes
+        arrays, _ = features_in_bins(self.features, self.vocabulary, self.plan)
+        stats = vocabulary.stats(self.plan, self.stats.rows, self.stats.filled)
+        return Features.from_arrays(arrays, stats, self.parameters.memory), codes

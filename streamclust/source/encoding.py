@@ -1,7 +1,8 @@
 """Turning source rows into a block: transactions as small integer codes.
 
 A block carries its own dictionary, so it can be made anywhere and in any order. An item is known
-across blocks by the hash of its column and value. A transaction's hash is the sum of its items'.
+across blocks by the hash of its column and value. A transaction's hash is the sum of its values',
+so it stays the same while a number moves within its bin.
 """
 
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from streamclust.source.plan import Field, Plan, Use
 from streamclust.source.reading import Rows
 from streamclust.util.compiled import lean_kernel
 from streamclust.util.errors import DataError, LimitError
-from streamclust.util.hashes import Hashes
+from streamclust.util.hashes import GOLDEN, Hashes
 
 MAX_ITEMS = 100_000  # in one transaction
 
@@ -46,7 +47,8 @@ class _Items(NamedTuple):
     owners: Places
     places: Places
     values: pa.StringArray
-    hashes: Hashes  # of the values
+    hashes: Hashes  # of the items
+    contents: Hashes  # of the values, which several cells of a number's bin share
 
 
 def encode(rows: Rows, plan: Plan) -> Block:
@@ -74,7 +76,7 @@ def encode(rows: Rows, plan: Plan) -> Block:
             items = _as_sets(items)
         kept = plan.keep_missing | items.values.is_valid().to_numpy(zero_copy_only=False)
         counts = np.zeros(len(kept), np.int64)
-        _tally(items.owners, items.places, kept, items.hashes, counts, lengths, hashes)
+        _tally(items.owners, items.places, kept, items.contents, counts, lengths, hashes)
         fields.append((items, counts > 0))
         words.append([items.hashes, np.full(len(kept), attribute, np.int32), items.values, counts])
     if lengths.max() > MAX_ITEMS:
@@ -111,6 +113,16 @@ def decode(
     return offsets, items.view(np.uint32)
 
 
+def cell_items(field: Field) -> tuple[pa.StringArray, Hashes, Hashes]:
+    """For each cell of a binned column, and then for NULL: its value, its hash and its bin's."""
+    assert field.bins
+    bins, positions = field.bins.cells
+    values = pa.array([*(field.bins.names[at] for at in bins), None], pa.string())
+    contents = hash_text(values, salt_of(field.column.name))
+    steps = np.append(positions + 1, 0).astype(np.uint64) * np.uint64(bool(field.bins.steps))
+    return values, contents + steps * GOLDEN, contents
+
+
 def narrow(values: NDArray[Any]) -> NDArray[Any]:
     """Integers that are not negative, in the smallest type that holds them."""
     return values.astype(np.min_scalar_type(values.max(initial=0)))
@@ -134,9 +146,9 @@ def _items(values: pa.Array, owners: Places, field: Field, plan: Plan) -> _Items
     salt = salt_of(field.column.name)
     if field.bins:
         places = field.bins.locate(values.to_numpy(zero_copy_only=False))
-        places[values.is_null().to_numpy(zero_copy_only=False)] = len(field.bins.names)
-        words = pa.array([*field.bins.names, None], pa.string())
-        return _Items(owners, places, words, hash_text(words, salt))
+        words, hashes, contents = cell_items(field)
+        places[values.is_null().to_numpy(zero_copy_only=False)] = len(words) - 1
+        return _Items(owners, places, words, hashes, contents)
     if field.use is not Use.CATEGORY:
         values, rows = _unnested(values, plan.separator if field.use is Use.SPLIT else None)
         owners = owners[rows]
@@ -144,11 +156,12 @@ def _items(values: pa.Array, owners: Places, field: Field, plan: Plan) -> _Items
         values = _spelled_alike(values)
     if values.type == pa.string():
         firsts, places = distinct(hashes := hash_text(values, salt))
-        return _Items(owners, places, values.take(firsts), hashes[firsts])
+        return _Items(owners, places, values.take(firsts), hashes[firsts], hashes[firsts])
     encoded = values.dictionary_encode()  # if it is not yet, so that few integers are spelled
     words = pa.concat_arrays([_text(encoded.dictionary), pa.nulls(1, pa.string())])
     places = encoded.indices.fill_null(len(words) - 1).to_numpy().astype(np.int32)
-    return _Items(owners, places, words, hash_text(words, salt))
+    hashes = hash_text(words, salt)
+    return _Items(owners, places, words, hashes, hashes)
 
 
 def _spelled_alike(numbers: pa.StringArray) -> pa.StringArray:
@@ -179,7 +192,9 @@ def _as_sets(items: _Items) -> _Items:
     pairs.sort()
     pairs = pairs[np.diff(pairs, prepend=-1) != 0]
     owners, places = (pairs >> 32).astype(np.int32), pairs.astype(np.int32)
-    return _Items(owners, places, items.values.take(order), items.hashes[order])
+    return _Items(
+        owners, places, items.values.take(order), items.hashes[order], items.contents[order]
+    )
 
 
 def _words(fields: list[list[Any]]) -> pa.Table:

@@ -7,14 +7,17 @@ always the one that a full scan gives.
 """
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import cast
 
+from streamclust.algorithms.base import algorithm_class
 from streamclust.databases.catalog import Column, Kind
 from streamclust.options import Options
 from streamclust.source.base import Source
 from streamclust.source.bins import bins_at, quantile_bins
 from streamclust.source.plan import Field, Plan, Use
+from streamclust.source.scales import step_edges
 from streamclust.source.statistics import Statistics, gather
 from streamclust.util.errors import LimitError, UsageError
 
@@ -89,7 +92,7 @@ def make_plan(
     as_they_are = table.select(options.categorical, "--categorical")
     columns = [field.column for field in plan.fields if field.column not in as_they_are]
     if plan.baskets or not columns:
-        return plan
+        return _weighable(plan, source, options)
 
     def statistics_of(columns: list[Column], limit: int | None) -> tuple[list[Statistics], int]:
         statistics = [Statistics(column, source.untyped) for column in columns]
@@ -116,18 +119,38 @@ def make_plan(
             del fields[column]
         elif _is_measure(each, options.bin_count):
             bins = quantile_bins(each.histogram, options.bin_count)
+            if algorithm_class(options.algorithm).measures_numbers:
+                bins = replace(bins, steps=step_edges(each.histogram, len(plan.fields)))
             fields[column] = Field(column, Use.BINS, "numbers with many values", bins)
         else:
             few = each.numeric and each.distinct.count <= FEW_NUMBERS
             reason = "array" if column.array else FEW_NUMBERS_REASON if few else "repeated values"
             fields[column] = replace(fields[column], reason=reason, at_most=bounds.get(column))
-    return _usable(replace(plan, fields=list(fields.values()), skipped=skipped))
+    return _weighable(
+        _usable(replace(plan, fields=list(fields.values()), skipped=skipped)), source, options
+    )
 
 
 def _usable(plan: Plan) -> Plan:
     if not plan.fields:
         reasons = "".join(f" {name!r} is skipped: {why}." for name, why in plan.skipped.items())
         raise UsageError(f"No column is left to cluster.{reasons} Name some with --columns.")
+    return plan
+
+
+def _weighable(plan: Plan, source: Source, options: Options) -> Plan:
+    clustered = {field.column.name: 1.0 for field in plan.fields}
+    for typed, weight in cast(Mapping[str, float], options.weight).items():
+        name = source.table.column(typed, "--weight").name
+        if name not in clustered:
+            why = f" ({plan.skipped[name]})" if name in plan.skipped else ""
+            raise UsageError(
+                f"--weight: column {name!r} is not clustered{why}. "
+                "Name it in --columns, or leave its weight out."
+            )
+        clustered[name] = weight
+    if not any(clustered.values()):
+        raise UsageError("--weight is 0 for every column. Give at least one a higher weight.")
     return plan
 
 

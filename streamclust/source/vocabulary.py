@@ -1,11 +1,19 @@
 """All items of a snapshot: the sum of its blocks' dictionaries."""
 
+import copy
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from streamclust.algorithms.base import Arrays
 from streamclust.algorithms.core.cursor import DataStats
-from streamclust.source.plan import Plan
+from streamclust.source.encoding import cell_items
+from streamclust.source.plan import Field, Plan
+from streamclust.source.planning import FEW_NUMBERS_REASON
+from streamclust.source.scales import positions_of_few
+from streamclust.source.statistics import NUMBER
 from streamclust.util.errors import LimitError
 from streamclust.util.hashes import Hashes, find
 
@@ -86,4 +94,72 @@ class Vocabulary:
     def stats(self, plan: Plan, rows: int, filled: int) -> DataStats:
         counts, attributes = (self.words[name].to_numpy() for name in ("count", "attribute"))
         names = [field.column.name for field in plan.fields]
-        return DataStats(rows, filled, counts, attributes, np.array(plan.multivalued), names)
+        positions = np.full(len(self), -1, np.int32)
+        for column, field in enumerate(plan.fields):
+            if field.bins:
+                codes = self.codes(cell_items(field)[1][:-1])
+                positions[codes[codes >= 0]] = field.bins.cells[1][codes >= 0]
+            elif field.reason == FEW_NUMBERS_REASON:
+                own = np.flatnonzero(attributes == column)
+                numbers = _as_numbers(self.words["value"].take(own))
+                finite = np.isfinite(numbers)
+                positions[own[finite]] = positions_of_few(numbers[finite])
+        measures = [column for column, field in enumerate(plan.fields) if field.bins]
+        multivalued = np.array(plan.multivalued)
+        return DataStats(rows, filled, counts, attributes, multivalued, names, positions, measures)
+
+    def with_all_cells(self, plan: Plan) -> "Vocabulary":
+        """For new rows: a number in a step that no row had gets the code of the nearest one."""
+        hashes, codes = [self._sorted], [self._order]
+        for field in _stepped(plan):
+            cells = cell_items(field)[1][:-4]  # the finite ones, in order
+            found = self.codes(cells)
+            seen, unseen = np.flatnonzero(found >= 0), np.flatnonzero(found < 0)
+            if len(seen):
+                hashes.append(cells[unseen])
+                codes.append(found[seen[np.abs(unseen[:, None] - seen).argmin(axis=1)]])
+        twin, order = copy.copy(self), np.argsort(np.concatenate(hashes))
+        twin._sorted, twin._order = np.concatenate(hashes)[order], np.concatenate(codes)[order]
+        return twin
+
+    def in_bins(self, plan: Plan) -> tuple["Vocabulary", NDArray[np.uint32]]:
+        """The items as users see them, with the cells of a bin as one; and each item's new code."""
+        if not _stepped(plan):
+            return self, np.arange(len(self), dtype=np.uint32)
+        hashes = self.hashes.copy()
+        for field in _stepped(plan):
+            _, cells, bins = cell_items(field)
+            codes = self.codes(cells)
+            hashes[codes[codes >= 0]] = bins[codes >= 0]
+        hashes, firsts, same = np.unique(hashes, return_index=True, return_inverse=True)
+        counts = np.bincount(same, self.words["count"].to_numpy()).astype(np.int64)
+        words = self.words.take(firsts).drop_columns(["hash", "count"])
+        words = words.add_column(0, "hash", [hashes]).append_column("count", [counts])
+        order = np.argsort(-counts, kind="stable")
+        return Vocabulary(words.take(order)), np.argsort(order).astype(np.uint32)[same]
+
+
+def features_in_bins(
+    features: Arrays, vocabulary: Vocabulary, plan: Plan
+) -> tuple[Arrays, Vocabulary]:
+    """Features, as `Features.to_arrays` gives them, over the items as users see them."""
+    binned, codes = vocabulary.in_bins(plan)
+    if binned is vocabulary:
+        return features, vocabulary
+    slots = np.repeat(np.arange(len(features["widths"])), features["widths"])
+    pairs, same = np.unique(slots << 32 | codes[features["items"]], return_inverse=True)
+    return features | {
+        "widths": np.bincount(pairs >> 32, minlength=len(features["widths"])),
+        "items": pairs.astype(np.uint32),
+        "counts": np.bincount(same, features["counts"]).astype(np.int64),
+    }, binned
+
+
+def _stepped(plan: Plan) -> list[Field]:
+    return [field for field in plan.fields if field.bins and field.bins.steps]
+
+
+def _as_numbers(values: pa.ChunkedArray) -> NDArray[np.float64]:
+    """NaN for what is no number."""
+    texts = pc.if_else(pc.match_substring_regex(values, NUMBER), values, "nan").fill_null("nan")
+    return np.asarray(texts.cast(pa.float64()).to_numpy())

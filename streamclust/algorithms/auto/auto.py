@@ -1,8 +1,9 @@
 """`auto`: find the clusters on a sample, then stream the table through their naive Bayes model.
 
 Notes: `choice`, which lasts as long as the job; `night`, whether the run began from published
-clusters; `newborn`, how many clusters it added to them; and `passes` so far. Arrays: the model
-of the current pass, and under -k the `anchors`: one row a cluster that stays, so none empties.
+clusters; `newborn`, how many clusters it added to them; `passes` so far; and after a new fit the
+`stabilities` by slot. Arrays: the model of the current pass, and under -k the `anchors`: one row
+a cluster that stays, so none empties.
 """
 
 from typing import Any
@@ -11,36 +12,44 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.algorithms.auto import constants
-from streamclust.algorithms.auto.choice import Choice, choose, draw_sample, min_size
+from streamclust.algorithms.auto.choice import choose
 from streamclust.algorithms.auto.evidence import Counts
 from streamclust.algorithms.auto.new_groups import find_new_groups
 from streamclust.algorithms.auto.placement import Model, relocate
+from streamclust.algorithms.auto.remarks import remarks
+from streamclust.algorithms.auto.sampling import draw_sample, min_size, outsized
+from streamclust.algorithms.auto.spec import Choice, ModelSpec
 from streamclust.algorithms.base import Algorithm, State, Verdict
 from streamclust.algorithms.core.cursor import UNASSIGNED, Batch, Cursor, Labels
 from streamclust.algorithms.core.features import Features
 from streamclust.algorithms.core.sample import Sample
 from streamclust.algorithms.core.warm_start import WarmStart
-from streamclust.util.figures import counted
 
 
 class Auto(Algorithm):
     score_name = "information"
-    uses = frozenset({"clusters", "min_size"})
+    uses = frozenset({"clusters", "min_size", "weight"})
+    measures_numbers = True
 
     def start(self, cursor: Cursor) -> State:
         sample = draw_sample(cursor, self.parameters)
-        choice, labels = choose(sample, self.stats, self.parameters)
-        features = Features(self.stats, self.parameters.memory)
-        notes = {"choice": choice._asdict(), "night": False, "newborn": 0}
-        return self._begin(features, notes, sample, labels, np.empty(0, np.int64))
+        choice, labels, stabilities = choose(sample.rows, self.stats, self.parameters, self.step)
+        features, placed = Features(self.stats, self.parameters.memory), np.flatnonzero(labels >= 0)
+        notes = {"choice": choice.to_json(), "night": False, "newborn": 0}
+        notes["stabilities"] = stabilities.tolist()
+        return self._begin(
+            features, notes, sample.take(placed), labels[placed], np.empty(0, np.int64)
+        )
 
     def resume(self, cursor: Cursor, warm: WarmStart, notes: dict[str, Any]) -> State:
         features = warm.features
         if not features.clusters:
             return self.start(cursor)
-        choice = Choice(**notes["choice"])
+        choice = Choice.from_json(notes["choice"])
+        rarest = max(choice.model.rarest, 1 + int(outsized(warm.fresh.rows, warm.kept.rows).sum()))
+        choice = choice._replace(model=choice.model._replace(rarest=rarest))
         sample, labels = find_new_groups(cursor, warm, self.parameters, choice)
-        notes = {"choice": notes["choice"], "night": True, "newborn": len(np.unique(labels))}
+        notes = {"choice": choice.to_json(), "night": True, "newborn": len(np.unique(labels))}
         return self._begin(features, notes, sample, labels, warm.firsts)
 
     def sweep(self, state: State, batch: Batch) -> int:
@@ -60,14 +69,14 @@ class Auto(Algorithm):
         notes["passes"] += 1
         growing = notes["newborn"] > 0 and notes["passes"] < constants.PASSES_TO_GROW and moved > 0
         keep_all = self.parameters.clusters or (growing and not last)
-        relabel = features.compact() if keep_all else self._merge_small_clusters(features)
+        before = features.sizes.copy()
+        relabel = features.compact() if keep_all else self._merge_small_clusters(state)
+        if relabel is not None and "stabilities" in notes:
+            parts = [np.flatnonzero(relabel == slot) for slot in range(features.slots)]
+            notes["stabilities"] = [notes["stabilities"][p[before[p].argmax()]] for p in parts]
         self._learn(state)
-        settled = (
-            moved
-            <= (constants.SETTLED_AT_NIGHT if notes["night"] else constants.SETTLED)
-            * self.stats.filled
-        )
-        return Verdict(settled and not growing, relabel)
+        share = constants.SETTLED_AT_NIGHT if notes["night"] else constants.SETTLED
+        return Verdict(moved <= share * self.stats.filled and not growing, relabel)
 
     def score(self, state: State) -> float:
         """The mutual information of cluster and item, in bits per item occurrence."""
@@ -82,42 +91,7 @@ class Auto(Algorithm):
         return best, model.choose(batch._replace(labels=best), stay_bonus=-np.inf)
 
     def remarks(self, state: State) -> list[str]:
-        features, asked = state.features, self.parameters.clusters
-        choice, remarks = Choice(**state.notes["choice"]), []
-        if features.clusters == 1 and not asked:
-            limited = self.parameters.min_size is not None or self.parameters.max_clusters == 1
-            remarks.append(
-                f"Found no structure{' within the limits given' if limited else ''}: one cluster "
-                "explains the rows as well as several. Give -k to divide them anyway."
-            )
-        elif state.notes["night"]:
-            remarks.append("Carried on from the last result; --full-refresh would choose anew.")
-        else:
-            remarks.append(
-                f"Chose the best of {counted(choice.candidates, 'candidate')} on a sample of "
-                f"{counted(choice.sample_rows, 'row')}: {counted(choice.clusters, 'cluster')}, "
-                f"with {choice.evidence:.2f} bits of evidence a row."
-            )
-        if choice.echoes and not state.notes["night"]:
-            names = ", ".join(repr(self.stats.names[column]) for column in choice.echoes)
-            remarks.append(
-                f"Left out of the search: {names}. They repeat each other and tell nothing of "
-                "the other columns."
-            )
-        if asked and features.clusters < asked:
-            free = " that are free to move" if self.parameters.freeze else ""
-            remarks.append(
-                f"There are too few distinct rows{free} for {asked:,} clusters, "
-                f"so there are {features.clusters:,}."
-            )
-        elif asked and asked > 1 and not choice.supported:
-            remarks.append(
-                f"The rows do not fall into {asked:,} natural groups, so some borders are a "
-                "matter of convenience. Leave out -k to see how many there are."
-            )
-        if asked and (features.sizes < min_size(self.parameters, self.stats)).any():
-            remarks.append("Some clusters are under --min-size, because -k comes first.")
-        return remarks
+        return list(remarks(state, self.parameters))
 
     def _begin(
         self,
@@ -140,23 +114,23 @@ class Auto(Algorithm):
         return state
 
     def _learn(self, state: State) -> None:
-        model = Model.of(Counts.of(state.features), state.notes["choice"]["equal_priors"])
-        state.arrays |= model._asdict()
+        spec = _spec(state)
+        state.arrays |= Model.of(Counts.of(state.features, spec), spec)._asdict()
 
     def _model(self, state: State) -> Model:
         if "weights" not in state.arrays:  # a published model is stored without its arrays
             self._learn(state)
         return Model(state.arrays["weights"], state.arrays["bias"])
 
-    def _merge_small_clusters(self, features: Features) -> Labels | None:
+    def _merge_small_clusters(self, state: State) -> Labels | None:
         """Merge each cluster that is too small into the large one that suits it best."""
-        sizes = features.sizes
+        features, sizes = state.features, state.features.sizes
         hosts = sizes >= min_size(self.parameters, self.stats)
         hosts[sizes.argmax()] = True
         too_small = (sizes > 0) & ~hosts & ~((features.ids != 0) & self.parameters.freeze)
         if not too_small.any():
             return features.compact()
-        counts = Counts.of(features)
+        counts = Counts.of(features, _spec(state))
         gains = np.where(hosts, counts.merge_gains(counts.evidence()[1]), -np.inf)
         stays = (sizes > 0) & ~too_small
         relabel = np.where(stays, np.cumsum(stays) - 1, UNASSIGNED).astype(np.int32)
@@ -164,3 +138,7 @@ class Auto(Algorithm):
         features.ids[too_small] = 0  # or a new host would inherit one
         features.relabel(relabel)
         return relabel
+
+
+def _spec(state: State) -> ModelSpec:
+    return Choice.from_json(state.notes["choice"]).model

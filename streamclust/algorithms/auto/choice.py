@@ -1,186 +1,138 @@
-"""From a sample to the clusters that a run starts with: hard labels, and as many as were asked."""
+"""From a sample to the clusters that a run starts with: natural groups, segments, or just one."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
 from streamclust.algorithms.auto import constants
+from streamclust.algorithms.auto.balancing import balance, united
+from streamclust.algorithms.auto.columns import Columns
+from streamclust.algorithms.auto.groups import find_groups
 from streamclust.algorithms.auto.mixture import Mixture, Rows
-from streamclust.algorithms.auto.placement import Model
-from streamclust.algorithms.auto.proposals import nearest
-from streamclust.algorithms.auto.redundancy import find_redundant_columns
-from streamclust.algorithms.auto.search import Bounds, search
-from streamclust.algorithms.base import Parameters
-from streamclust.algorithms.core.batches import join, take
-from streamclust.algorithms.core.cursor import UNASSIGNED, Cursor, DataStats, Labels
-from streamclust.algorithms.core.sample import Sample, by_content, draw, draw_distinct
-from streamclust.util.hashes import Hashes
-
-Mask = NDArray[np.bool_]
-
-
-class Choice(NamedTuple):
-    """What the search settled on. It is stored with the job."""
-
-    clusters: int
-    sample_rows: int
-    candidates: int
-    evidence: float  # bits per row that the clusters save over a single one
-    supported: bool  # is there evidence for that many clusters?
-    exhaustive: bool  # would a distinct group have been given a cluster?
-    equal_priors: bool
-    echoes: list[int]  # the columns that were left out of the search
+from streamclust.algorithms.auto.numbers import Floats
+from streamclust.algorithms.auto.sampling import contents_of, min_size, most_clusters, outsized
+from streamclust.algorithms.auto.search import Bounds
+from streamclust.algorithms.auto.segments import find_segments
+from streamclust.algorithms.auto.spec import Choice, ModelSpec, Structure
+from streamclust.algorithms.auto.stability import Stability
+from streamclust.algorithms.base import Parameters, Step
+from streamclust.algorithms.core.batches import take
+from streamclust.algorithms.core.cursor import UNASSIGNED, Batch, DataStats, Labels
+from streamclust.algorithms.core.vectors import VECTOR
 
 
-def generator(parameters: Parameters) -> Generator:
-    return np.random.default_rng(parameters.seed % 2**64)
+class Chosen(NamedTuple):
+    choice: Choice
+    labels: Labels  # from 0 without gaps; equal rows share one; an outsized basket has none
+    stabilities: Floats  # by cluster
 
 
-def most_clusters(parameters: Parameters) -> int:
-    return parameters.clusters or min(constants.MOST_CLUSTERS, parameters.max_clusters)
+class _Division(NamedTuple):
+    labels: Labels
+    spec: ModelSpec
+    refits: list[Labels]
 
 
-def min_size(parameters: Parameters, stats: DataStats) -> int:
-    """In rows. Without -k it defaults to 0.1% of them, and at least 2."""
-    size = parameters.min_size
-    if size is None:
-        return 1 if parameters.clusters else max(2, math.ceil(stats.filled / 1000))
-    return max(1, math.ceil(round(size * stats.filled if size < 1 else size, 6)))
+def choose(sample: Batch, stats: DataStats, parameters: Parameters, step: Step) -> Chosen:
+    ordinary = ~outsized(sample, sample)
+    batch, random = take(sample, np.flatnonzero(ordinary)), np.random.default_rng(parameters.seed)
+    given = _given_weights(parameters, stats)
+    # An item that only the outsized baskets hold then counts for nothing.
+    columns = Columns(batch, stats, given, rarest=1 + int((~ordinary).sum()))
+    bounds = _bounds(parameters, stats, len(batch.labels))
+    groups = find_groups(batch, columns, bounds, random, step)
+    structured = groups.decisive or columns.related
+    if not structured and bounds.fewest > 1:  # the evidence may be against that count alone
+        free = Bounds(1, constants.MOST_SEGMENTS, max(bounds.smallest, 2))
+        structured = find_groups(batch, columns, free, random, _renamed(step)).decisive
+    division = _Division(groups.labels, groups.spec, groups.refits)
+    if not (structured or parameters.clusters):
+        division = _Division(np.zeros_like(groups.labels), groups.spec, [])
+    elif not groups.usable:
+        division = _segments(batch, columns, bounds, parameters, step) or division
 
-
-def sample_rows(parameters: Parameters, stats: DataStats) -> int:
-    rows = constants.USUAL_SAMPLE_ITEMS * stats.filled // max(int(stats.counts.sum()), 1)
-    clusters = most_clusters(parameters)
-    rows = min(
-        max(rows, constants.FEWEST_SAMPLE_ROWS),
-        constants.MOST_SAMPLE_ROWS,
-        constants.MOST_MEMBERSHIPS // (clusters + constants.MOST_PROPOSED),
-    )
-    return max(rows, clusters)
-
-
-def draw_sample(cursor: Cursor, parameters: Parameters) -> Sample:
-    sample = draw(
-        cursor, parameters.seed, sample_rows(parameters, cursor.stats), constants.MOST_SAMPLE_ITEMS
-    )
-    return with_enough_kinds(sample, cursor, parameters)
-
-
-def with_enough_kinds(sample: Sample, cursor: Cursor, parameters: Parameters) -> Sample:
-    """Add rare rows to a sample that has fewer distinct ones than the clusters asked for."""
-    asked, known = parameters.clusters or 1, contents_of(sample, cursor.stats)
-    if len(np.unique(known)) >= asked or len(known) == cursor.stats.filled:
-        return sample
-    rare = draw_distinct(cursor, parameters.seed, asked, int(cursor.stats.counts.sum()))
-    return joined(
-        sample, rare.take(np.flatnonzero(~np.isin(contents_of(rare, cursor.stats), known)))
-    )
-
-
-def joined(*samples: Sample) -> Sample:
-    batches, *columns = zip(*samples, strict=True)
-    return Sample(join(batches), *map(np.concatenate, columns))
-
-
-def contents_of(sample: Sample, stats: DataStats) -> Hashes:
-    return by_content(0, len(stats.counts))(sample.rows)
-
-
-def choose(sample: Sample, stats: DataStats, parameters: Parameters) -> tuple[Choice, Labels]:
-    """Cluster the sample. Labels count from 0 without gaps, and equal rows share one."""
-    asked, most, random = parameters.clusters or 1, most_clusters(parameters), generator(parameters)
-    redundant = find_redundant_columns(sample.rows, stats)
-    rows = Rows.of(sample.rows, stats, most + constants.MOST_PROPOSED, random, redundant)
-    smallest = min_size(parameters, stats) * rows.number / stats.filled
-    if rows.number < stats.filled:
-        smallest *= 0.6  # a group can be short by chance; the passes apply the true limit
-    bounds = Bounds(asked, most, max(smallest, 1 if parameters.clusters else 2))
-    mixture, candidates, exhaustive = search(rows, bounds, random)
-    if asked == 1 and _is_continuum(mixture) and _bits_per_row(mixture) < constants.WEAK_EVIDENCE:
-        # There is structure, but every count explains it about equally well: take a usual one.
-        asked = min(
-            max(constants.FALLBACK_CLUSTERS, mixture.clusters),
-            most,
-            int(rows.number / bounds.smallest),
-        )
-        mixture, more, _ = search(rows, Bounds(asked, asked, bounds.smallest), random)
-        candidates += more
-
-    contents = contents_of(sample, stats)
-    labels = _united(mixture.labels(), contents)
-    sizes = np.bincount(labels)
-    short = bool(np.count_nonzero(sizes >= smallest) < asked > 1)
-    equal_priors = short or _is_continuum(mixture)
-    if equal_priors:
-        labels[sizes[labels] < min(smallest, sizes.max())] = UNASSIGNED
-        for _ in range(2):  # new halves need evening out, which can empty a cluster
-            labels = _united(_even_out(rows, labels), contents)
-            missing = range(labels.max() + 1, asked)
-            labels = split(rows, labels, contents, rows.batch.pinned, missing, random)
+    labels, spec = _complete(batch, stats, division, bounds, random)
+    clusters = int(labels.max()) + 1
+    stability = Stability.of(labels, division.refits, clusters)
+    structure: Structure = "natural" if groups.natural else "weak"
+    if not groups.natural and stability.overall >= constants.REPRODUCIBLE:
+        structure = "reproducible"
     choice = Choice(
-        clusters=int(labels.max()) + 1,
-        sample_rows=rows.number,
-        candidates=candidates,
-        evidence=_bits_per_row(mixture),
-        supported=len(sizes) >= asked and mixture.score > constants.DECISIVE,
-        exhaustive=exhaustive and not equal_priors,
-        equal_priors=equal_priors,
-        echoes=redundant,
+        clusters=clusters,
+        sample_rows=len(labels),
+        evidence=_evidence(groups.rows, labels),
+        exhaustive=groups.exhaustive,
+        model=spec,
+        structure=structure if structured and clusters > 1 else "none",
+        stability=round(stability.overall, 3),
     )
-    return choice, labels
+    everyone = np.full(len(ordinary), UNASSIGNED, np.int32)
+    everyone[ordinary] = labels
+    return Chosen(choice, everyone, stability.by_cluster.round(3))
 
 
-def split(
-    rows: Rows, labels: Labels, contents: Hashes, held: Mask, new: range, random: Generator
-) -> Labels:
-    """Halve the largest cluster once for each new label, while one has rows that differ.
-
-    `contents` is equal for equal rows, which stay together. Rows that are `held` do not move.
-    """
-    labels, held = labels.copy(), np.isin(contents, contents[held])
-    _, distinct = np.unique(contents, return_index=True)
-    for label in new:
-        divisible = np.bincount(labels[distinct], minlength=new.stop) > 1
-        divisible &= np.bincount(labels[~held], minlength=new.stop) > 0
-        if not divisible.any():
-            break
-        largest = np.argmax(np.bincount(labels, minlength=new.stop) * divisible)
-        members = random.permutation(np.flatnonzero(labels == largest))
-        members = members[np.argsort(~held[members], kind="stable")]  # the first one stays
-        kinds = contents[members]
-        free = (kinds != kinds[0]) & ~held[members]
-        seeds = np.array([0, free.argmax()])
-        leaving = nearest(take(rows.batch, members), seeds, random) == 1
-        leaving[seeds[1]] = True
-        labels[members[np.isin(kinds, kinds[leaving]) & free]] = label
-    return labels
+def _given_weights(parameters: Parameters, stats: DataStats) -> Floats:
+    given = cast(Mapping[str, float], parameters.weight)
+    exact = set(stats.column_names)
+    folded = {name.casefold(): weight for name, weight in given.items() if name not in exact}
+    return np.array([given.get(n, folded.get(n.casefold(), 1.0)) for n in stats.column_names])
 
 
-def _is_continuum(mixture: Mixture) -> bool:
-    """Are these baskets without clear groups? Then the largest cluster would swallow the rest."""
-    strongest = mixture.memberships.max(axis=1).mean(dtype=np.float64)
-    return mixture.rows.baskets and bool(strongest < constants.CLEAR_MEMBERSHIP)
+def _renamed(step: Step) -> Step:
+    return lambda name, compute: step(f"{name} of any count", compute)
 
 
-def _bits_per_row(mixture: Mixture) -> float:
-    return mixture.score / mixture.rows.number / math.log(2)
+def _bounds(parameters: Parameters, stats: DataStats, rows: int) -> Bounds:
+    smallest = min_size(parameters, stats) * rows / stats.filled
+    if rows < stats.filled:
+        smallest *= constants.SAMPLING_SLACK
+    smallest = max(smallest, 1 if parameters.clusters else 2)
+    return Bounds(parameters.clusters or 1, most_clusters(parameters), smallest)
 
 
-def _even_out(rows: Rows, labels: Labels) -> Labels:
-    """Place the rows again and again under equal priors, which lets small clusters grow."""
-    for _ in range(constants.BALANCING_PASSES):
-        counts = rows.counts(labels, int(labels.max()) + 1)
-        before, labels = labels, Model.of(counts, equal_priors=True).choose(rows.batch)
-        labels[labels == UNASSIGNED] = counts.sizes.argmax()  # none of their items is modelled
-        if np.mean(labels != before) < 0.01:
-            break
-    return labels
+def _segments(
+    batch: Batch, columns: Columns, bounds: Bounds, parameters: Parameters, step: Step
+) -> _Division | None:
+    """None if the rows or the options allow none."""
+    size, asked = len(batch.labels), parameters.clusters
+    smallest = max(bounds.smallest, constants.SMALLEST_SEGMENT * size)
+    most = min(constants.MOST_SEGMENTS, bounds.most, int(size / smallest))
+    counts = (
+        range(asked, asked + 1) if asked else range(min(constants.FEWEST_SEGMENTS, most), most + 1)
+    )
+    if size < constants.FEWEST_SEGMENT_ROWS or not 2 <= counts.start <= constants.MOST_CLUSTERS:
+        return None
+    random, spec = np.random.default_rng([parameters.seed, 0]), columns.for_segments()
+    rows = Rows.of(
+        batch, columns.stats, spec, VECTOR * constants.SEGMENT_CELLS * counts[-1], random
+    )
+    found = find_segments(rows, counts, smallest, parameters.seed, step)
+    # Among baskets, the largest segment would swallow the rest.
+    return _Division(found.labels, spec._replace(equal_priors=rows.baskets), found.refits)
 
 
-def _united(labels: Labels, contents: Hashes) -> Labels:
-    """Labels without gaps, under which equal rows share a cluster."""
-    _, first, same = np.unique(contents, return_index=True, return_inverse=True)
-    return np.unique(labels[first[same]], return_inverse=True)[1].astype(np.int32)
+def _complete(
+    batch: Batch, stats: DataStats, division: _Division, bounds: Bounds, random: Generator
+) -> tuple[Labels, ModelSpec]:
+    """Make up for clusters that -k asks for, and that the fit has left empty or too small."""
+    contents, spec = contents_of(batch, stats), division.spec
+    labels = united(division.labels, contents)
+    sizes = np.bincount(labels)
+    if np.count_nonzero(sizes >= bounds.smallest) < bounds.fewest > 1 or spec.equal_priors:
+        spec = spec._replace(equal_priors=True)
+        labels[sizes[labels] < min(bounds.smallest, sizes.max())] = UNASSIGNED
+        rows = Rows.of(batch, stats, spec._replace(left_out=()), bounds.most, random)
+        labels = balance(
+            rows, spec, labels, contents, max(bounds.fewest, len(sizes) * spec.segments), random
+        )
+    return labels, spec
+
+
+def _evidence(rows: Rows, labels: Labels) -> float:
+    """In bits a row, with rows that are in doubt shared between their clusters."""
+    mixture = Mixture.of_labels(rows, labels)
+    mixture.sweep(2)
+    return mixture.score / rows.number / math.log(2)

@@ -1,114 +1,114 @@
 """The one score by which clusterings are compared: how probable they make the data.
 
-A cluster draws the items of each *family*, which is usually a column, from a distribution of
+A cluster draws the categories of each family, which is usually a column, from a distribution of
 its own. That distribution is unknown, with a Dirichlet prior of strength β around the shares p
-that the items have in the whole table. Integrating it out gives, per cluster and family,
+that they have in the whole table. Integrating it out gives, per cluster and family,
 
     Σ_i [ lnΓ(β·p_i + Occ_i) − lnΓ(β·p_i) ]  −  [ lnΓ(β + Σ_i Occ_i) − lnΓ(β) ]
 
 so a cluster has to pay for its distributions by predicting its rows better. Each family has its
 own β, which is large where clusters do not differ: an irrelevant column costs next to nothing.
+The bell curves of numbers are paid for in the same way.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamclust.algorithms.auto import constants
-from streamclust.algorithms.core.cursor import DataStats
+from streamclust.algorithms.auto.numbers import Floats, Indices, log_evidence
+from streamclust.algorithms.auto.spec import ModelSpec
+from streamclust.algorithms.auto.vocabulary import Vocabulary, modelled
 from streamclust.algorithms.core.features import Features
 from streamclust.util.compiled import kernel, lean_kernel
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
 
+class Strengths(NamedTuple):
+    """β: so many imaginary rows, spread like the whole table, are added to each cluster."""
 
-class Vocabulary(NamedTuple):
-    """The items that are modelled."""
-
-    families: Indices
-    shares: Floats  # p: each item's part of the occurrences in its family
-    baskets: NDArray[np.bool_]  # per family: can a row hold several of its items?
-
-    @classmethod
-    def of(cls, stats: DataStats, codes: Indices) -> "Vocabulary":
-        """Give each column a family, except the mostly empty or one-valued columns with gaps.
-
-        What those tell is whether they are filled, so they share one, like the items of a basket.
-        """
-        columns = len(stats.multivalued)
-        occurrences = np.bincount(stats.attributes, stats.counts, columns)
-        values = np.bincount(stats.attributes, stats.counts > 0, columns)
-        flags = (occurrences < np.where(values > 1, 0.5, 1) * stats.filled) & ~stats.multivalued
-        families = np.where(flags, columns, np.arange(columns))[stats.attributes[codes]]
-        counts = np.maximum(stats.counts[codes], 1)
-        shares = counts / np.bincount(families, counts)[families]
-        return cls(families, shares, np.append(stats.multivalued, True))
-
-    def priors(self, strengths: Floats) -> Floats:
-        """β·p, by item."""
-        return strengths[self.families] * self.shares
+    families: Floats
+    numbers: Floats
 
 
 class Counts(NamedTuple):
     """Cluster features as dense arrays."""
 
     vocabulary: Vocabulary
-    occurrences: Floats  # Occ, by item and cluster
+    occurrences: Floats  # Occ, by category and cluster
+    moments: Floats  # of the numbers
     sizes: Floats  # N
 
     @classmethod
-    def of(cls, features: Features) -> "Counts":
+    def of_items(cls, vocabulary: Vocabulary, by_item: Floats, sizes: Floats) -> Self:
+        occurrences = by_item
+        if vocabulary.numbers.width:
+            occurrences = _sums(by_item, vocabulary.categories, len(vocabulary.shares))
+        return cls(vocabulary, occurrences, vocabulary.numbers.moments(by_item), sizes)
+
+    @classmethod
+    def of(cls, features: Features, spec: ModelSpec) -> Self:
         """By slot, for the commonest items."""
-        items = min(len(features.stats.counts), constants.MOST_CELLS // max(features.slots, 1))
-        occurrences, pairs = np.zeros((items, features.slots)), features.pairs()
-        kept = pairs.items < items
-        occurrences[pairs.items[kept], pairs.slots[kept]] = pairs.counts[kept]
-        vocabulary = Vocabulary.of(features.stats, np.arange(items))
-        return cls(vocabulary, occurrences, features.sizes.astype(np.float64))
+        stats, pairs = features.stats, features.pairs()
+        codes = np.arange(min(len(stats.counts), constants.MOST_CELLS // max(features.slots, 1)))
+        counted = modelled(stats, spec)
+        by_item = np.zeros((len(codes), features.slots))
+        kept = (pairs.items < len(codes)) & counted[pairs.items]
+        by_item[pairs.items[kept], pairs.slots[kept]] = pairs.counts[kept]
+        vocabulary = Vocabulary.of(stats, codes, spec)
+        return cls.of_items(vocabulary, by_item, features.sizes.astype(np.float64))
 
     def totals(self) -> Floats:
         """Σ Occ, by family and cluster."""
-        totals = np.zeros((len(self.vocabulary.baskets), self.occurrences.shape[1]))
-        _add_rows(self.occurrences, self.vocabulary.families, totals)
-        return totals
+        return _sums(self.occurrences, self.vocabulary.families, len(self.vocabulary.baskets))
 
-    def evidence(self) -> tuple[float, Floats]:
-        """The log probability of the items and labels, and each family's most probable β."""
-        families, shares, baskets = self.vocabulary
-        gains, losses = np.zeros((2, len(baskets), len(constants.STRENGTHS)))
-        _add_rises(self.occurrences, shares, families, constants.STRENGTHS, gains)
-        _add_rises(
-            self.totals(),
-            np.ones(len(baskets)),
-            np.arange(len(baskets)),
-            constants.STRENGTHS,
-            losses,
-        )
+    def evidence(self) -> tuple[float, Strengths]:
+        """The log probability of the items and labels, and each column's most probable β."""
+        vocabulary, choices = self.vocabulary, constants.STRENGTHS
+        families = len(vocabulary.baskets)
+        gains, losses = np.zeros((2, families, len(choices)))
+        _add_rises(self.occurrences, vocabulary.shares, vocabulary.families, choices, gains)
+        _add_rises(self.totals(), np.ones(families), np.arange(families), choices, losses)
         gains -= losses
-        items = np.logaddexp.reduce(gains, axis=1) - math.log(len(constants.STRENGTHS))
-        return float(items.sum()) + self._label_evidence(), constants.STRENGTHS[
-            gains.argmax(axis=1)
-        ]
+        if vocabulary.numbers.width:
+            gains = np.vstack([gains, log_evidence(self.moments[..., None], choices).sum(axis=1)])
+        items = np.logaddexp.reduce(gains, axis=1) - math.log(len(choices))
+        best = choices[gains.argmax(axis=1)]
+        strengths = Strengths(best[:families], best[families:])
+        return float(items.sum()) + self._label_evidence(), strengths
 
-    def merge_gains(self, strengths: Floats) -> Floats:
+    def merge_gains(self, strengths: Strengths) -> Floats:
         """What merging each pair of clusters adds to the evidence; −∞ on the diagonal."""
         gains, losses = np.zeros((2, len(self.sizes), len(self.sizes)))
-        _add_merged_rises(self.occurrences, self.vocabulary.priors(strengths), gains)
-        _add_merged_rises(self.totals(), strengths, losses)
+        _add_merged_rises(self.occurrences, self.vocabulary.priors(strengths.families), gains)
+        _add_merged_rises(self.totals(), strengths.families, losses)
         _add_merged_rises(self.sizes[None], np.ones(1), gains)
         gains -= losses
         gains += gains.T + math.log(self.sizes.sum() / max(len(self.sizes) - 1, 1) + 1)
+        for by_column in self.number_merge_gains(strengths):
+            gains += by_column
         np.fill_diagonal(gains, -np.inf)
         return gains
+
+    def number_merge_gains(self, strengths: Strengths) -> Iterator[Floats]:
+        """The part of `merge_gains` that each column of numbers has."""
+        for moments, strength in zip(self.moments.swapaxes(0, 1), strengths.numbers, strict=True):
+            apart = log_evidence(moments, strength)
+            together = log_evidence(moments[:, None] + moments[:, :, None], strength)
+            yield together - apart - apart[:, None]
 
     def _label_evidence(self) -> float:
         """The same integral over the clusters' unknown shares, with a flat prior."""
         clusters, rows = max(int(np.count_nonzero(self.sizes)), 1), float(self.sizes.sum())
         rises = sum(math.lgamma(1 + size) for size in self.sizes)
         return rises - math.lgamma(clusters + rows) + math.lgamma(clusters)
+
+
+def _sums(table: Floats, targets: Indices, count: int) -> Floats:
+    sums = np.zeros((count, table.shape[1]))
+    _add_rows(table, targets, sums)
+    return sums
 
 
 @lean_kernel

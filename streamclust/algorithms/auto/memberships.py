@@ -6,14 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.algorithms.auto import constants
-from streamclust.algorithms.auto.evidence import Floats, Indices
+from streamclust.algorithms.auto.numbers import Floats, Indices
 from streamclust.algorithms.core.cursor import UNASSIGNED, Labels
-from streamclust.algorithms.core.vectors import VECTOR, load, spread, store
+from streamclust.algorithms.core.vectors import VECTOR, higher, load, spread, store
 from streamclust.util.compiled import inlined, kernel, lean_kernel
 
 Memberships = NDArray[np.float32]
 Offsets = NDArray[np.int64]
 Items = NDArray[np.uint32]
+
+_LOWEST = np.float32(-80)  # its exponential is still a normal float32
 
 
 @lean_kernel
@@ -53,10 +55,11 @@ def sweep(
     occurrences: Floats,
     totals: Floats,
     sizes: Floats,
+    factors: Memberships,
     memberships: Memberships,
     fits: Floats,
 ) -> float:
-    """Set m_c ∝ (N_c − m_c) · Π_i (Occ_ci − m_c) / (total_c − m_c), row by row.
+    """Set m_c ∝ factor_c · (N_c − m_c) · Π_i (Occ_ci − m_c) / (total_c − m_c), row by row.
 
     The counts come with their priors added, and follow each change. Taking the row's own
     membership out of them keeps it from voting for itself. Return how much membership moved.
@@ -67,7 +70,7 @@ def sweep(
         first, end, fit = offsets[row], offsets[row + 1], 0.0
         for c in range(clusters):
             change[c] = -memberships[row, c]
-            odds[c] = sizes[c] + change[c]
+            odds[c] = (sizes[c] + change[c]) * (factors[row, c] if len(factors) else 1)
         for start in range(first, max(end, first + 1), constants.SAFE_FACTORS):
             for block in range(0, width, VECTOR):
                 own, counts, sums = load(change, block), spread(1.0), spread(1.0)
@@ -93,6 +96,32 @@ def sweep(
                 for c in range(block, block + VECTOR):
                     moved += abs(change[c]) / 2
     return moved
+
+
+@lean_kernel
+def relative_scores(
+    offsets: Offsets,
+    items: Items,
+    table: Memberships,
+    clusters: int,
+    sums: Memberships,
+    best: Floats,
+) -> None:
+    """Add up each row's scores, less its best. The tables' width is a multiple of VECTOR."""
+    width = table.shape[1]
+    for row in range(len(sums)):
+        for block in range(0, width, VECTOR):
+            total = spread(np.float32(0))
+            for at in range(offsets[row], offsets[row + 1]):
+                total = total + load(table, items[at] * width + block)
+            store(sums, row * width + block, total)
+        top = sums[row, 0]
+        for c in range(clusters):
+            top = max(top, sums[row, c])
+        best[row] = top
+        for block in range(0, width, VECTOR):
+            lag = higher(spread(np.float32(0)), spread(top) - load(sums, row * width + block))
+            store(sums, row * width + block, higher(spread(_LOWEST), spread(np.float32(0)) - lag))
 
 
 @lean_kernel

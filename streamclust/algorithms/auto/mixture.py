@@ -9,16 +9,20 @@ That estimates a lower bound on the evidence of the mixture. Where no row is unc
 evidence of the clustering.
 """
 
-from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.random import Generator
 
 from streamclust.algorithms.auto import constants
 from streamclust.algorithms.auto import memberships as kernels
-from streamclust.algorithms.auto.evidence import Counts, Floats, Indices, Vocabulary
+from streamclust.algorithms.auto.evidence import Counts
 from streamclust.algorithms.auto.memberships import Memberships
-from streamclust.algorithms.core.batches import unlabelled
+from streamclust.algorithms.auto.numbers import Floats, Indices, alike_but_for_shape, bell_curves
+from streamclust.algorithms.auto.spec import ModelSpec
+from streamclust.algorithms.auto.vocabulary import Mask, Vocabulary, modelled, recode, restrict
+from streamclust.algorithms.core.batches import take
 from streamclust.algorithms.core.cursor import UNASSIGNED, Batch, DataStats, Labels
 from streamclust.algorithms.core.vectors import VECTOR
 
@@ -29,6 +33,8 @@ class Rows(NamedTuple):
     batch: Batch
     vocabulary: Vocabulary
     dice: Floats  # one throw per row, shared by all mixtures so that luck cancels between them
+    categories: Batch  # the same rows by category, without those that tell no clusters apart
+    numbers: Batch  # and with nothing but their numbers
     baskets: bool  # do most items come from baskets, not from plain columns?
     baseline: float = 0.0  # the evidence for a single cluster
 
@@ -37,32 +43,52 @@ class Rows(NamedTuple):
         cls,
         batch: Batch,
         stats: DataStats,
+        spec: ModelSpec,
         clusters: int,
-        random: np.random.Generator,
-        without: Sequence[int] = (),
+        random: Generator,
+        blur: float = 0,
     ) -> Self:
-        """`without` lists columns to leave out."""
-        present = np.bincount(batch.items, minlength=len(stats.attributes)) > 0
-        wanted = present & ~np.isin(stats.attributes, without)
-        present = wanted if wanted.any() else present  # a later night may have nothing else
-        codes = np.flatnonzero(present)[: constants.MOST_CELLS // clusters]
-        kept = present[batch.items] & (batch.items <= codes[-1])
-        offsets = np.append(0, np.cumsum(kept))[batch.offsets]
-        items = (np.cumsum(present) - 1).astype(np.uint32)[batch.items[kept]]
-        dice = random.random(len(batch.labels))
-        vocabulary = Vocabulary.of(stats, codes)
-        baskets = bool(vocabulary.baskets[vocabulary.families][items].mean() > 0.5)
-        rows = cls(unlabelled(offsets, items), vocabulary, dice, baskets)
-        return rows._replace(baseline=rows.counts(np.zeros(len(dice), np.int32), 1).evidence()[0])
+        wanted = modelled(stats, spec) & ~np.isin(stats.attributes, spec.left_out)
+        batch, codes = restrict(batch, wanted, clusters)
+        return cls._recoded(batch, Vocabulary.of(stats, codes, spec, blur), random)
+
+    @classmethod
+    def _recoded(cls, batch: Batch, vocabulary: Vocabulary, random: Generator) -> Self:
+        categories, numbers = vocabulary.categories, np.full(len(vocabulary.categories), -1)
+        numbers[vocabulary.numbers.items] = vocabulary.numbers.items
+        rows = cls(
+            batch,
+            vocabulary,
+            random.random(len(batch.labels)),
+            recode(batch, np.where(vocabulary.shares[categories] < 1, categories, -1)),
+            recode(batch, numbers),
+            bool(vocabulary.baskets[vocabulary.families][categories][batch.items].mean() > 0.5),
+        )
+        return rows._replace(baseline=rows.counts(np.zeros_like(batch.labels), 1).evidence()[0])
 
     @property
     def number(self) -> int:
         return len(self.dice)
 
+    def holding(self, items: int, rows: int) -> int:
+        """How many rows hold so many items; but at least so many rows, if there are that many."""
+        return min(max(rows, int(np.searchsorted(self.batch.offsets, items))), self.number)
+
+    def sweep_cost(self, clusters: int) -> int:
+        """In a unit that tracks time, but is the same on any machine."""
+        return (-(-clusters // VECTOR) + 2) * VECTOR * (len(self.batch.items) + 24 * self.number)
+
+    def subset(self, rows: Indices, random: Generator) -> Self:
+        return self._recoded(take(self.batch, rows), self.vocabulary, random)
+
     def counts(self, labels: Labels, clusters: int) -> Counts:
-        occurrences, sizes = np.zeros((len(self.vocabulary.shares), clusters)), np.zeros(clusters)
-        kernels.count_labels(self.batch.offsets, self.batch.items, labels, occurrences, sizes)
-        return Counts(self.vocabulary, occurrences, sizes)
+        return Counts.of_items(self.vocabulary, *self.count_items(labels, clusters))
+
+    def count_items(self, labels: Labels, clusters: int) -> tuple[Floats, Floats]:
+        """Occ by item and cluster, and N."""
+        by_item, sizes = np.zeros((len(self.vocabulary.categories), clusters)), np.zeros(clusters)
+        kernels.count_labels(self.batch.offsets, self.batch.items, labels, by_item, sizes)
+        return by_item, sizes
 
 
 class Mixture:
@@ -75,7 +101,7 @@ class Mixture:
         self.rows = rows
         self.memberships = memberships
         self.fits = np.zeros(rows.number)  # each row's log probability in the last sweep
-        self.cost = 0  # spent so far, in a unit that tracks time but is the same on any machine
+        self.cost = 0  # spent so far, in the unit of `Rows.sweep_cost`
         self._assess()
 
     @classmethod
@@ -102,28 +128,42 @@ class Mixture:
 
     def sweep(self, times: int) -> None:
         """Revise every row's memberships so many times, or until they are at rest."""
-        (_, offsets, items, _, _), vocabulary = self.rows.batch, self.rows.vocabulary
-        width = -(-self.clusters // VECTOR) * VECTOR
-        occurrences, sizes = np.zeros((len(vocabulary.shares), width)), np.zeros(self.clusters)
-        kernels.count(offsets, items, self.memberships, occurrences, sizes)
-        totals = Counts(vocabulary, occurrences, sizes).totals()
-        strengths = _bold(self.strengths, vocabulary, totals.sum(axis=1) / self.clusters)
+        rows, vocabulary = self.rows, self.rows.vocabulary
+        _, offsets, items, _, _ = rows.categories
+        occurrences, sizes = self._count(rows.categories, len(vocabulary.shares))
+        totals = Counts(vocabulary, occurrences, np.empty(0), sizes).totals()
+        strengths = _bold(self.strengths.families, vocabulary, totals.sum(axis=1) / self.clusters)
         occurrences += vocabulary.priors(strengths)[:, None]
         model = (vocabulary.families, occurrences, totals + strengths[:, None], sizes + 1)
         for _ in range(times):
-            moved = kernels.sweep(offsets, items, *model, self.memberships, self.fits)
-            self.cost += (width + 2 * VECTOR) * (len(items) + 24 * self.rows.number)
-            if moved < constants.AT_REST * self.rows.number:
+            factors, fits = self._number_factors()
+            moved = kernels.sweep(offsets, items, *model, factors, self.memberships, self.fits)
+            self.fits += fits
+            self.cost += rows.sweep_cost(self.clusters)
+            if moved < constants.AT_REST * rows.number:
                 break
         self._assess()
 
     def merge_gains(self) -> Floats:
         """What merging each pair of clusters adds to the score."""
         lost = np.zeros((self.clusters, self.clusters))
-        kernels.add_overlaps(self.memberships, self._drawn, lost)
+        kernels.add_overlaps(self.memberships, self.drawn, lost)
         holders = np.count_nonzero(self.counts.occurrences, axis=1)
         self.cost += 100 * int((holders**2).sum())
         return self.counts.merge_gains(self.strengths) - lost - lost.T
+
+    def slices(self) -> Mask:
+        """The pairs of clusters that are slices of one group, whose shape is no bell curve.
+
+        They differ in one column of numbers, without a gap, and hardly in any other.
+        """
+        counts, sizes = self.counts, self.counts.sizes.clip(min=1)
+        most = reduce(np.minimum, counts.number_merge_gains(self.strengths))
+        both = sizes + sizes[:, None]
+        labelling = both * np.log(both) - sizes * np.log(sizes) - (sizes * np.log(sizes))[:, None]
+        others = labelling + most - counts.merge_gains(self.strengths)
+        slices = others < constants.SLICE * np.minimum.outer(sizes, sizes)
+        return slices & alike_but_for_shape(counts.moments, self.strengths.numbers)
 
     def drop_losses(self) -> Floats:
         """What the rows' log probability would fall by if the others had to do without each."""
@@ -132,6 +172,15 @@ class Mixture:
         others = 1 - self.memberships.mean(axis=0, dtype=np.float64)
         losses += self.rows.number * np.log(np.maximum(others, constants.NEGLIGIBLE))
         return losses
+
+    def clarity(self) -> float:
+        """The mean of the rows' strongest memberships."""
+        return float(self.memberships.max(axis=1).mean(dtype=np.float64))
+
+    def certainties(self) -> Floats:
+        """How surely each cluster's rows belong to it: Σ m² / Σ m."""
+        squares = np.einsum("rc,rc->c", self.memberships, self.memberships)
+        return np.asarray(squares / np.einsum("rc->c", self.memberships).clip(min=1e-9), float)
 
     def merge(self, pairs: list[tuple[int, int]]) -> None:
         kept, gone = np.transpose(pairs)
@@ -142,10 +191,30 @@ class Mixture:
         """Dissolve clusters. Their rows find new ones in the next sweep."""
         self.memberships = np.ascontiguousarray(np.delete(self.memberships, clusters, axis=1))
 
+    def _count(self, batch: Batch, items: int) -> tuple[Floats, Floats]:
+        """Occ, filled up to whole vectors, and N."""
+        width = -(-self.clusters // VECTOR) * VECTOR
+        occurrences, sizes = np.zeros((items, width)), np.zeros(self.clusters)
+        kernels.count(batch.offsets, batch.items, self.memberships, occurrences, sizes)
+        return occurrences, sizes
+
+    def _number_factors(self) -> tuple[Memberships, Floats]:
+        """How probable each cluster makes a row's numbers, over the best; and the best's log."""
+        batch, numbers = self.rows.numbers, self.rows.vocabulary.numbers
+        if not numbers.width:
+            return np.empty((0, 0), np.float32), np.zeros(1)
+        by_item, _ = self._count(batch, len(self.rows.vocabulary.categories))
+        curves = bell_curves(numbers.moments(by_item), self.strengths.numbers[:, None])
+        table: Memberships = np.zeros(by_item.shape, np.float32)
+        table[numbers.items] = numbers.log_densities(*curves)
+        factors, best = np.empty((self.rows.number, table.shape[1]), np.float32), self.fits.copy()
+        kernels.relative_scores(batch.offsets, batch.items, table, self.clusters, factors, best)
+        return np.exp(factors, out=factors), best
+
     def _assess(self) -> None:
-        self._drawn = np.empty(self.rows.number, np.int32)
-        surprise = kernels.draw(self.memberships, self.rows.dice, self._drawn)
-        self.counts = self.rows.counts(self._drawn, self.clusters)
+        self.drawn = np.empty(self.rows.number, np.int32)
+        surprise = kernels.draw(self.memberships, self.rows.dice, self.drawn)
+        self.counts = self.rows.counts(self.drawn, self.clusters)
         evidence, self.strengths = self.counts.evidence()
         self.score = evidence + surprise - self.rows.baseline
         self.cost += 2000 * int(np.count_nonzero(self.counts.occurrences))

@@ -8,14 +8,15 @@ first search would not have overlooked it.
 
 import numpy as np
 
-from streamclust.algorithms.auto import choice as choosing
-from streamclust.algorithms.auto import constants
-from streamclust.algorithms.auto.choice import Mask
+from streamclust.algorithms.auto import constants, sampling
+from streamclust.algorithms.auto.balancing import split
 from streamclust.algorithms.auto.evidence import Counts
 from streamclust.algorithms.auto.mixture import Mixture, Rows
 from streamclust.algorithms.auto.placement import Model
 from streamclust.algorithms.auto.proposals import among_misfits
 from streamclust.algorithms.auto.search import Bounds, attempt, beats
+from streamclust.algorithms.auto.spec import Choice
+from streamclust.algorithms.auto.vocabulary import Mask
 from streamclust.algorithms.base import Parameters
 from streamclust.algorithms.core.cursor import UNASSIGNED, Cursor, Labels
 from streamclust.algorithms.core.features import Features
@@ -24,34 +25,34 @@ from streamclust.algorithms.core.warm_start import WarmStart
 
 
 def find_new_groups(
-    cursor: Cursor, warm: WarmStart, parameters: Parameters, choice: choosing.Choice
+    cursor: Cursor, warm: WarmStart, parameters: Parameters, choice: Choice
 ) -> tuple[Sample, Labels]:
     """The rows that move to new clusters, with the labels that they have now, and their new slots.
 
     Those are new groups; or under -k, halves of large clusters in place of those that vanished.
     """
     features, kept, fresh, anchors = warm
-    size = max(choosing.sample_rows(parameters, cursor.stats) // 4, parameters.clusters or 0)
-    sample = choosing.joined(
+    size = max(sampling.sample_rows(parameters, cursor.stats) // 4, parameters.clusters or 0)
+    sample = sampling.joined(
         *(each.at_most(size, constants.MOST_SAMPLE_ITEMS // 4) for each in (fresh, kept))
     )
     missing = (parameters.clusters or 0) - features.clusters
     if missing > 0:
-        sample = choosing.with_enough_kinds(sample, cursor, parameters)
-    before, random = sample.rows.labels, choosing.generator(parameters)
-    rows = Rows.of(
-        sample.rows, cursor.stats, features.slots + constants.MOST_PROPOSED, random, choice.echoes
-    )
-    placed = Model.of(Counts.of(features), choice.equal_priors).choose(sample.rows)
+        sample = sampling.with_enough_kinds(sample, cursor, parameters)
+    before, random = sample.rows.labels, np.random.default_rng(parameters.seed)
+    spec, room = choice.model, features.slots + constants.MOST_PROPOSED
+    # Rows whose numbers have crept over the edge of a range are fresh and alike, but no group.
+    rows = Rows.of(sample.rows, cursor.stats, spec, room, random, blur=constants.NIGHT_BLUR)
+    placed = Model.of(Counts.of(features, spec), spec).choose(sample.rows)
     labels = np.where(before == UNASSIGNED, placed, before)
     if parameters.clusters:
         held = sample.rows.pinned | np.isin(sample.positions, anchors)
-        contents = choosing.contents_of(sample, cursor.stats)
+        contents = sampling.contents_of(sample.rows, cursor.stats)
         slots = range(features.slots, features.slots + missing)
-        labels = choosing.split(rows, labels, contents, held, slots, random)
+        labels = split(rows, labels, contents, held, slots, random)
     else:
         mixture = _grow(Mixture.of_labels(rows, labels), random)
-        groups = _new_groups(mixture, before, features, parameters, choice.exhaustive)
+        groups = _new_groups(mixture, before, features, parameters, choice)
         for slot, members in enumerate(groups, features.slots):
             labels[members] = slot
     moving = np.flatnonzero((labels >= features.slots) & ~sample.rows.pinned)
@@ -73,7 +74,7 @@ def _grow(best: Mixture, random: np.random.Generator) -> Mixture:
 
 
 def _new_groups(
-    mixture: Mixture, before: Labels, features: Features, parameters: Parameters, exhaustive: bool
+    mixture: Mixture, before: Labels, features: Features, parameters: Parameters, choice: Choice
 ) -> list[Mask]:
     """The rows of each new group, largest first."""
     found, fresh = mixture.labels(), before == UNASSIGNED
@@ -84,7 +85,9 @@ def _new_groups(
     # Fresh and carried rows were sampled at different rates.
     totals = np.array([features.sizes.sum(), features.stats.filled - features.sizes.sum()])
     sizes = np.bincount(found, totals[1 * fresh] / np.bincount(fresh)[1 * fresh])
-    smallest = choosing.min_size(parameters, features.stats)
+    smallest = sampling.min_size(parameters, features.stats)
+    if choice.model.segments:
+        smallest = max(smallest, int(constants.SMALLEST_NEW_SEGMENT * features.stats.filled))
     groups: list[Mask] = []
     for cluster in np.argsort(-sizes, kind="stable"):
         members, count = found == cluster, features.clusters + len(groups)
@@ -93,7 +96,7 @@ def _new_groups(
         # Twice the size, or a group near the limit would be created and absorbed by turns.
         plain = distinct[cluster] and sizes[cluster] >= 2 * smallest
         if _is_arriving(members, fresh) or (
-            exhaustive and plain and count < constants.MOST_CLUSTERS
+            choice.exhaustive and plain and count < constants.MOST_CLUSTERS
         ):
             groups.append(members)
     return groups

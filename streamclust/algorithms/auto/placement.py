@@ -8,7 +8,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclust.algorithms.auto import constants
 from streamclust.algorithms.auto.evidence import Counts
+from streamclust.algorithms.auto.numbers import Floats, bell_curves
+from streamclust.algorithms.auto.spec import ModelSpec
 from streamclust.algorithms.core.cursor import UNASSIGNED, Batch, Labels
 from streamclust.algorithms.core.features import Features, uniform
 from streamclust.algorithms.core.table import Table, move
@@ -34,23 +37,62 @@ class Model(NamedTuple):
         )
 
     @classmethod
-    def of(cls, counts: Counts, equal_priors: bool) -> Self:
-        """weight = ln (Occ + β·p) / (Σ Occ + β). bias = ln N or 0, and −∞ for an empty slot."""
-        _, strengths = counts.evidence()
-        odds = counts.occurrences.astype(np.float32)
-        odds += counts.vocabulary.priors(strengths)[:, None]
-        odds /= (counts.totals() + strengths[:, None]).astype(np.float32)[
-            counts.vocabulary.families
-        ]
+    def of(cls, counts: Counts, spec: ModelSpec) -> Self:
+        """bias = ln N, or 0 under equal priors; and −∞ for an empty slot."""
         with np.errstate(divide="ignore"):
-            bias = np.log(np.sign(counts.sizes) if equal_priors else counts.sizes)
-        return cls.padded(np.log(odds, out=odds), bias)
+            bias = np.log(np.sign(counts.sizes) if spec.equal_priors else counts.sizes)
+        if spec.segments:
+            return cls.padded(segment_scores(counts), bias)
+        return cls.padded(group_scores(counts), bias)
 
     def choose(self, batch: Batch, stay_bonus: float = 0.0) -> Labels:
         """Each transaction's best cluster, with `stay_bonus` added to the score of its own."""
         choices = np.empty_like(batch.labels)
         _choose(uniform(batch), *self, stay_bonus, np.empty_like(self.bias), choices)
         return choices
+
+
+def group_scores(counts: Counts) -> Weights:
+    """Each item's score in each natural group. The evidence says how far to trust the counts."""
+    strengths = counts.evidence()[1]
+    curves = bell_curves(counts.moments, strengths.numbers[:, None])
+    return _scores(counts, _probabilities(counts, strengths.families), *curves)
+
+
+def segment_scores(counts: Counts, fits: int = 1) -> Weights:
+    """Each item's score in each segment, of so many interleaved fits.
+
+    Segments lean towards the whole table and share part of their variances. Otherwise each would
+    shrink onto the few values that it can predict best, and no refit would find it again.
+    """
+    vocabulary = counts.vocabulary
+    strengths = np.maximum(np.bincount(vocabulary.families, minlength=len(vocabulary.baskets)), 2)
+    odds = _probabilities(counts, strengths.astype(np.float64))
+    odds += constants.SMOOTHING * vocabulary.shares.astype(np.float32)[:, None]
+    moments = counts.moments.reshape(3, vocabulary.numbers.width, len(counts.sizes) // fits, fits)
+    means, variances = bell_curves(moments, np.ones(1))
+    pooled = np.average(variances, axis=1, weights=moments[0] + 1e-9, keepdims=True)
+    variances += constants.POOLING * (pooled - variances) + constants.EXTRA_VARIANCE
+    shape = counts.moments.shape[1:]
+    return _scores(counts, odds, means.reshape(shape), variances.reshape(shape))
+
+
+def _probabilities(counts: Counts, strengths: Floats) -> Weights:
+    """(Occ + β·p) / (Σ Occ + β), by category and cluster."""
+    odds = counts.occurrences.astype(np.float32)
+    odds += counts.vocabulary.priors(strengths).astype(np.float32)[:, None]
+    odds /= (counts.totals() + strengths[:, None]).astype(np.float32)[counts.vocabulary.families]
+    return odds
+
+
+def _scores(counts: Counts, odds: Weights, means: Floats, variances: Floats) -> Weights:
+    """The column's weight times the log probability of the item's category and of its number."""
+    vocabulary, scores = counts.vocabulary, np.log(odds, out=odds)
+    if vocabulary.numbers.width:
+        scores = scores[vocabulary.categories]
+        scores[vocabulary.numbers.items] += vocabulary.numbers.log_densities(means, variances)
+    scores *= vocabulary.weights[:, None]
+    return scores
 
 
 def relocate(features: Features, batch: Batch, targets: Labels) -> int:

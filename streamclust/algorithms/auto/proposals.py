@@ -6,9 +6,10 @@ import numpy as np
 from numpy.random import Generator
 
 from streamclust.algorithms.auto import constants
-from streamclust.algorithms.auto.evidence import Indices
 from streamclust.algorithms.auto.mixture import Mixture
+from streamclust.algorithms.auto.numbers import Indices
 from streamclust.algorithms.auto.placement import Model
+from streamclust.algorithms.auto.vocabulary import Vocabulary
 from streamclust.algorithms.core.batches import take
 from streamclust.algorithms.core.cursor import Batch, Labels
 
@@ -25,7 +26,7 @@ def afresh(fewest: int) -> Proposal:
         else:
             count = mixture.clusters + _how_many(mixture, rows)
         seeds = random.permutation(rows)[:count]
-        return np.arange(rows), nearest(mixture.rows.batch, seeds, random)
+        return np.arange(rows), nearest(mixture.rows.vocabulary, mixture.rows.batch, seeds, random)
 
     return propose
 
@@ -38,7 +39,7 @@ def among_misfits(share: float) -> Proposal:
         fits = mixture.fits / np.maximum(np.diff(batch.offsets), 1)
         misfits = np.argsort(fits, kind="stable")[: max(2, round(share * len(fits)))]
         seeds = random.permutation(len(misfits))[: _how_many(mixture, len(misfits))]
-        return misfits, nearest(take(batch, misfits), seeds, random)
+        return misfits, nearest(mixture.rows.vocabulary, take(batch, misfits), seeds, random)
 
     return propose
 
@@ -49,19 +50,30 @@ def by_halving(mixture: Mixture, random: Generator) -> tuple[Indices, Labels]:
     for cluster in random.permutation(np.unique(labels))[: constants.MOST_PROPOSED]:
         members = np.flatnonzero(labels == cluster)
         seeds = random.permutation(len(members))[:2]
-        halves.append(members[nearest(take(mixture.rows.batch, members), seeds, random) == 1])
+        halves.append(
+            members[
+                nearest(mixture.rows.vocabulary, take(mixture.rows.batch, members), seeds, random)
+                == 1
+            ]
+        )
     new = np.repeat(np.arange(len(halves), dtype=np.int32), [len(half) for half in halves])
     return np.concatenate(halves), new
 
 
-def nearest(batch: Batch, seeds: Indices, random: Generator) -> Labels:
-    """For each row, the seed most like it by cosine; any seed if it shares no item."""
-    chosen = take(batch, seeds)
+def nearest(vocabulary: Vocabulary, batch: Batch, seeds: Indices, random: Generator) -> Labels:
+    """For each row, the seed most like it by cosine; any seed if it shares no item.
+
+    Two numbers count as a shared item in part, by how close they are.
+    """
+    chosen, numbers = take(batch, seeds), vocabulary.numbers
     lengths = np.diff(chosen.offsets)
-    weights = np.zeros((chosen.items.max(initial=0) + 1, 1 + len(seeds)), np.float32)
-    holders = np.repeat(np.arange(len(seeds)), lengths)
-    weights[chosen.items, 1 + holders] = lengths[holders] ** -0.5
     # Column 0 has no weights, so it wins only where nothing is shared.
+    weights = np.zeros((len(vocabulary.categories), 1 + len(seeds)), np.float32)
+    holders = np.repeat(np.arange(len(seeds)), lengths)
+    weights[chosen.items, 1 + holders] = 1
+    held, values, _ = numbers.moments(weights.astype(np.float64))[:, numbers.columns]
+    weights[numbers.items] = held / (1 + (numbers.means[:, None] - values) ** 2)
+    weights *= vocabulary.weights[:, None] / np.sqrt(np.append(1, lengths.clip(min=1)))
     labels = Model.padded(weights, np.zeros(1 + len(seeds))).choose(batch) - 1
     labels[labels < 0] = random.integers(len(seeds), size=np.count_nonzero(labels < 0))
     return labels

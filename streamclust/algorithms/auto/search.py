@@ -4,16 +4,17 @@ Each round proposes clusters in one of several ways, lets all rows find their pl
 away the clusters that do not pay. The outcome is a candidate; the best is the next round's start.
 """
 
-from itertools import cycle
+from itertools import chain, cycle, islice
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from streamclust.algorithms.auto import constants
-from streamclust.algorithms.auto.evidence import Floats
 from streamclust.algorithms.auto.mixture import Mixture, Rows
+from streamclust.algorithms.auto.numbers import Floats
 from streamclust.algorithms.auto.proposals import Proposal, afresh, among_misfits, by_halving
+from streamclust.algorithms.base import Arrays, Step
 
 
 class Bounds(NamedTuple):
@@ -22,39 +23,68 @@ class Bounds(NamedTuple):
     smallest: float  # rows of the sample in a cluster
 
 
-class Found(NamedTuple):
-    mixture: Mixture
-    candidates: int
-    exhaustive: bool  # neither the budget nor the most clusters allowed cut the search short
+def search(
+    rows: Rows, bounds: Bounds, random: Generator, step: Step, name: str = "", quick: bool = False
+) -> tuple[Mixture, bool]:
+    """The best mixture within the bounds. It can fall short of `fewest` if rows are alike.
 
-
-def search(rows: Rows, bounds: Bounds, random: Generator) -> Found:
-    """The best mixture within the bounds. It can fall short of `fewest` if rows are alike."""
+    Also whether the search was exhaustive: neither its budget nor `most` cut it short.
+    A `quick` search ends at the first rounds that gain nothing.
+    """
     best = Mixture.of_labels(rows, np.zeros(rows.number, np.int32))
     if bounds.most == 1:
-        return Found(best, 1, exhaustive=False)
+        return best, False
     best.sweep(1)
     rounds = [among_misfits(0.3), by_halving, among_misfits(0.1), among_misfits(0.03)]
     fresh = afresh(bounds.fewest)
     # Growing falls short where the count is fixed, or where rows are too sparse to grow from.
     if bounds.fewest > 1 or rows.baskets:
         rounds.insert(1, fresh)
-    plans = cycle(rounds)
-    tried = cost = idle_rounds = idle_cost = 0
-    while tried < constants.FEWEST_ROUNDS or (
-        tried < constants.MOST_ROUNDS and cost < _budget(best, bounds)
-    ):
-        candidate = attempt(best, next(plans) if tried else fresh, bounds, random)
-        tried, cost = tried + 1, cost + candidate.cost
+    cost = idle_rounds = idle_cost = 0
+    for tried, propose in enumerate(islice(chain([fresh], cycle(rounds)), constants.MOST_ROUNDS)):
+        candidate = _round(best, propose, bounds, random.spawn(1)[0], step, f"{name} round {tried}")
+        cost += candidate.cost
         idle_rounds, idle_cost = idle_rounds + 1, idle_cost + candidate.cost
         if candidate.score > best.score + abs(best.score) / 1000 + constants.DECISIVE:
             idle_rounds = idle_cost = 0
         if best.clusters < min(candidate.clusters, bounds.fewest) or beats(candidate, best):
             best = candidate
-        if idle_rounds >= len(rounds) * (1 if idle_cost > constants.PATIENCE else 4):
+        patience, budget = _limits(best, bounds, len(rounds), idle_cost, quick)
+        if idle_rounds >= patience or (cost > budget and (quick or tried >= len(rounds))):
             break
     best = _trim(best, bounds)
-    return Found(best, tried + 1, cost < constants.SEARCH_BUDGET and best.clusters < bounds.most)
+    return best, cost < constants.SEARCH_BUDGET and best.clusters < bounds.most
+
+
+def _limits(
+    best: Mixture, bounds: Bounds, kinds: int, idle_cost: int, quick: bool
+) -> tuple[int, float]:
+    """How many rounds in a row may gain nothing, and what all rounds may cost."""
+    cheap = idle_cost <= constants.PATIENCE
+    budget = constants.SEARCH_BUDGET if best.clusters < bounds.most else constants.FULL_BUDGET
+    if not quick:
+        return kinds * (constants.CHEAP_CYCLES if cheap else 1), budget
+    # Groups in numbers are more often missed by a round than those in categories.
+    patience = kinds if cheap and best.rows.vocabulary.numbers.width else constants.QUICK_PATIENCE
+    return patience, budget if best.rows.baskets else constants.QUICK_BUDGET
+
+
+def _round(
+    best: Mixture, propose: Proposal, bounds: Bounds, random: Generator, step: Step, name: str
+) -> Mixture:
+    """An attempt. After a slow one the run may pause, so only its labels are kept."""
+    if best.rows.sweep_cost(max(best.clusters, bounds.fewest)) < constants.SLOW_SWEEP:
+        return attempt(best, propose, bounds, random)
+
+    def compute() -> Arrays:
+        candidate = attempt(best, propose, bounds, random)
+        return {"labels": candidate.labels(), "cost": np.array([candidate.cost])}
+
+    stored = step(name.strip(), compute)
+    candidate = Mixture.of_labels(best.rows, stored["labels"])
+    candidate.sweep(2)
+    candidate.cost += int(stored["cost"][0])
+    return candidate
 
 
 def attempt(mixture: Mixture, propose: Proposal, bounds: Bounds, random: Generator) -> Mixture:
@@ -62,22 +92,15 @@ def attempt(mixture: Mixture, propose: Proposal, bounds: Bounds, random: Generat
     mixture = mixture.with_new_clusters(*propose(mixture, random))
     mixture.sweep(3)  # β is estimated between calls, and changes most at first
     mixture.sweep(20 if mixture.rows.baskets else 8)
-    while mixture.clusters > bounds.fewest and _prune(mixture, bounds):
-        mixture.sweep(2)
-    mixture.sweep(5)
+    for sweeps in (5, 2):  # clusters that take long to drift into each other go the second time
+        while mixture.clusters > bounds.fewest and _prune(mixture, bounds):
+            mixture.sweep(2)
+        mixture.sweep(sweeps)
     return mixture
 
 
 def beats(candidate: Mixture, best: Mixture) -> bool:
     return candidate.score > best.score + constants.DECISIVE * (candidate.clusters > best.clusters)
-
-
-def _budget(best: Mixture, bounds: Bounds) -> float:
-    return (
-        constants.SEARCH_BUDGET
-        if best.clusters < bounds.most
-        else constants.SEARCH_BUDGET_WHEN_FULL
-    )
 
 
 def _penalties(mixture: Mixture) -> Floats:
@@ -86,7 +109,7 @@ def _penalties(mixture: Mixture) -> Floats:
     The prior never fits exactly, and without this a large group is cut up along its rare items.
     So the cap is higher for a cluster that has many.
     """
-    _, occurrences, sizes = mixture.counts
+    _, occurrences, _, sizes = mixture.counts
     rare = occurrences[occurrences.mean(axis=1) <= constants.RARE_COUNT].sum(axis=0)
     mean_gain = max(mixture.score, 0) / mixture.rows.number
     penalties: Floats = np.minimum(
@@ -94,6 +117,16 @@ def _penalties(mixture: Mixture) -> Floats:
         constants.PENALTY_PER_ROW * sizes + constants.PENALTY_PER_RARE_ITEM * rare,
     )
     return penalties
+
+
+def _net_gains(mixture: Mixture, penalties: Floats) -> Floats:
+    """What each cluster adds beyond its penalty, roughly.
+
+    However sure a row is, its loss is put at −ln NEGLIGIBLE at most. The penalty of long rows
+    can pass that, and their clearest clusters would go. So it is capped, too.
+    """
+    most = -np.log(constants.NEGLIGIBLE) / 2 * mixture.counts.sizes
+    return np.asarray(mixture.drop_losses() - np.minimum(penalties, most))
 
 
 def _prune(mixture: Mixture, bounds: Bounds) -> bool:
@@ -106,7 +139,12 @@ def _prune(mixture: Mixture, bounds: Bounds) -> bool:
         mixture.merge_gains() + np.minimum.outer(penalties, penalties), excess
     ):
         mixture.merge(pairs[:spare])
-    elif (net_gains := mixture.drop_losses() - penalties).min() < constants.DECISIVE:
+    elif mixture.rows.vocabulary.numbers.width and mixture.certainties().min() < constants.CERTAIN:
+        # Such a cluster only corrects the shape of another's bell curve.
+        mixture.drop(mixture.certainties().argmin(axis=0, keepdims=True))
+    elif mixture.rows.vocabulary.numbers.width and (pairs := _best_pairs(mixture.slices() - 0.5, 0)):
+        mixture.merge(pairs[:spare])
+    elif (net_gains := _net_gains(mixture, penalties)).min() < constants.DECISIVE:
         mixture.drop(net_gains.argmin(axis=0, keepdims=True))
     else:
         return False
@@ -131,7 +169,7 @@ def _trim(best: Mixture, bounds: Bounds) -> Mixture:
     """
     while best.clusters > bounds.fewest:
         penalties = _penalties(best)
-        weakest = (best.drop_losses() - penalties).argmin(axis=0, keepdims=True)
+        weakest = _net_gains(best, penalties).argmin(axis=0, keepdims=True)
         trimmed = best.copy()
         trimmed.drop(weakest)
         trimmed.sweep(2)

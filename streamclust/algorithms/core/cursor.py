@@ -39,6 +39,18 @@ class DataStats:
     attributes: NDArray[np.int32]  # the column that each item code comes from
     multivalued: NDArray[np.bool_]  # per column: can one transaction hold several of its items?
     names: Sequence[str] = ()  # of the columns, for remarks
+    # Where each item lies on its column's scale, in equal steps from 0; −1 if it is no number.
+    positions: NDArray[np.int32] | None = None
+    measures: Sequence[int] = ()  # columns whose numbers surely have an order; others may be codes
+
+    @property
+    def column_names(self) -> Sequence[str]:
+        return self.names or [str(column) for column in range(len(self.multivalued))]
+
+    def positions_of(self, codes: NDArray[np.intp]) -> NDArray[np.int32]:
+        if self.positions is None:
+            return np.full(len(codes), -1, np.int32)
+        return self.positions[codes]
 
     @property
     def baskets(self) -> bool:

@@ -21,7 +21,7 @@ _INDEX = ir.IntType(32)
 
 
 class Vector(types.Type):  # type: ignore[misc]
-    """Several numbers of one type: unsigned integers or floats. Has `+`, `-` and `*`."""
+    """Several numbers of one type: unsigned integers or floats. Has `+`, `-`, `*` and `/`."""
 
     def __init__(self, dtype: Any, width: int) -> None:
         self.dtype, self.width = dtype, width
@@ -169,3 +169,4 @@ highest, total = _reducer(_pick), _reducer(ir.IRBuilder.fadd)
 _define(operator.add, "add")
 _define(operator.sub, "sub")
 _define(operator.mul, "mul")
+_define(operator.truediv, "div")

@@ -3,14 +3,18 @@
 from functools import partial
 
 from streamclust.databases.base import Database
+from streamclust.engine.commands.spool import spooled
+from streamclust.engine.cursor import BlockCursor
 from streamclust.engine.monitor import Monitor
 from streamclust.engine.setup import preflight
 from streamclust.engine.setup.locating import place_job
-from streamclust.engine.setup.settings import resolve
-from streamclust.engine.summarising import new_summary
+from streamclust.engine.setup.settings import make_algorithm, resolve
+from streamclust.engine.snapshot import Snapshot
+from streamclust.engine.summarising import new_summary, with_choice
 from streamclust.engine.summary import Observer, Summary
-from streamclust.options import Given
+from streamclust.options import Given, Options
 from streamclust.source.opening import preview_source
+from streamclust.util.compiled import on_first_compile
 
 
 def dry_run(database: Database, given: Given, observer: Observer) -> Summary:
@@ -21,6 +25,11 @@ def dry_run(database: Database, given: Given, observer: Observer) -> Summary:
     summary, loading = new_summary(job, options), partial(monitor.report, "load")
     with preview_source(database, options, summary.remarks.append, loading) as source:
         plan = preflight.plan_of(job, state, source, options, monitor, exact=True)
+        if state.published and state.published.summary and not options.full_refresh:
+            summary.weights = Summary.from_json(state.published.summary).weights
+        elif options.algorithm == "auto" and not plan.baskets:
+            with on_first_compile(observer.note), spooled(source, plan, options, monitor) as rows:
+                summary = _with_trial(summary, rows, options)
     fields = {field.column.name: field for field in plan.fields}
     summary.skipped, summary.plan = plan.skipped, []
     for column in source.table.columns:
@@ -35,5 +44,14 @@ def dry_run(database: Database, given: Given, observer: Observer) -> Summary:
             use, reason = "skipped", plan.skipped.get(column.name, unasked)
         summary.plan.append(
             {"column": column.name, "type": column.type, "use": use, "reason": reason, "bins": bins}
+            | {"weight": summary.weights.get(column.name)}
         )
     return summary
+
+
+def _with_trial(summary: Summary, snapshot: Snapshot, options: Options) -> Summary:
+    """The weights depend on the clusters, so these are chosen on the sample, as a run would."""
+    if not snapshot.filled:
+        return summary
+    state = make_algorithm(options, snapshot.stats, freeze=False).start(BlockCursor(snapshot))
+    return with_choice(summary, state.notes["choice"], snapshot.stats)

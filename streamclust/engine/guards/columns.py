@@ -45,7 +45,7 @@ class _Values:
 
     @classmethod
     def of_columns(cls, plan: Plan, vocabulary: Vocabulary, rows: int) -> dict[str, Self]:
-        words = vocabulary.words.drop_null().sort_by("attribute")
+        words = vocabulary.in_bins(plan)[0].words.drop_null().sort_by("attribute")
         ends = np.searchsorted(words["attribute"].to_numpy(), np.arange(len(plan.fields) + 1))
         values, counts = words["value"].combine_chunks(), words["count"].to_numpy().astype(float)
         return {

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from streamclust.algorithms.core.features import Features
 from streamclust.engine.result.retired import Profiles, treatments
 from streamclust.engine.snapshot import Snapshot
+from streamclust.source.vocabulary import features_in_bins
 
 Floats = NDArray[np.float64]
 
@@ -40,13 +41,15 @@ def cosines(
 
     Only the columns that both plans treat alike count.
     """
-    pairs, vocabulary, planned = features.pairs(), snapshot.vocabulary, treatments(snapshot.plan)
+    arrays, vocabulary = features_in_bins(features.to_arrays(), snapshot.vocabulary, snapshot.plan)
+    items, planned = arrays["items"], treatments(snapshot.plan)
     hashes, places = np.unique(known.items, return_inverse=True)
     codes = vocabulary.codes(hashes)
     codes = np.where(codes < 0, len(vocabulary) + np.arange(len(codes)), codes)  # now gone
-    shared = np.isin(planned, known.treatments)[snapshot.stats.attributes].astype(float)
+    shared = np.isin(planned, known.treatments)[vocabulary.words["attribute"].to_numpy()]
+    new_slots = np.repeat(np.arange(features.slots), arrays["widths"])
     new = _Vectors(
-        pairs.slots, pairs.items, pairs.counts * shared[pairs.items], features.slots
+        new_slots, items, 1.0 * arrays["counts"] * shared[items], features.slots
     ).scaled()
     counts = known.counts * np.isin(known.treatments, planned).astype(float)[known.columns]
     old_slots = np.repeat(np.arange(len(known.widths)), known.widths)

@@ -13,6 +13,7 @@ from streamclust.engine.result import Result
 from streamclust.engine.result.profiles import cluster_rows, profile_rows
 from streamclust.engine.summary import Summary
 from streamclust.source.plan import Plan
+from streamclust.source.vocabulary import features_in_bins
 from streamclust.store import blobs
 from streamclust.store.blobs import Part
 from streamclust.store.jobs import Job, JobState, Run
@@ -84,11 +85,12 @@ def write_result(
 
     # In this order, the user may give the other tables foreign keys to the clusters.
     returning = {number: users.pop(number) for number in result.labels.keys() & users.keys()}
-    tables.write_clusters(cluster_rows(result.features, result.labels | returning, generated))
+    features, vocabulary = features_in_bins(result.features, result.vocabulary, plan)
+    tables.write_clusters(cluster_rows(features, result.labels | returning, generated))
     checksum = _write_assignments(
         moves, has_moves, result, last, changes, stored["checksum"], summary, report
     )
-    tables.write_profiles(profile_rows(result.features, result.vocabulary, plan))
+    tables.write_profiles(profile_rows(features, vocabulary, plan))
     users |= tables.retire_clusters(result.ids.tolist(), generated)
 
     record = {"checksum": checksum, "labels": dict(list(users.items())[-MOST_LABELS:])}

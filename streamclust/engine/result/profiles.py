@@ -1,4 +1,4 @@
-"""The rows of `<name>_clusters` and `<name>_profiles`, from the features alone."""
+"""The rows of `<name>_clusters` and `<name>_profiles`, from features over whole bins."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ import pyarrow as pa
 from streamclust.algorithms.base import Arrays
 from streamclust.engine.result.labels import LABEL_TERMS, SPARE_TERMS, default_labels, distinction
 from streamclust.source.plan import Plan
-from streamclust.source.vocabulary import Vocabulary
+from streamclust.source.vocabulary import Vocabulary, features_in_bins
 
 _PAIRS_AT_ONCE = 200_000
 
@@ -38,6 +38,7 @@ def profile_rows(features: Arrays, vocabulary: Vocabulary, plan: Plan) -> Iterat
 
 def generate_labels(features: Arrays, vocabulary: Vocabulary, plan: Plan) -> dict[str, str]:
     """By cluster id as text, which is how JSON keeps it."""
+    features, vocabulary = features_in_bins(features, vocabulary, plan)
     leading = [_leading(rows) for rows in profile_rows(features, vocabulary, plan)]
     bare = [plan.fields[0].column.name] if plan.baskets else []
     labels = default_labels(pa.concat_tables(leading), bare) if leading else {}

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamclust.algorithms.base import Arrays
 from streamclust.source.hashing import salt_of
 from streamclust.source.plan import Plan
-from streamclust.source.vocabulary import Vocabulary
+from streamclust.source.vocabulary import Vocabulary, features_in_bins
 from streamclust.util.hashes import Hashes
 
 MOST_CLUSTERS, MOST_ITEMS = 100, 500  # the largest, with their commonest items
@@ -31,6 +31,7 @@ class Profiles(NamedTuple):
 
     @classmethod
     def of(cls, plan: Plan, vocabulary: Vocabulary, features: Arrays) -> Self:
+        features, vocabulary = features_in_bins(features, vocabulary, plan)
         items, by_slot = features["items"], (features[name] for name in ("ids", "sizes", "widths"))
         columns = vocabulary.words["attribute"].to_numpy()[items]
         return cls(

@@ -69,3 +69,38 @@ def ari(first, second):
 
     chance = pairs(first) * pairs(second) / pairs(np.zeros_like(first))
     return (pairs(first, second) - chance) / ((pairs(first) + pairs(second)) / 2 - chance)
+
+
+def frame_of(table, prefix="c"):
+    return {f"{prefix}{n}": values for n, values in enumerate(table.T)}
+
+
+def numbers_of(truth, seed=0):
+    """A log-normal, a Poisson and a mostly zero column, for up to five groups."""
+    random = np.random.default_rng(seed)
+    bought = random.random(len(truth)) < np.array([0.05, 0.9, 0.1, 0.3, 0.8])[truth]
+    return {
+        "spend": random.lognormal(np.log([20, 60, 200, 60, 500])[truth], 0.25).round(2),
+        "visits": random.poisson(np.array([2, 15, 3, 1, 14])[truth]),
+        "extras": (bought * random.lognormal(np.log([5, 9, 5, 90, 40])[truth], 0.3)).round(2),
+    }
+
+
+def continuum(rows, seed=0):
+    """Eight columns that follow two hidden traits. There are no groups."""
+    random = np.random.default_rng(seed)
+    wealth, age = random.lognormal(0, 0.5, rows), random.random(rows) * 3
+
+    def noisy(trait, spread):
+        return trait + random.normal(0, spread, rows)
+
+    return {
+        "income": np.exp(noisy(np.log(wealth), 0.15)) * 30_000,
+        "savings": np.exp(noisy(np.log(wealth), 0.3)) * 9_000,
+        "spend": noisy(np.log(wealth), 0.2) * 100 + 400,
+        "owner": noisy(wealth, 0.3) > 1.2,
+        "age": noisy(age, 0.2) * 15 + 20,
+        "tenure": noisy(age, 0.6) * 4 + 10,
+        "retired": noisy(age, 0.3) > 2.3,
+        "channel": np.array(["app", "web", "shop"])[noisy(age, 0.6).astype(int).clip(0, 2)],
+    }

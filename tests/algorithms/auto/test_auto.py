@@ -165,3 +165,27 @@ def test_a_published_model_ranks_rows_from_features_and_notes_alone():
 def test_the_score_is_the_information_that_clusters_give_about_items():
     auto, state = fit(cursor_over(np.repeat(np.arange(4), 50)[:, None] * np.ones(6, int)))
     assert auto.score(state) == pytest.approx(2)
+
+
+def test_more_informative_columns_never_hide_groups():
+    truth = draw_groups(500, 7)
+    cursor = cursor_over(table_of(truth, 0.1, columns=400))
+    _, state = fit(cursor)
+    assert (state.features.clusters, state.notes["choice"]["structure"]) == (7, "natural")
+
+
+def test_one_outsized_basket_changes_nothing():
+    truth = draw_groups(1400, 7)
+    baskets = [basket[basket >= 0].tolist() for basket in baskets_of(truth, 0.2)]
+    cursor = cursor_of([*map(set, baskets), set(range(60_000))])
+    assert fit(cursor)[1].features.clusters == 7
+    assert ari(truth, cursor.rows.labels[:-1]) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_baskets_with_faint_groups_get_their_count(seed):
+    truth = draw_groups(1000, 3)
+    cursor = cursor_over(baskets_of(truth, 0.6, items=120, longest=6), np.zeros(6, int))
+    _, state = fit(cursor, seed=seed)
+    assert state.features.clusters == 3
+    assert state.notes["choice"]["evidence"] > 0

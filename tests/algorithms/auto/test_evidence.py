@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 from streamclust.algorithms.auto.constants import NEGLIGIBLE, STRENGTHS
+from streamclust.algorithms.auto.evidence import Strengths
 from streamclust.algorithms.auto.mixture import Mixture, Rows
 from streamclust.algorithms.auto.placement import Model
+from streamclust.algorithms.auto.spec import ModelSpec
 from tests.algorithms.auto.groups import cursor_over, draw_groups, table_of
 
 
@@ -18,7 +20,7 @@ def small_sample(seed, columns=4):
     values = table_of(truth, 0.7, columns, 3, seed)
     values[::7, 0] = -1
     cursor = cursor_over(values)
-    rows = Rows.of(cursor.rows, cursor.stats, 8, np.random.default_rng(seed))
+    rows = Rows.of(cursor.rows, cursor.stats, ModelSpec(), 8, np.random.default_rng(seed))
     return rows, truth.astype(np.int32), np.split(rows.batch.items, rows.batch.offsets[1:-1])
 
 
@@ -61,7 +63,7 @@ def test_a_merge_gain_is_the_difference_in_evidence(seed):
         )
         return label_evidence(labels) + sum(terms)
 
-    gains = rows.counts(labels, 3).merge_gains(strengths)
+    gains = rows.counts(labels, 3).merge_gains(Strengths(strengths, np.empty(0)))
     for a, b in combinations(range(3), 2):
         expected = evidence(np.where(labels == b, a, labels)) - evidence(labels)
         assert gains[a, b] == gains[b, a] == pytest.approx(expected)
@@ -72,7 +74,7 @@ def test_a_sweep_weighs_each_row_by_the_counts_of_the_others(columns):
     rows, _, transactions = small_sample(0, columns)
     expected = np.random.default_rng(0).dirichlet(np.ones(11), rows.number)
     mixture = Mixture(rows, expected.astype(np.float32))
-    families, strengths = rows.vocabulary.families, mixture.strengths
+    families, strengths = rows.vocabulary.families, mixture.strengths.families
     priors = rows.vocabulary.priors(strengths)
     for row, items in enumerate(transactions):
         expected[row] = 0
@@ -92,8 +94,8 @@ def test_a_sweep_weighs_each_row_by_the_counts_of_the_others(columns):
 def test_a_model_places_each_row_in_its_most_probable_cluster():
     rows, labels, transactions = small_sample(1)
     counts = rows.counts(labels, 3)
-    strengths, families = counts.evidence()[1], rows.vocabulary.families
+    strengths, families = counts.evidence()[1].families, rows.vocabulary.families
     odds = counts.occurrences + rows.vocabulary.priors(strengths)[:, None]
     odds /= (counts.totals() + strengths[:, None])[families]
     expected = [(counts.sizes * odds[items].prod(axis=0)).argmax() for items in transactions]
-    assert Model.of(counts, equal_priors=False).choose(rows.batch).tolist() == expected
+    assert Model.of(counts, ModelSpec()).choose(rows.batch).tolist() == expected

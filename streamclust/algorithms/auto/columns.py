@@ -1,0 +1,126 @@
+"""What the ties between a sample's columns mean for the model: weights, and what is a number."""
+
+from functools import cached_property
+
+import numpy as np
+
+from streamclust.algorithms.auto import constants
+from streamclust.algorithms.auto.dependence import Dependence, tabulate
+from streamclust.algorithms.auto.numbers import Floats, find_spikes
+from streamclust.algorithms.auto.order import disorder
+from streamclust.algorithms.auto.spec import ModelSpec
+from streamclust.algorithms.auto.vocabulary import Mask
+from streamclust.algorithms.core.cursor import Batch, DataStats, Labels
+
+
+class Columns:
+    def __init__(self, sample: Batch, stats: DataStats, given: Floats, rarest: int) -> None:
+        """`given` has the user's weight of each column."""
+        self.stats, self._given, self._rarest = stats, given, rarest
+        self._levels = tabulate(sample, stats) * (given > 0)[:, None]
+        self._overall = Dependence.of(self._levels)
+        self._disorder = disorder(self._levels, stats, self._overall)
+        self._last: tuple[Labels | None, Dependence] = None, self._overall
+
+    def for_search(self) -> ModelSpec:
+        """The model of natural groups. Few numbers are categories unless they are plainly amounts.
+
+        A search has no weights, so it does without the columns that would weigh little.
+        """
+        light = self._given < constants.LIGHT * self._given.max()
+        left_out = np.flatnonzero(self._repeated | light).tolist()
+        spikes = find_spikes(self.stats, self._amounts)
+        return ModelSpec(
+            numbers=self._amounts, spikes=spikes, left_out=left_out, rarest=self._rarest
+        )
+
+    def for_segments(self) -> ModelSpec:
+        """The model of segments. Few numbers are amounts unless they are plainly codes.
+
+        Where most rows have one value, it stays on the scale: how far a row is from it matters.
+        """
+        numbers = [column for column, ratio in self._disorder.items() if ratio < constants.CODES]
+        # Under a small sum of weights every row is in doubt, and the segments melt into each other.
+        distinct = (self._overall.originals() == np.arange(len(self._given))) & (self._given > 0)
+        shares = (self._overall.weights() * self._overall.copies())[distinct]
+        total = np.sqrt(shares.sum() * len(shares))
+        baskets = np.average(
+            self.stats.multivalued[self.stats.attributes], weights=self.stats.counts
+        )
+        if baskets > 0.5:
+            total *= constants.BASKET_SHARPNESS
+        else:
+            total = max(constants.SHARPNESS * total, constants.LEAST_WEIGHT)
+        return ModelSpec(
+            weights=self.weights(),
+            sharpness=float(total / sum(self.weights())),
+            numbers=numbers,
+            spikes=find_spikes(self.stats, numbers, most=0.5),
+            rarest=self._rarest,
+            segments=True,
+        )
+
+    def weights(self, labels: Labels | None = None) -> list[float]:
+        """By the ties in the whole sample, or by those that these clusters do not explain."""
+        shares = self._overall.weights()
+        if labels is not None:  # a copy is one in any cluster, even where it has a single value
+            shares = np.minimum(self._within(labels).weights(), 1 / self._overall.copies())
+        return list((self._given * shares).round(6).tolist())
+
+    @property
+    def related(self) -> bool:
+        """Is there any tie, beyond columns that repeat each other?"""
+        information, noise = self._overall.total(~self._repeated)
+        return information > constants.DEPENDENCE_SIGMAS * noise + constants.DEPENDENCE_MARGIN
+
+    def leftover(self, labels: Labels, spec: ModelSpec) -> float:
+        """The ties that remain within these clusters, where 1 is the most for natural groups."""
+        searched = self._searched(spec)
+        (whole, _), (left, noise) = (
+            d.total(searched) for d in (self._overall, self._within(labels))
+        )
+        allowed = constants.LEFTOVER_SHARE * max(whole, 0) + constants.LEFTOVER_SIGMAS * noise
+        return left / max(allowed, constants.DEPENDENCE_MARGIN)
+
+    def can_tell(self, labels: Labels, spec: ModelSpec) -> bool:
+        """Are there rows enough for a leftover to show?"""
+        searched = self._searched(spec)
+        noise = constants.LEFTOVER_SIGMAS * self._within(labels).total(searched)[1]
+        return noise <= constants.TELLING_SHARE * self._overall.total(searched)[0]
+
+    def any_tie_within(self, labels: Labels, spec: ModelSpec) -> bool:
+        return bool(self._strong_ties(labels, spec).any())
+
+    def tied_within(self, labels: Labels, spec: ModelSpec) -> list[int]:
+        """The few columns without which no tie would remain within the clusters, if few will do.
+
+        A total beside its price and its months is one: no count of clusters explains it away.
+        """
+        ties, tied = self._strong_ties(labels, spec), list[int]()
+        while ties.any():
+            sums = ties.sum(axis=0) + ties.sum(axis=1)
+            tied.append(len(sums) - 1 - int(sums[::-1].argmax()))
+            ties[tied[-1]] = ties[:, tied[-1]] = 0
+        return tied if len(tied) <= constants.MOST_TIED * self._searched(spec).sum() else []
+
+    @cached_property
+    def _amounts(self) -> list[int]:
+        return [column for column, ratio in self._disorder.items() if ratio < constants.AMOUNTS]
+
+    @cached_property
+    def _repeated(self) -> Mask:
+        return self._overall.repeated(np.isin(np.arange(len(self._given)), self._amounts))
+
+    def _strong_ties(self, labels: Labels, spec: ModelSpec) -> Floats:
+        """The information in each pair of columns that are strongly tied within these clusters."""
+        searched, within = self._searched(spec), self._within(labels)
+        strong = within.related & (within.explained >= constants.TIED)
+        return np.where(strong & searched & searched[:, None], within.information, 0)
+
+    def _searched(self, spec: ModelSpec) -> Mask:
+        return ~np.isin(np.arange(len(self._given)), spec.left_out)
+
+    def _within(self, labels: Labels) -> Dependence:
+        if labels is not self._last[0]:
+            self._last = labels, Dependence.of(self._levels, labels)
+        return self._last[1]

@@ -1,0 +1,168 @@
+"""How much each column tells about each other one, and what follows for their weights.
+
+U(a | b) is the share of column a's entropy that column b explains: 0 for unrelated columns, and 1
+where b implies a, as a city implies its state. What chance explains is taken off.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.algorithms.auto import constants
+from streamclust.algorithms.auto.numbers import Floats, Indices
+from streamclust.algorithms.auto.vocabulary import Mask
+from streamclust.algorithms.core.batches import take
+from streamclust.algorithms.core.cursor import Batch, DataStats, Labels
+from streamclust.util.compiled import lean_kernel
+
+Levels = NDArray[np.int32]  # by column and row: its value, numbered from 1; 0 for a gap
+
+
+class Dependence(NamedTuple):
+    """By pair of columns."""
+
+    information: Floats  # mutual information, in nats over all rows, less what chance gives
+    noise: Floats  # its standard deviation where the columns are unrelated
+    related: Mask  # beyond doubt
+    explained: Floats  # U(a | b) at [a, b]; 0 where chance could have done it
+
+    @classmethod
+    def of(cls, levels: Levels, labels: Labels | None = None) -> Self:
+        """In the whole sample, or what remains within the clusters of these labels."""
+        columns, rows = levels.shape
+        labels = np.zeros(rows, np.int32) if labels is None else labels[:rows]
+        levels = np.ascontiguousarray(levels[:, np.argsort(labels, kind="stable")])
+        sizes = np.bincount(labels)
+        x_log_x = np.arange(rows + 1) * np.log(np.arange(rows + 1).clip(min=1))
+        sums, widths = np.zeros((2, columns, columns)), levels.max(axis=1) + 1
+        cells = np.zeros(int(widths.max()) ** 2, np.int32)
+        _add_pair_counts(
+            levels, widths, np.append(0, sizes.cumsum()), np.diff(x_log_x), cells, sums
+        )
+        joint, by_chance = x_log_x[sizes].sum() - sums  # entropies, times the rows
+        own = np.diag(joint)
+        noise = np.sqrt(2 * (own[:, None] + own - by_chance).clip(min=0))
+        information = by_chance - joint
+        np.fill_diagonal(information, 0)
+        clearness = information / (
+            constants.DEPENDENCE_SIGMAS * noise + constants.DEPENDENCE_MARGIN
+        )
+        # A tie fades in, so that a few rows more or less never change a weight by much.
+        explained = (clearness - 0.5).clip(0, 1) * information / (by_chance - own).clip(min=1)
+        return cls(information, noise, clearness > 1, explained + np.eye(columns))
+
+    def total(self, columns: Mask) -> tuple[float, float]:
+        """The information in all pairs of these columns, and its standard deviation by chance."""
+        pairs = np.triu(columns & columns[:, None], 1)
+        return float(self.information[pairs].sum()), float(np.linalg.norm(self.noise[pairs]))
+
+    def originals(self) -> Indices:
+        """For each column, the first one that says exactly the same, which may be itself."""
+        same = np.minimum(self.explained, self.explained.T) >= constants.COPY
+        return _components(same)
+
+    def copies(self) -> Indices:
+        """For each column, how many say exactly the same, itself included."""
+        originals = self.originals()
+        return np.bincount(originals)[originals]
+
+    def weights(self) -> Floats:
+        """1 / Σ_b U(a | b)². Copies share one weight, and change that of no other column."""
+        originals = self.originals()
+        sums = (self.explained[:, np.unique(originals)] ** 2).sum(axis=1)
+        return np.asarray(1 / sums[originals] / self.copies())
+
+    def repeated(self, numbers: Mask) -> Mask:
+        """The columns that another all but implies, and that a search for groups does without.
+
+        To a mixture, any tie between columns is a sign of groups, so it would cut every true
+        cluster by state. Numbers go only if they are copies, since two may be all that there is.
+        """
+        kept = np.ones(len(numbers), np.bool_)
+        # The column that says least goes first, and of equals the last.
+        lag = (self.explained - self.explained.T).max(axis=1).round(2)
+        for least in constants.REPEATS:
+            implied, exact = (
+                (self.explained >= least) & kept & kept[:, None],
+                least == constants.COPY,
+            )
+            free = ~self._mark_groups(implied, kept, exact) & (exact | ~numbers)
+            np.fill_diagonal(implied, False)
+            for column in np.argsort(lag, kind="stable")[::-1]:
+                kept[column] &= not (free[column] and (implied[column] & kept).any())
+        return ~kept
+
+    def _mark_groups(self, implied: Mask, kept: Mask, exact: bool) -> Mask:
+        """The columns that imply each other only because the groups are so clear.
+
+        They are most of those that have any tie. If it is exact, it takes more than a few.
+        """
+        sets = _components(implied | implied.T)
+        sizes = np.bincount(sets)[sets]
+        tied = np.count_nonzero(self.related[np.ix_(kept, kept)].any(axis=1))
+        if exact:
+            return np.asarray((sizes > 0.75 * tied) & ((sizes > 3) | (2 * sizes >= len(kept))))
+        return np.asarray(sizes > tied / 2)
+
+
+def tabulate(sample: Batch, stats: DataStats) -> Levels:
+    """The first rows as a table. Measures are cut into a few ranges, and baskets are left empty."""
+    columns = len(stats.multivalued)
+    rows = max(int(2 * constants.COMPARISONS / columns**2), constants.FEWEST_COMPARED_ROWS)
+    head = take(sample, np.arange(min(rows, constants.COMPARED_ROWS, len(sample.labels))))
+    table = np.full((columns, len(head.labels)), -1)
+    owners = np.repeat(np.arange(len(head.labels)), np.diff(head.offsets))
+    table[stats.attributes[head.items], owners] = head.items
+    levels = np.zeros(table.shape, np.int32)
+    for column in np.flatnonzero(~stats.multivalued):
+        filled = table[column] >= 0
+        values = table[column, filled]
+        positions = stats.positions_of(values)
+        if column in stats.measures:
+            values = ranges(positions + 1, constants.NUMBER_LEVELS)
+        elif (positions >= 0).all():
+            values = positions
+        levels[column, filled] = 1 + np.unique(values, return_inverse=True)[1]
+    return levels.clip(max=constants.CATEGORY_LEVELS)
+
+
+def ranges(values: NDArray[np.integer], most: int) -> Labels:
+    """Ordered values in about equal ranges. By the root of the counts, a spike takes few."""
+    roots = np.sqrt(np.bincount(values))
+    middles = (np.cumsum(roots) - roots / 2) / max(roots.sum(), 1)
+    return np.unique((middles * most).astype(int)[values], return_inverse=True)[1].astype(np.int32)
+
+
+def _components(linked: Mask) -> Indices:
+    """For each column, the first of those that it is linked with, directly or not."""
+    firsts = np.arange(len(linked))
+    while ((lower := np.where(linked, firsts, firsts[:, None]).min(axis=1)) < firsts).any():
+        firsts = np.minimum(lower, firsts)
+    return firsts
+
+
+@lean_kernel
+def _add_pair_counts(
+    levels: Levels, widths: Levels, bounds: Indices, rises: Floats, cells: Levels, sums: Floats
+) -> None:
+    """Σ n ln n over the cells of each pair's cross table, within each stretch of rows.
+
+    The rows are in random order, so pairing each with the next shows what chance gives.
+    """
+    for a in range(len(levels)):
+        for b in range(a + 1):
+            for shift in range(2):
+                total = 0.0
+                for part in range(len(bounds) - 1):
+                    first, end = bounds[part], bounds[part + 1]
+                    for step in (1, -1):  # count, and then empty the cells again
+                        for row in range(first, end):
+                            other = row + shift if row + shift < end else first
+                            cell = np.uint64(levels[a, row] * widths[b] + levels[b, other])
+                            if step > 0:
+                                total += rises[np.uint64(cells[cell])]
+                                cells[cell] += 1
+                            else:
+                                cells[cell] = 0
+                sums[shift, a, b] = sums[shift, b, a] = total

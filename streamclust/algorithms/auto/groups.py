@@ -1,0 +1,138 @@
+"""Does a sample have natural groups?
+
+A mixture explains every tie between columns by more clusters, so it finds some in any real table.
+They are natural groups if they are clearly apart, if the columns are unrelated within them, and if
+searches on smaller resamples find the same ones: their count does not grow with the sample.
+"""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from streamclust.algorithms.auto import constants
+from streamclust.algorithms.auto.columns import Columns
+from streamclust.algorithms.auto.mixture import Mixture, Rows
+from streamclust.algorithms.auto.placement import Model
+from streamclust.algorithms.auto.search import Bounds, search
+from streamclust.algorithms.auto.spec import ModelSpec
+from streamclust.algorithms.auto.stability import Stability
+from streamclust.algorithms.base import Step
+from streamclust.algorithms.core.cursor import Batch, Labels
+
+
+class Groups(NamedTuple):
+    """The best mixture that was found, whether natural or not."""
+
+    rows: Rows  # as the search saw them
+    labels: Labels
+    spec: ModelSpec
+    refits: list[Labels]
+    decisive: bool  # do the clusters explain the rows better than a single one?
+    natural: bool
+    usable: bool  # natural, or at least no worse than segments would be
+    exhaustive: bool
+
+
+def find_groups(
+    sample: Batch, columns: Columns, bounds: Bounds, random: Generator, step: Step
+) -> Groups:
+    room = bounds.most + constants.MOST_PROPOSED
+    recoded = partial(Rows.of, sample, columns.stats, clusters=room, random=random)
+    refit = partial(_refit, bounds=bounds, random=random, step=step)
+    spec = columns.for_search()
+    rows, exhaustive, refits = recoded(spec), False, []
+    if rows.baskets:  # a basket says so little that a refit needs most of the sample
+        mixture, exhaustive = search(rows, bounds, random, step)
+        if mixture.clusters > 1 and mixture.clarity() >= constants.HARDLY_CLEAR:
+            refits = [refit(rows, "refit 1")]
+            refits += [refit(rows, "refit 2")] if _agree(mixture, refits[0]) else []
+    else:  # quick refits come first, and spare most real tables the full search
+        mixture = refit(rows, "refit 0")
+        if tied := columns.tied_within(mixture.drawn, spec):
+            spec = spec._replace(left_out=[*spec.left_out, *tied])
+            rows = recoded(spec)
+            mixture = refit(rows, "refit 1")
+        needed = _needs_search(mixture, columns, spec, bounds)
+        if needed or columns.leftover(mixture.drawn, spec) <= constants.PROMISING_LEFTOVER:
+            second = refit(rows, "refit 2")
+            if needed or _agree(mixture, second):
+                refits = [mixture, second]
+                mixture, exhaustive = search(rows, bounds, random, step)
+    groups = _judge(mixture, [each.labels() for each in refits], columns, spec, bounds.fewest > 1)
+    return groups._replace(exhaustive=exhaustive and groups.natural)
+
+
+def _refit(rows: Rows, name: str, bounds: Bounds, random: Generator, step: Step) -> Mixture:
+    """A quick search on a resample, and then all rows placed by its model."""
+    size = math.ceil(constants.REFIT_SHARE * rows.number)
+    if not rows.baskets:
+        fewest = max(constants.REFIT_ROWS, constants.REFIT_ROWS_PER_CLUSTER * bounds.fewest)
+        size = min(size, rows.holding(constants.REFIT_ITEMS, fewest))
+    resample = rows.subset(random.permutation(rows.number)[:size], random)
+    smallest = max(bounds.smallest * size / rows.number, min(bounds.smallest, 2))
+    found, _ = search(resample, bounds._replace(smallest=smallest), random, step, name, quick=True)
+    labels = Model.of(found.counts, ModelSpec()).choose(rows.batch)
+    mixture = Mixture.of_labels(rows, labels.clip(min=0))
+    mixture.sweep(1)
+    return mixture
+
+
+def _needs_search(refit: Mixture, columns: Columns, spec: ModelSpec, bounds: Bounds) -> bool:
+    """Might the full search's clusters be used, even if a refit's are no natural groups?"""
+    return (
+        refit.clusters == 1  # it may have had too few rows
+        or refit.rows.number < constants.FEWEST_SEGMENT_ROWS
+        or bounds.fewest > constants.MOST_CLUSTERS
+        or _is_overfull(refit)
+        or (bounds.fewest > 1 and not columns.any_tie_within(refit.drawn, spec))
+    )
+
+
+def _agree(first: Mixture, second: Mixture) -> bool:
+    stability = Stability.of(first.labels(), [second.labels()], first.clusters)
+    return stability.overall >= constants.PROMISING_STABILITY
+
+
+def _is_overfull(mixture: Mixture) -> bool:
+    """Might there be more natural groups than a search may keep?"""
+    full = mixture.clusters >= constants.FULL * constants.MOST_CLUSTERS
+    return full and mixture.clarity() >= constants.OVERFULL_CLEAR
+
+
+def _judge(
+    mixture: Mixture, refits: list[Labels], columns: Columns, spec: ModelSpec, asked: bool
+) -> Groups:
+    labels, drawn, clarity = mixture.labels(), mixture.drawn, mixture.clarity()
+    stability, baskets = Stability.of(labels, refits, mixture.clusters), mixture.rows.baskets
+    decisive = mixture.clusters > 1 and mixture.score > constants.DECISIVE
+    needed = constants.CLEAR if spec.numbers else constants.HARDLY_CLEAR
+    if not baskets and not columns.can_tell(drawn, spec):
+        needed = constants.VERY_CLEAR
+    natural = (
+        decisive
+        and clarity >= needed
+        and stability.overall >= constants.NATURAL_STABILITY
+        and (not asked or stability.by_cluster.min() >= constants.CLUSTER_STABILITY)
+        and columns.leftover(drawn, spec) <= 1
+    )
+    if _is_overfull(mixture) and not asked:  # some groups share a cluster, but the rest are found
+        natural |= np.median(stability.by_cluster) >= constants.CLUSTER_STABILITY
+    clear = decisive and bool(refits) and clarity >= constants.CLEAR
+    if baskets:
+        usable = clear or stability.overall >= constants.REPRODUCIBLE
+    else:
+        usable = clear and asked and not columns.any_tie_within(drawn, spec)
+    return Groups(
+        rows=mixture.rows,
+        labels=labels,
+        spec=spec._replace(weights=columns.weights(drawn)),
+        refits=refits,
+        # No bell curve fits exactly, so clusters gain a little even on unrelated numbers.
+        decisive=decisive and bool(natural or baskets or not spec.numbers),
+        natural=bool(natural),
+        usable=bool(natural or usable),
+        exhaustive=False,
+    )

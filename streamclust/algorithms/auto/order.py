@@ -1,0 +1,40 @@
+"""Are a column's few numbers amounts, like a count of children, or codes, like a region's?"""
+
+import numpy as np
+
+from streamclust.algorithms.auto import constants
+from streamclust.algorithms.auto.dependence import Dependence, Levels, ranges
+from streamclust.algorithms.auto.memberships import count_labels
+from streamclust.algorithms.core.cursor import DataStats
+
+
+def disorder(levels: Levels, stats: DataStats, dependence: Dependence) -> dict[int, float]:
+    """For each column of numbers, how far they are from amounts (0), and near to mere codes (1).
+
+    With amounts, rows of neighbouring values are more alike in the other columns than any two.
+    The result is the ratio of these distances, or UNKNOWN_DISORDER where the data does not tell.
+    """
+    numeric = np.unique(stats.attributes[stats.positions_of(np.arange(len(stats.counts))) >= 0])
+    originals, (columns, rows) = dependence.originals(), levels.shape
+    width = min(int(levels.max()) + 1, 2 * constants.ORDER_LEVELS)
+    items = (levels.clip(max=width - 1).T + width * np.arange(columns)).astype(np.uint32).ravel()
+    offsets, ratios = np.arange(rows + 1) * columns, dict.fromkeys(stats.measures, 0.0)
+    for column in set(numeric.tolist()) - set(stats.measures):
+        ratios[column] = constants.UNKNOWN_DISORDER if levels[column].max() > 2 else 1
+        filled, labels = levels[column] > 0, np.full(rows, -1, np.int32)
+        labels[filled] = ranges(levels[column, filled], constants.ORDER_LEVELS)
+        witnesses = (originals == np.arange(columns)) & dependence.related[column]
+        witnesses &= dependence.explained[column] < constants.COPY
+        if labels.max() < 3 or not witnesses.any():
+            continue
+        counts, sizes = np.zeros((columns * width, labels.max() + 1)), np.zeros(labels.max() + 1)
+        count_labels(offsets, items, labels, counts, sizes)
+        counts = counts[witnesses.repeat(width) & counts.any(axis=1)]
+        # The χ² distances between the ranges' profiles, less what chance gives.
+        profiles = counts / sizes / np.sqrt(counts.sum(axis=1, keepdims=True) / sizes.sum())
+        distances = ((profiles[:, None] - profiles[:, :, None]) ** 2).sum(axis=0)
+        distances -= (len(counts) - witnesses.sum()) * (1 / sizes + 1 / sizes[:, None])
+        any_two = distances[np.triu_indices(len(sizes), 1)].mean()
+        if any_two > 0:
+            ratios[column] = np.diag(distances, 1).mean() / any_two
+    return dict(sorted(ratios.items()))

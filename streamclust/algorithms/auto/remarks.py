@@ -1,0 +1,38 @@
+"""What the summary says of a run of `auto`."""
+
+from collections.abc import Iterator
+
+from streamclust.algorithms.auto.sampling import min_size
+from streamclust.algorithms.auto.spec import Choice
+from streamclust.algorithms.base import Parameters, State
+
+_VERDICTS = {
+    "natural": "The clusters are natural groups.",
+    "reproducible": "The rows do not fall into {} natural groups, but refits find these segments.",
+    "weak": "The rows do not fall into {} natural groups, and refits draw other borders: treat "
+    "these segments as one convenient division.",
+    "none": "Found no structure, so the borders between the {} clusters are arbitrary.",
+}
+
+
+def remarks(state: State, parameters: Parameters) -> Iterator[str]:
+    features, asked = state.features, parameters.clusters
+    choice = Choice.from_json(state.notes["choice"])
+    if features.clusters == 1 and not asked:
+        limited = parameters.min_size is not None or parameters.max_clusters == 1
+        yield (
+            f"Found no structure{' within the limits given' if limited else ''}: one cluster "
+            "explains the rows as well as several. Give -k to divide them anyway."
+        )
+    elif state.notes["night"]:
+        yield "Carried on from the last result; --full-refresh would choose anew."
+    elif choice.structure and features.clusters > 1:
+        yield _VERDICTS[choice.structure].format(f"{features.clusters:,}")
+    if asked and features.clusters < asked:
+        free = " that are free to move" if parameters.freeze else ""
+        yield (
+            f"There are too few distinct rows{free} for {asked:,} clusters, "
+            f"so there are {features.clusters:,}."
+        )
+    if asked and (features.sizes < min_size(parameters, features.stats)).any():
+        yield "With -k, a cluster can be smaller than --min-size, and some are."

@@ -1,0 +1,47 @@
+"""How far refits on resamples agree with a clustering."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streamclust.algorithms.auto.numbers import Floats
+from streamclust.algorithms.core.cursor import UNASSIGNED, Labels
+
+
+class Stability(NamedTuple):
+    """Means over the refits, from 0 to 1."""
+
+    overall: float  # the adjusted Rand index
+    by_cluster: Floats  # Jaccard's overlap with the refit's most similar cluster (Hennig 2007)
+
+    @classmethod
+    def of(cls, labels: Labels, refits: Sequence[Labels], clusters: int) -> Self:
+        """A refit may have labels for the first rows only. Without refits, all is 0."""
+        if not refits or clusters == 1:
+            return cls(0.0, np.zeros(clusters))
+        tables = [_cross_table(labels[: len(refit)], refit, clusters) for refit in refits]
+        overlaps = [
+            (table / (table.sum(axis=0) + table.sum(axis=1)[:, None] - table).clip(min=1)).max(
+                axis=1
+            )
+            for table in tables
+        ]
+        overall = float(np.mean([_adjusted_rand(table) for table in tables]))
+        return cls(max(overall, 0), np.mean(overlaps, axis=0))
+
+
+def _cross_table(labels: Labels, others: Labels, clusters: int) -> Floats:
+    placed, width = others != UNASSIGNED, max(int(others.max()) + 1, 1)
+    cells = labels[placed] * width + others[placed]
+    return np.bincount(cells, minlength=clusters * width).reshape(clusters, width).astype(float)
+
+
+def _adjusted_rand(table: Floats) -> float:
+    both, first, second, every = (
+        float((counts * (counts - 1)).sum())
+        for counts in (table, table.sum(axis=1), table.sum(axis=0), table.sum())
+    )
+    chance = first * second / max(every, 1)
+    most = (first + second) / 2
+    return (both - chance) / (most - chance) if most > chance else 0.0

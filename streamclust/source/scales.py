@@ -1,0 +1,67 @@
+"""The scale on which `auto` measures a column of numbers: equal steps, whatever the unit.
+
+A skewed column is measured in ln(x + shift), so that its steps widen towards its long tail. The
+shift is the one under which the column looks most like a bell curve (Box and Cox 1964).
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.source.sketches import Histogram
+
+Floats = NDArray[np.float64]
+
+_STEPS, _FEWEST_STEPS, _STEPS_IN_A_TABLE = 64, 8, 20_000
+_TAIL = 0.002  # the share of the values at either end that never stretches the scale
+_BULK, _REACH = 0.025, 0.5  # nor does one beyond the middle 95% by over half of their span
+_HEAVIEST = 0.05  # one value counts for at most this share of the column
+_SHIFTS = 2.0 ** np.arange(6, -30, -0.25)  # in spans of the scale; the first is all but linear
+_TOLERANCE = 0.05  # nats a value: the mildest bend that fits so nearly as well is taken
+_WIDEST_GAP = 4  # steps between two of a column's few numbers
+
+
+def step_edges(histogram: Histogram, columns: int) -> list[float]:
+    """Where each step after the first begins. The outer steps are open-ended."""
+    values, counts = histogram.lows / 2 + histogram.highs / 2, histogram.counts
+    if not len(values):
+        return []
+    weights = np.minimum(counts, max(_HEAVIEST * counts.sum(), 1))
+    low, high = _ends(values, weights)
+    if not 0 < high - low < np.inf:
+        return []
+    inside = (values > low) & (values < high)
+    shares = (values[inside] - low) / (high - low)
+    right, left = (_shift(side, weights[inside]) for side in (shares, 1 - shares))
+    shift, steps = min(right, left), min(max(_STEPS_IN_A_TABLE // columns, _FEWEST_STEPS), _STEPS)
+    # A little off centre, so that no round value lies on an edge, where rounding would decide.
+    edges = shift * ((1 + 1 / shift) ** ((np.arange(1, steps) - 0.4871) / (steps - 1)) - 1)
+    return list((low + (high - low) * (edges if right <= left else 1 - edges[::-1])).tolist())
+
+
+def positions_of_few(numbers: Floats) -> NDArray[np.int32]:
+    """Each number's step, in a column that has a few. A step is the usual gap between two."""
+    distinct, places = np.unique(numbers, return_inverse=True)
+    gaps = np.diff(distinct / 2)
+    if len(gaps):
+        with np.errstate(all="ignore"):
+            gaps = np.nan_to_num(gaps / np.median(gaps) + 0.01).round().clip(1, _WIDEST_GAP)
+    return np.append(0, gaps.cumsum()).astype(np.int32)[places]
+
+
+def _ends(values: Floats, weights: Floats) -> tuple[float, float]:
+    below = np.cumsum(weights)
+    quantiles = np.array([_TAIL, _BULK, 1 - _BULK, 1 - _TAIL])
+    least, low, high, most = values[np.searchsorted(below, quantiles * below[-1])].tolist()
+    return max(least, low - _REACH * (high - low)), min(most, high + _REACH * (high - low))
+
+
+def _shift(shares: Floats, weights: Floats) -> float:
+    """For values between 0 and 1 whose long tail, if they have one, is towards 1."""
+    if len(shares) < 3:
+        return float(_SHIFTS[0])
+    fits = np.empty(len(_SHIFTS))
+    for at, shift in enumerate(_SHIFTS):
+        logs = np.log(shares + shift)
+        mean = logs @ weights / weights.sum()
+        fits[at] = -mean - np.log((logs - mean) ** 2 @ weights / weights.sum() + 1e-300) / 2
+    return float(_SHIFTS[np.argmax(fits >= fits.max() - _TOLERANCE)])

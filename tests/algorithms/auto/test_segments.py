@@ -1,0 +1,72 @@
+"""Rows without natural groups get a few segments, and the summary says how far to trust them."""
+
+import numpy as np
+import pytest
+
+import streamclust
+from streamclust.algorithms.auto.stability import Stability
+from tests.algorithms.auto.groups import ari, continuum, draw_groups, frame_of, table_of
+
+FRAME = continuum(1500)
+
+
+def test_a_continuum_gets_a_few_segments_that_a_refit_finds_again():
+    found = streamclust.cluster(FRAME)
+    summary, kept = found.summary, np.arange(1500) % 5 > 0
+    assert summary.structure == "reproducible"
+    assert 3 <= summary.clusters <= 12
+    assert min(summary.sizes.values()) >= 0.02 * summary.rows
+    refit = streamclust.cluster({name: values[kept] for name, values in FRAME.items()}, seed=1)
+    agreement = ari(np.asarray(found.labels)[kept], refit.labels)
+    assert agreement >= 0.85
+    assert summary.stability == pytest.approx(agreement, abs=0.1)
+    assert summary.cluster_stability.keys() == summary.sizes.keys()
+
+
+def test_two_related_numbers_are_enough_for_segments():
+    summary = streamclust.cluster(FRAME, columns="income,savings").summary
+    assert 3 <= summary.clusters <= 12
+    assert summary.structure != "natural"
+
+
+@pytest.mark.parametrize(
+    ("noise", "clusters", "structure"),
+    [(0.1, 4, "natural"), (0.1, 2, "reproducible"), (1, 4, "none")],
+)
+def test_with_k_the_structure_is_that_of_those_clusters(noise, clusters, structure):
+    table = table_of(draw_groups(600, 4), noise, columns=8)
+    summary = streamclust.cluster(frame_of(table), clusters=clusters).summary
+    assert (summary.clusters, summary.structure) == (clusters, structure)
+    assert (summary.stability > 0.8) == (noise < 1)
+
+
+@pytest.mark.parametrize(("limits", "most"), [({"max_clusters": 2}, 2), ({"min_size": 0.26}, 3)])
+def test_segments_keep_to_the_limits(limits, most):
+    summary = streamclust.cluster(FRAME, **limits).summary
+    assert 2 <= summary.clusters <= most
+    assert min(summary.sizes.values()) >= limits.get("min_size", 0) * summary.rows
+
+
+@pytest.mark.parametrize("column", ["income", "age"])
+def test_a_weight_decides_what_the_segments_follow(column):
+    found = streamclust.cluster(FRAME, clusters=2, weight={column: 8})
+    values = np.log(FRAME[column])
+    within = sum(values[np.asarray(found.labels) == id].var() for id in (1, 2)) / 2
+    assert within < 0.45 * values.var()
+    assert max(found.summary.weights, key=found.summary.weights.get) == column
+
+
+def test_a_weight_of_0_leaves_a_column_in_the_profiles_but_out_of_the_model():
+    first, second = draw_groups(800, 2, seed=1), draw_groups(800, 3, seed=2)
+    table = np.hstack([table_of(first, 0.2, columns=8), table_of(second, 0.2, 8, seed=1)])
+    found = streamclust.cluster(frame_of(table), weight={f"c{n}": 0 for n in range(8)})
+    assert ari(second, found.labels) > 0.97
+    assert len(set(found.profiles["attribute"].to_pylist())) == 16
+
+
+def test_stability_is_the_adjusted_rand_index_and_each_clusters_best_overlap():
+    labels = np.repeat(np.arange(3, dtype=np.int32), 10)
+    merged = np.minimum(labels, 1)
+    stability = Stability.of(labels, [2 - labels, merged], 3)
+    assert stability.overall == pytest.approx((1 + ari(labels, merged)) / 2)
+    assert stability.by_cluster.tolist() == [1, 0.75, 0.75]
