@@ -1,6 +1,7 @@
 """`describe` and `report` as functions."""
 
 import os
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -8,31 +9,38 @@ from typing import Any
 from streamclust.api.jobs import open_published
 from streamclust.databases import Dsn
 from streamclust.options import DEFAULT_LIMIT, DEFAULT_REPORT
-from streamclust.report.agreement import Agreement, compare_with_label
-from streamclust.report.overview import PAGE_CLUSTERS, PAGE_TRAITS, Overview
+from streamclust.options.parsing import names_in
+from streamclust.report.agreement import Agreement
+from streamclust.report.flows import read_flows
+from streamclust.report.outcomes import Outcome, compare
+from streamclust.report.overview import PAGE_CLUSTERS, PAGE_NIGHTS, PAGE_TRAITS, Overview
+from streamclust.report.published import LEAST_SHARE, Published
 from streamclust.report.typical import Row, typical_rows
 from streamclust.util.errors import UsageError
 from streamclust.util.typecheck import checked
 
 TRAITS, DEEP_TRAITS, TYPICAL_ROWS = 5, 20, 3
 
+Against = str | Iterable[str] | None
+
 
 @dataclass(frozen=True)
 class Description:
     overview: Overview
     typical_rows: list[Row] | None = None  # with `cluster`
-    agreement: Agreement | None = None  # with `against`
+    outcomes: Sequence[Outcome] = ()  # with `against`
+    agreement: Agreement | None = None  # if that is one column with few values
 
     def to_json(self) -> dict[str, Any]:
         overview, agreement = self.overview, self.agreement
+        whole = ("name", "rows", "unassigned", "cluster_count", "structure", "stability", "medians")
         facts = ("column", "rows", "unlabelled", "purity", "mixed", "ari", "counts")
         return {
-            "name": overview.name,
-            "rows": overview.rows,
-            "unassigned": overview.unassigned,
-            "cluster_count": overview.cluster_count,
-            "clusters": [asdict(cluster) for cluster in overview.clusters],
+            **{fact: getattr(overview, fact) for fact in (*whole, "sampled_medians")},
+            "clusters": list(map(asdict, overview.clusters)),
+            "ranking": list(map(asdict, overview.ranking)),
             "typical_rows": self.typical_rows,
+            "outcomes": list(map(asdict, self.outcomes)),
             "against": agreement and {fact: getattr(agreement, fact) for fact in facts},
         }
 
@@ -44,12 +52,12 @@ def describe(
     name: str | None = None,
     output_schema: str | None = None,
     cluster: int | None = None,
-    against: str | None = None,
+    against: Against = None,
     limit: int = DEFAULT_LIMIT,
 ) -> Description:
-    """The `limit` largest clusters and the values that set them apart.
+    """The `limit` largest clusters and what sets them apart.
 
-    `cluster` goes deeper into one. `against` compares all with a label in the source.
+    `cluster` goes deeper into one. `against` names columns of the source to compare them on.
     """
     if limit < 1:
         raise UsageError("--limit must be at least 1.")
@@ -57,10 +65,10 @@ def describe(
         overview = published.overview(limit, TRAITS if cluster is None else DEEP_TRAITS, cluster)
         rows = None
         if cluster is not None:
-            rows = typical_rows(published, int(cluster), overview.profiles, TYPICAL_ROWS)
-        return Description(
-            overview, rows, None if against is None else compare_with_label(published, against)
-        )
+            own = f"WHERE cluster_id = {int(cluster)} AND share >= {LEAST_SHARE}"
+            profile = published.table("profiles", own)
+            rows = typical_rows(published, int(cluster), profile, TYPICAL_ROWS)
+        return Description(overview, rows, *_compared(published, against))
 
 
 @checked
@@ -70,10 +78,22 @@ def write_report(
     output: str | os.PathLike[str] = DEFAULT_REPORT,
     name: str | None = None,
     output_schema: str | None = None,
+    against: Against = None,
 ) -> Path:
     """Write one HTML page about a job's clusters. It holds no row of the source."""
-    from streamclust.report import page  # the charting library is slow to load
+    from streamclust.report import page  # only this needs the template library
 
     with open_published(dsn, name, output_schema) as published:
         overview = published.overview(PAGE_CLUSTERS, PAGE_TRAITS)
-        return page.write(overview, Path(output), published.inputs)
+        outcomes, _ = _compared(published, against)
+        flows = read_flows(published, overview.nights[-PAGE_NIGHTS:][0].run)
+        return page.write(Path(output), published.inputs, overview, outcomes, flows)
+
+
+def _compared(published: Published, against: Against) -> tuple[list[Outcome], Agreement | None]:
+    if against is None:
+        return [], None
+    is_one = isinstance(against, str) and published.source.find(against)
+    if not (names := (str(against),) if is_one else names_in(against)):
+        raise UsageError("--against needs the name of a column.")
+    return compare(published, names)

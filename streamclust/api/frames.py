@@ -41,7 +41,7 @@ class Clustering:
 
     labels: NDArray[np.int32]  # a cluster id for each input row; -1 for a row without items
     clusters: pa.Table  # cluster_id, size, share, width, area, label
-    profiles: pa.Table  # cluster_id, attribute, value, count, share, overall_share, lift
+    profiles: pa.Table  # as `<name>_profiles`
     summary: Summary
     _scorer: Scorer
     _schema: pa.Schema  # what new rows must have
@@ -62,9 +62,9 @@ class Clustering:
             return _labels(source, plan, list(scored_rows(self._scorer, source, plan, len(rows))))
 
     def write_report(self, output: str | os.PathLike[str] = DEFAULT_REPORT) -> Path:
-        from streamclust.report import page  # the charting library is slow to load
+        from streamclust.report import page  # only this needs the template library
 
-        return page.write(self._overview, Path(output), {})
+        return page.write(Path(output), {}, self._overview)
 
 
 @keywords_of(FrameOptions)

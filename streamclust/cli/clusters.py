@@ -1,60 +1,89 @@
 """A description of clusters, for the terminal."""
 
-from collections import Counter
-
 import click
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from streamclust.api.describe import Description
-from streamclust.cli.text import aligned, printable
-from streamclust.report.agreement import Agreement
-from streamclust.report.overview import Cluster, Overview
+from streamclust.cli.outcomes import cross_table, outcome_table
+from streamclust.cli.text import printable
+from streamclust.report.overview import Cluster, Overview, Trait
 from streamclust.report.typical import Row
-from streamclust.util.figures import counted, percent, times
+from streamclust.report.wording import idle_columns
+from streamclust.util.figures import amount, counted, first_few, percent, times
 
 BAR_CELLS = 16
-LABEL_COLUMNS = 8  # more labels than these are listed, not tabulated
+RANKED = 12
+CLASSES = 50  # a number with more values than these is no class label
 
 
 def show(description: Description, heading: bool = True) -> None:
-    overview = description.overview
+    overview, agreement = description.overview, description.agreement
+    deep, parts = description.typical_rows is not None, []
     if heading:
         without = f"; {overview.unassigned:,} more without items" if overview.unassigned else ""
         rows, clusters = counted(overview.rows, "row"), counted(overview.cluster_count, "cluster")
         click.echo(printable(f"{overview.name}: {rows} in {clusters}{without}.") + "\n")
-    deep = description.typical_rows is not None
-    if deep or not description.agreement:
-        click.echo("\n\n".join(_cluster(cluster, overview) for cluster in overview.clusters))
+    if deep or not description.outcomes:
+        parts += [_cluster(cluster, overview) for cluster in overview.clusters]
     if description.typical_rows:
-        click.echo("\nTypical rows:")
-        Console().print(_side_by_side(description.typical_rows))
-    if description.agreement:
-        click.echo("\n" * deep + _cross_table(description.agreement, overview))
+        with (console := Console()).capture() as typical:
+            console.print(_side_by_side(description.typical_rows))
+        parts.append(f"Typical rows:\n{typical.get().rstrip()}")
+    if heading and not (deep or description.outcomes):
+        parts += _on_the_whole(overview)
+    parts += [outcome_table(outcome, overview) for outcome in description.outcomes]
+    if agreement and (len(agreement.totals) <= CLASSES or not description.outcomes[0].overall.mean):
+        parts.append(cross_table(agreement, overview))
     if overview.other_clusters and not deep:
-        click.echo(
-            f"\nNot shown: {counted(overview.other_clusters, 'smaller cluster')} with "
+        parts.append(
+            f"Not shown: {counted(overview.other_clusters, 'smaller cluster')} with "
             f"{counted(overview.other_rows, 'row')}. Raise --limit to see more."
         )
+    click.echo("\n\n".join(parts))
+
+
+def _on_the_whole(overview: Overview) -> list[str]:
+    ranked = [f"{each.name} {each.strength:.2f}" for each in overview.ranking if each.matters]
+    idle = idle_columns(overview)
+    lines = [
+        ranked and f"What separates the clusters, from 0 to 1: {first_few(ranked, RANKED)}.",
+        idle and f"About the same in every cluster: {first_few(idle, RANKED)}.",
+        overview.sampled_medians and "Medians are those of a sample of the rows.",
+        overview.structure and overview.trust,
+    ]
+    text = "\n".join(printable(line) for line in lines if line)
+    return [text] if text else []
 
 
 def _cluster(cluster: Cluster, overview: Overview) -> str:
     largest = overview.clusters[0].share if len(overview.clusters) > 1 else 1
     cells = max(round(BAR_CELLS * cluster.share / largest), 1)
     bar = click.style("█" * cells, fg="blue") + click.style("░" * (BAR_CELLS - cells), dim=True)
+    measured = cluster.stability is not None and overview.cluster_count > 1
+    stability = f", stability {cluster.stability:.2f}" if measured else ""
     lines = [
         click.style(f"{cluster.id:>3}  {printable(cluster.label)}", bold=True),
-        f"     {bar}  {counted(cluster.size, 'row')}, {percent(cluster.share)}",
+        f"     {bar}  {counted(cluster.size, 'row')}, {percent(cluster.share)}{stability}",
     ]
     if cluster.traits:
         lines.append(click.style(f"     {'share':>5} {'overall':>8} {'lift':>6}", dim=True))
     lines += [
         f"     {percent(trait.share):>5} {percent(trait.overall_share):>8} "
-        f"{times(trait.lift):>6}  {printable(trait.text)}"
+        f"{times(trait.lift):>6}  {printable(_trait(trait, cluster))}"
         for trait in cluster.traits
     ]
     return "\n".join(lines)
+
+
+def _trait(trait: Trait, cluster: Cluster) -> str:
+    text = trait.text + f" (of {counted(trait.among, 'row')} with a value)" * cluster.is_partial(
+        trait
+    )
+    if trait.median is not None and trait.overall_median is not None:
+        text += f" (median {amount(trait.median)}, overall {amount(trait.overall_median)})"
+    return text + (f" (the same for {first_few(trait.same, 1)})" if trait.same else "")
 
 
 def _side_by_side(rows: list[Row]) -> Table:
@@ -73,32 +102,3 @@ def _side_by_side(rows: list[Row]) -> Table:
     for line in lines:
         table.add_row(*line)
     return table
-
-
-def _cross_table(agreement: Agreement, overview: Overview) -> str:
-    labels = sorted(agreement.totals)
-    tabulated = len(labels) <= LABEL_COLUMNS
-    rows: list[list[object]] = [
-        ["cluster", "rows", *(labels if tabulated else [agreement.column]), ""]
-    ]
-    for cluster in overview.clusters:
-        counts = agreement.counts.get(cluster.id, Counter())
-        cells = [f"{counts[label]:,}" for label in labels] if tabulated else [_commonest(counts)]
-        rows.append([cluster.id, f"{counts.total():,}", *cells, "mixed" * (len(counts) > 1)])
-    purity, total = agreement.purity, agreement.rows
-    lines = [
-        aligned(rows, set(range(len(labels) + 2 if tabulated else 2))),
-        "",
-        f"Against {printable(agreement.column)}: {counted(len(agreement.counts), 'cluster')}, "
-        f"{len(agreement.mixed):,} mixed; purity {purity:,} of {total:,} ({purity / total:.2%}); "
-        f"ARI {agreement.ari:.3f}.",
-    ]
-    if agreement.unlabelled:
-        left_out = counted(agreement.unlabelled, "row")
-        lines.append(f"Left out: {left_out} without a label, or no longer in the source.")
-    return "\n".join(lines)
-
-
-def _commonest(counts: Counter[str]) -> str:
-    leading = ", ".join(f"{label} ({count:,})" for label, count in counts.most_common(3))
-    return leading + (f" and {len(counts) - 3:,} more" if len(counts) > 3 else "")

@@ -14,15 +14,19 @@ from streamclust.cli.text import printable
 from streamclust.options import DEFAULT_FILE, DEFAULT_LIMIT, DEFAULT_REPORT
 from streamclust.util.figures import counted
 
+_against = flags.option(
+    "--against",
+    metavar="COLS",
+    help="Compare the clusters on these columns of the source: outcomes, or a known label.",
+)
+
 
 @click.command()
 @flags.job
 @flags.option(
     "--cluster", type=int, metavar="N", help="Show one cluster in detail, with typical rows."
 )
-@flags.option(
-    "--against", metavar="COL", help="Compare the clusters with this column of the source."
-)
+@_against
 @flags.option(
     "--limit",
     type=int,
@@ -31,12 +35,13 @@ from streamclust.util.figures import counted
 )
 @flags.as_json
 def describe(dsn: str | None, as_json: bool, **options: Any) -> None:
-    """Show each cluster's size and the values that set it apart.
+    """Show each cluster's size and what sets it apart.
 
     \b
     Examples:
       streamclust describe --dsn shop.duckdb --name customers
       streamclust describe --cluster 3
+      streamclust describe --against churned,revenue
       streamclust describe --name mushroom --against class
     """
     from streamclust.cli.clusters import show
@@ -50,6 +55,7 @@ def describe(dsn: str | None, as_json: bool, **options: Any) -> None:
 
 @click.command()
 @flags.job
+@_against
 @flags.option(
     "--output",
     metavar="PATH",
@@ -62,6 +68,7 @@ def report(dsn: str | None, **options: Any) -> None:
     \b
     Examples:
       streamclust report --dsn shop.duckdb --name customers --output segments.html
+      streamclust report --against churned,revenue
     """
     click.echo(printable(f"Wrote {streamclust.write_report(dsn, **options)}."))
 

@@ -190,6 +190,17 @@ class Session(ABC):
         """A publication that sends each new table of the schema to its subscribers."""
         return None
 
+    def is_replicated(self, table: Table) -> bool:
+        """Whether a publication sends the table's rows to subscribers."""
+        return False
+
+    def quartiles(self, number: str, values: int) -> str:
+        """An aggregate that gives the three as a list, in a query over so many values."""
+        return (
+            "percentile_cont(ARRAY[0.25, 0.5, 0.75]::double precision[]) WITHIN "
+            f"GROUP (ORDER BY {number})"
+        )
+
     def unlog(self, table: str) -> None:
         """Keep a new, empty table out of replication. A crash of the server empties it."""
         return

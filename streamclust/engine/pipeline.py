@@ -14,6 +14,7 @@ from streamclust.engine.executor import Executor
 from streamclust.engine.fit import is_idle, run_passes, set_up, start_cold, start_warm
 from streamclust.engine.guards.alarm import Alarm
 from streamclust.engine.matching import match_rows, reason_to_refit
+from streamclust.engine.medians import measure_medians
 from streamclust.engine.monitor import Monitor, Paused
 from streamclust.engine.progress import Fit, Phase, Progress, Reading
 from streamclust.engine.publish.changes import store_ids
@@ -245,7 +246,12 @@ class _Pipeline:
             summary.replaced = previous.summary.run
             way_back = {"matched": match.matched, "removed_blobs": match.removed_blobs}
             checkpoints.write(Part.EARLIER_MODEL, **previous.to_blob(), **way_back)
+        if snapshot.plan.measures:  # their medians are taken from the stored ids
+            checkpoints.save("publish", 0, summary.rows)
         features = fit.state.features.to_arrays() | {"ids": ids}
+        last, retired = (previous.labels, previous.retired_after(ids)) if previous else ({}, [])
+        labels = {n: last[n] for each in retired for n in each.ids.tolist() if n in last}
+        labels |= generate_labels(features, snapshot.vocabulary, snapshot.plan, last)
         result = Result(
             self.options,
             snapshot.plan,
@@ -254,9 +260,10 @@ class _Pipeline:
             snapshot.vocabulary,
             features,
             fit.state.notes,
-            generate_labels(features, snapshot.vocabulary, snapshot.plan),
+            labels,
+            measure_medians(snapshot.blocks, snapshot.plan, ids),
             previous.refit_fit if previous and match.warm else summary.fit,
-            previous.retired_after(ids) if previous else [],
+            retired,
         )
         checkpoints.write(Part.MODEL, **result.to_blob())
         checkpoints.save("publish", 0, summary.rows)

@@ -58,10 +58,20 @@ def rebuild(lease: Lease, run: Run) -> None:
             Blocks.of(blobs.reader(job.reading, run.id), sizes),
             {"choice": summary.choice, "rebuilt": True},
         )
-        labels = generate_labels(features, vocabulary, plan)
+        labels = generate_labels(features, vocabulary, plan, {})
         baseline = summary.fit and summary.fit / (1 + (summary.drift or 0))
         result = Result(
-            run.options, plan, summary, blocks, vocabulary, features, notes, labels, baseline, []
+            run.options,
+            plan,
+            summary,
+            blocks,
+            vocabulary,
+            features,
+            notes,
+            labels,
+            None,
+            baseline,
+            [],
         )
         session.put_blobs(blobs.packed(run.id, Part.MODEL, 0, result.to_blob()))
         session.put_blobs(blobs.packed(run.id, Part.PUBLICATION, 0, publication))

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamclust.algorithms.core.cursor import DataStats
+from streamclust.engine.medians import sample_of
 from streamclust.engine.progress import Reading
 from streamclust.options import Options
 from streamclust.source.base import Source
@@ -82,7 +83,7 @@ class SnapshotBuilder:
             for block in blocks:
                 # Numbered by position, so that `number // SHARD` does not depend on the batch size.
                 number = max(reading.rows, reading.blocks[-1][0] + 1 if reading.blocks else 0)
-                for part, content in parts_of(block).items():
+                for part, content in parts_of(block, number).items():
                     self.writer.write(part, number, **content)
                 self.add(number, outline_of(block, len(self.plan.key)), block.words)
                 self.advance(resumable=bool(self.plan.key))
@@ -123,13 +124,13 @@ class SnapshotBuilder:
         return replace(snapshot, filled=reading.filled), remarks
 
 
-def parts_of(block: Block) -> dict[Part, dict[str, Any]]:
+def parts_of(block: Block, number: int) -> dict[Part, dict[str, Any]]:
     """A block is stored in parts, so that a pass reads neither keys nor text."""
     dictionary = block.words["hash"].to_numpy()
     return {
         Part.KEYS: {"keys": block.keys},
         Part.HASHES: {"hashes": block.hashes, "details": block.details},
-        Part.DICTIONARY: {"words": block.words},
+        Part.DICTIONARY: {"words": block.words, **sample_of(block.numbers, number)},
         Part.ITEMS: {"lengths": block.lengths, "codes": block.codes, "dictionary": dictionary},
     }
 

@@ -17,7 +17,8 @@ from streamclust.engine.snapshot import Snapshot
 from streamclust.engine.summary import Summary
 from streamclust.options import Options
 from streamclust.source.base import Source
-from streamclust.source.planning import FEW_NUMBERS, FEW_NUMBERS_REASON
+from streamclust.source.plan import FEW_NUMBERS_REASON
+from streamclust.source.planning import FEW_NUMBERS
 from streamclust.source.skipped import no_longer_unique
 from streamclust.source.vocabulary import features_in_bins
 from streamclust.store.column import owned_columns

@@ -1,56 +1,86 @@
-"""The share of each telling value in each cluster."""
+"""The share of each telling value in each cluster, column by column."""
 
 from dataclasses import dataclass
-from math import asin, sqrt
+from itertools import zip_longest
 
-import pyarrow as pa
-import pyarrow.compute as pc
+import numpy as np
 
-from streamclust.report.overview import Cluster, Trait
+from streamclust.engine.medians import Floats
+from streamclust.engine.result.attributes import Attribute, Test
+from streamclust.engine.result.counts import Counts, Ints
+from streamclust.engine.result.traits import conditions, measured
+from streamclust.report.overview import Cluster, Overview
 
-CLUSTERS = 24
-VALUES = 36
+CLUSTERS, COLUMNS = 16, 8
+VALUES, NUMBERS, ITEMS = 6, 12, 24  # the most rows for a category, a number and baskets
+
+_TONES = (0.15, 0.4, 0.8, 1.3)  # in Cohen's h
 
 
 @dataclass(frozen=True)
 class Cell:
-    share: float
+    share: float | None  # None where no row of the cluster has a value
     tone: int  # from -4, far rarer than overall, to 4, far commoner
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    overall: float
+    cells: list[Cell]
 
 
 @dataclass(frozen=True)
 class HeatMap:
     clusters: list[Cluster]
-    rows: list[tuple[Trait, list[Cell]]]
+    columns: list[tuple[str, list[Line]]]
 
 
-def heat_map(clusters: list[Cluster], profiles: pa.Table) -> HeatMap:
-    clusters = clusters[:CLUSTERS]
-    traits = _telling_values(clusters)
-    values = pa.array([trait.value for trait in traits], profiles["value"].type)
-    shares = {
-        (row["cluster_id"], row["attribute"], row["value"]): row["share"]
-        for row in profiles.filter(pc.is_in(profiles["value"], values)).to_pylist()
-    }
-
-    def cell(cluster: Cluster, trait: Trait) -> Cell:
-        share = shares.get((cluster.id, trait.attribute, trait.value), 0.0)
-        h = 2 * (asin(sqrt(share)) - asin(sqrt(trait.overall_share)))
-        steps = sum(abs(h) >= edge for edge in (0.15, 0.4, 0.8, 1.3))
-        return Cell(share, steps if h > 0 else -steps)
-
-    return HeatMap(clusters, [(trait, [cell(c, trait) for c in clusters]) for trait in traits])
+def heat_map(overview: Overview) -> HeatMap:
+    clusters, counts = overview.clusters[:CLUSTERS], overview.counts
+    slots = np.searchsorted(counts.ids, [cluster.id for cluster in clusters])
+    places = {attribute.name: at for at, attribute in enumerate(counts.attributes)}
+    # The clusters take turns to name the columns of their traits.
+    turns = zip_longest(*(cluster.traits for cluster in clusters))
+    names = list(dict.fromkeys(trait.attribute for turn in turns for trait in turn if trait))
+    most = ITEMS if any(each.yes for each in counts.attributes) else COLUMNS
+    return HeatMap(clusters, [(name, _lines(counts, places[name], slots)) for name in names[:most]])
 
 
-def _telling_values(clusters: list[Cluster]) -> list[Trait]:
-    """Clusters take turns to name their best values. Listed by cluster, these form a diagonal."""
-    turns = [
-        (rank, place, trait)
-        for place, cluster in enumerate(clusters)
-        for rank, trait in enumerate(cluster.traits[:4])
+def _lines(counts: Counts, column: int, slots: Ints) -> list[Line]:
+    attribute = counts.attributes[column]
+    shown = [
+        (attribute.value_text(start, end), Test.IS, start, end)
+        for start, end in _spans(counts, attribute, slots)
     ]
-    named: dict[tuple[str, str | None], tuple[int, Trait]] = {}
-    for _, place, trait in sorted(turns, key=lambda turn: turn[:2]):
-        if len(named) < VALUES:
-            named.setdefault((trait.attribute, trait.value), (place, trait))
-    return [trait for _, trait in sorted(named.values(), key=lambda entry: entry[0])]
+    if counts.all_known[column] < counts.rows:
+        shown.append(("(missing)", Test.MISSING, 0, 0))
+    lines = []
+    for text, *condition in shown:
+        found = measured(counts, conditions(slots, column, *condition))
+        overall = float(found["overall_count"][0] / max(found["overall_among"][0], 1))
+        shares = found["count"] / found["among"].clip(1)
+        h = _distance(shares, overall)
+        tones = np.sign(h) * np.searchsorted(_TONES, np.abs(h), side="right")
+        cells = [
+            Cell(float(share), int(tone)) if among else Cell(None, 0)
+            for share, tone, among in zip(shares, tones, found["among"], strict=True)
+        ]
+        lines.append(Line(text, overall, cells))
+    return lines
+
+
+def _spans(counts: Counts, attribute: Attribute, slots: Ints) -> list[tuple[int, int]]:
+    """Numbers in their order; of other values those that differ most, the commonest first."""
+    if attribute.has_ranges:
+        parts = np.array_split(np.arange(attribute.ordered), min(attribute.ordered, NUMBERS))
+        return [(attribute.start + part[0], attribute.start + part[-1] + 1) for part in parts]
+    items = np.array([i for v, i in attribute.item_of.items() if attribute.yes in (None, v)], int)
+    shares = counts.within(slots[:, None], items, items + 1) / counts.sizes[slots, None]
+    distances = _distance(shares, counts.totals[items] / counts.rows).max(axis=0)
+    items = items[np.argsort(-distances, kind="stable")[: ITEMS if attribute.items else VALUES]]
+    return [(item, item + 1) for item in sorted(items, key=lambda item: -counts.totals[item])]
+
+
+def _distance(shares: Floats, overall: Floats | float) -> Floats:
+    return np.asarray(2 * (np.arcsin(np.sqrt(shares)) - np.arcsin(np.sqrt(overall))))

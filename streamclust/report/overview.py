@@ -1,31 +1,57 @@
 """What `describe` and `report` show, as plain data worked out from the result tables."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from streamclust.engine.result.labels import brief, distinctive, term
+from streamclust.engine.result.attributes import Test
+from streamclust.engine.result.counts import Counts
+from streamclust.engine.result.traits import Traits, find_traits, leading
+from streamclust.report.ranking import Separation
 
-PAGE_CLUSTERS, PAGE_TRAITS = 500, 6  # the report has a card for the largest
+PAGE_CLUSTERS, PAGE_TRAITS = 500, 6  # the report has a profile for the largest
+PAGE_NIGHTS = 31  # the latest run, and a month before it
 HISTOGRAM_ITEMS = 100
-FAINT = 0.05  # a Cohen's h that nobody would notice: 52.5% against 50%
+FAINT = 0.1  # a Cohen's h that nobody would notice: 55% against 50%
+
+_CANDIDATES = 200
+_VERDICTS = {
+    "natural": "These are natural groups: the rows fall into them by themselves.",
+    "reproducible": "These segments are not natural groups with gaps between them, but they are "
+    "reproducible: clustering other samples of the rows finds them again.",
+    "weak": "These segments are one convenient division among several: clustering other samples "
+    "of the rows draws other borders. Rely only on those with a high stability.",
+    "none": "The rows show no groups, so any border between segments is arbitrary.",
+}
+
+
+class Median(NamedTuple):
+    own: float
+    overall: float
 
 
 @dataclass(frozen=True)
 class Trait:
-    """A value that sets a cluster apart."""
+    """A condition that sets a cluster apart."""
 
     attribute: str
-    value: str | None
+    test: str  # is, is_not, present or missing
+    value: str | None  # a value or a range
+    values: Sequence[str | None]  # those of the profiles that `value` stands for
     text: str
     brief: str  # the text, cut to fit a narrow place
     count: int
+    among: int  # the rows that `share` is of: for a value, those that have one in the column
     share: float
     overall_share: float
     lift: float
+    median: float | None
+    overall_median: float | None
+    same: list[str] = field(default_factory=list)  # other columns' traits with the same counts
 
 
 @dataclass(frozen=True)
@@ -36,23 +62,24 @@ class Cluster:
     share: float
     width: int
     area: int
+    stability: float | None
     traits: list[Trait]  # the most distinctive first
+    medians: dict[str, float]  # by column
     histogram: list[int]  # the occurrences of its commonest items, descending
 
-
-@dataclass(frozen=True)
-class Pass:
-    moved: int
-    score: float
-    clusters: int
+    def is_partial(self, trait: Trait) -> bool:
+        """Whether so many rows lack a value in its column that its share needs a word on that."""
+        return trait.among < 0.95 * self.size
 
 
 @dataclass(frozen=True)
 class Night:
     """A run that published, and each cluster's size after it."""
 
+    run: int
     finished: datetime
     sizes: dict[int, int]
+    moved: int
 
 
 @dataclass(frozen=True)
@@ -63,12 +90,16 @@ class Overview:
     rows: int
     cluster_count: int
     clusters: list[Cluster]
-    profiles: pa.Table = field(repr=False)
-    unassigned: int = 0
-    algorithm: str = ""
-    score_name: str = "score"
-    passes: Sequence[Pass] = ()
-    nights: Sequence[Night] = ()
+    counts: Counts = field(repr=False)
+    ranking: list[Separation]
+    medians: dict[str, float]  # of all clustered rows, by column
+    sampled_medians: bool
+    baskets: bool
+    unassigned: int
+    algorithm: str
+    structure: str | None
+    stability: float | None
+    nights: Sequence[Night]
 
     @property
     def other_clusters(self) -> int:
@@ -78,34 +109,89 @@ class Overview:
     def other_rows(self) -> int:
         return self.rows - sum(cluster.size for cluster in self.clusters)
 
+    @property
+    def trust(self) -> str:
+        """How far the whole can be trusted, in plain words."""
+        if self.cluster_count == 1:
+            return "No division of the rows was found: they are all one segment."
+        if self.structure is None or self.stability is None:
+            cure = " A run with --full-refresh measures it." * (self.algorithm == "auto")
+            return f"It was not measured whether other samples give the same segments.{cure}"
+        return f"{_VERDICTS[self.structure]} Stability is {self.stability:.2f} out of 1."
+
 
 def read_clusters(
-    clusters: pa.Table, profiles: pa.Table, bare: Collection[str], traits: int
+    clusters: pa.Table,
+    counts: Counts,
+    medians: Mapping[int, Mapping[str, Median]],
+    stability: Mapping[int, float],
+    traits: int,
 ) -> list[Cluster]:
-    """Join rows of `<name>_clusters` to their rows of `<name>_profiles`."""
-    best = distinctive(profiles, traits)
-    # A value seen once in a cluster of several rows is an accident, however rare elsewhere.
-    repeated = (pc.field("count") > 1) | (pc.field("share") == 1)
-    found: dict[int, list[Trait]] = {number: [] for number in clusters["cluster_id"].to_pylist()}
-    for row in best.filter(repeated & (pc.field("distinction") >= FAINT)).to_pylist():
-        number, _ = row.pop("cluster_id"), row.pop("distinction")
-        item = row["attribute"], row["value"], bare
-        found[number].append(Trait(text=term(*item), brief=brief(*item), **row))
-    return [
-        Cluster(
-            id=row["cluster_id"],
-            label=row["label"] or "",
-            size=row["size"],
-            share=row["share"],
-            width=row["width"],
-            area=row["area"],
-            traits=found[row["cluster_id"]],
-            histogram=_histogram(profiles, row["cluster_id"]),
+    """Rows of `<name>_clusters`, each with so many traits."""
+    slots = np.searchsorted(counts.ids, clusters["cluster_id"].to_numpy())
+    found = np.concatenate(list(map(_notable, find_traits(counts, np.sort(slots)))))
+    described = []
+    for slot, row in zip(slots.tolist(), clusters.to_pylist(), strict=True):
+        number = row["cluster_id"]
+        own = medians.get(number, {})
+        start, end = np.searchsorted(counts.keys, np.array([slot, slot + 1]) * len(counts.totals))
+        described.append(
+            Cluster(
+                id=number,
+                label=row["label"] or "",
+                size=row["size"],
+                share=row["share"],
+                width=row["width"],
+                area=row["area"],
+                stability=stability.get(number),
+                traits=list(_folded(found[found["slot"] == slot], counts, own))[:traits],
+                medians={name: median.own for name, median in own.items()},
+                histogram=np.sort(counts.counts[start:end])[::-1][:HISTOGRAM_ITEMS].tolist(),
+            )
         )
-        for row in clusters.to_pylist()
-    ]
+    return described
 
 
-def _histogram(profiles: pa.Table, number: int) -> list[int]:
-    counts = profiles["count"].filter(pc.equal(profiles["cluster_id"], number))
-    return list(counts.sort("descending")[:HISTOGRAM_ITEMS].to_pylist())
+def _notable(traits: Traits) -> Traits:
+    # A value seen once in a cluster of several rows is an accident, however rare elsewhere.
+    traits = traits[(traits["h"] >= FAINT) & ((traits["count"] > 1) | (traits["among"] == 1))]
+    return np.asarray(traits[leading(traits, _CANDIDATES)])
+
+
+def _folded(traits: Traits, counts: Counts, medians: Mapping[str, Median]) -> Iterator[Trait]:
+    """One cluster's traits, without those that repeat an earlier one."""
+    by_counts: dict[tuple[int, ...], Trait] = {}
+    told: set[int] = set()  # columns that have a value among the traits
+    for row in traits:
+        attribute, trait = counts.attributes[row["column"]], _trait(row, counts, medians)
+        if attribute.single and row["column"] in told and row["test"] == Test.IS_NOT:
+            continue
+        told.add(row["column"])
+        key = tuple(row[["count", "among", "overall_count", "overall_among"]].tolist())
+        twin = by_counts.setdefault(key, trait)
+        if twin is trait or twin.attribute == trait.attribute:
+            yield trait
+        else:
+            twin.same.append(trait.text)
+
+
+def _trait(row: Any, counts: Counts, medians: Mapping[str, Median]) -> Trait:
+    _, column, test, start, end, count, among, overall_count, overall_among, _ = row.tolist()
+    attribute, test = counts.attributes[column], Test(test)
+    values = attribute.between(start, end)
+    median = medians.get(attribute.name) if values and attribute.has_ranges else None
+    return Trait(
+        attribute=attribute.name,
+        test=test.name.lower(),
+        value=attribute.value_text(start, end) if len(values) > 1 else next(iter(values), None),
+        values=values,
+        text=attribute.text(test, start, end),
+        brief=attribute.brief(test, start, end),
+        count=count,
+        among=among,
+        share=count / among,
+        overall_share=overall_count / overall_among,
+        lift=count / among / (overall_count / overall_among),
+        median=median.own if median else None,
+        overall_median=median.overall if median else None,
+    )

@@ -1,35 +1,28 @@
 """The report: one HTML page with no script, which asks the network for nothing."""
 
-from collections.abc import Mapping
-from itertools import chain, repeat
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import jinja2
 
-from streamclust.report import charts
+from streamclust.report import wording
+from streamclust.report.flows import Flow
 from streamclust.report.heatmap import heat_map
+from streamclust.report.outcomes import Outcome
 from streamclust.report.output import replacing
-from streamclust.report.overview import Overview
-from streamclust.util.figures import counted, percent, times
+from streamclust.report.overview import PAGE_NIGHTS, Overview
+from streamclust.util.figures import amount, counted, first_few, percent, times
 
-UNFOLDED = 24  # more clusters than these wait behind a click
-COLOURS = (
-    *("#2a63b8", "#e07b1a", "#1d9a78", "#c8405a", "#7d5bbe"),
-    *("#1aa3c4", "#a3781f", "#d667ad", "#6f9a2b", "#43506b"),
-)
-GREY = "#8a93a3"
+_GOLDEN_ANGLE = 137.5
 
 
-def write(overview: Overview, output: Path, inputs: Mapping[str, str]) -> Path:
-    with replacing(output, inputs) as scratch:
-        scratch.write_text(render(overview), encoding="utf-8")
-    return output
-
-
-def render(overview: Overview) -> str:
-    clusters, passes = overview.clusters, overview.passes
-    colours = dict(zip((c.id for c in clusters), chain(COLOURS, repeat(GREY)), strict=False))
-    traced = {cluster.id: colours[cluster.id] for cluster in clusters[: len(COLOURS)]}
+def write(
+    output: Path,
+    inputs: Mapping[str, str],
+    overview: Overview,
+    outcomes: Sequence[Outcome] = (),
+    flows: Sequence[Flow] = (),
+) -> Path:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("streamclust.report"),
         autoescape=True,
@@ -37,15 +30,23 @@ def render(overview: Overview) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(percent=percent, times=times, counted=counted, number="{:,}".format)
-    return templates.get_template("page.html").render(
+    filters = (amount, colour, counted, first_few, percent, times)
+    templates.filters.update({each.__name__: each for each in filters}, number="{:,}".format)
+    templates.globals.update(wording=wording, amount=amount)
+    page = templates.get_template("page.html").render(
         overview=overview,
-        colours=colours,
-        traced=traced,
-        unfolded=UNFOLDED,
-        heat=heat_map(clusters, overview.profiles),
-        histograms=charts.histograms(clusters, colours),
-        moves=passes and charts.by_pass([each.moved for each in passes], counts=True),
-        scores=passes and charts.by_pass([each.score for each in passes], counts=False),
-        nights=len(overview.nights) > 1 and charts.by_night(overview.nights, traced),
+        outcomes=outcomes,
+        flows=flows,
+        labels={cluster.id: cluster.label for cluster in overview.clusters},
+        heat=heat_map(overview),
+        nights=overview.nights[-PAGE_NIGHTS:],
     )
+    with replacing(output, inputs) as scratch:
+        scratch.write_text(page, encoding="utf-8")
+    return output
+
+
+def colour(cluster_id: int) -> str:
+    """It follows from the id alone, so a segment has the same one in every report."""
+    hue = (255 + (cluster_id - 1) * _GOLDEN_ANGLE) % 360
+    return f"oklch({(0.52, 0.56, 0.44)[cluster_id % 3]} 0.13 {hue:.0f})"

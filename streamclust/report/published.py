@@ -1,6 +1,6 @@
 """Reading a job's published result, alone or beside the source's columns."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC
 from functools import cached_property
@@ -8,21 +8,26 @@ from functools import cached_property
 import pyarrow as pa
 
 from streamclust.databases.catalog import Column, Form, Kind, Read, Table, listed, quote
+from streamclust.engine.medians import is_exact
+from streamclust.engine.result.counts import Counts
 from streamclust.engine.summary import Summary
-from streamclust.report.overview import Night, Overview, Pass, read_clusters
+from streamclust.report.overview import Median, Night, Overview, read_clusters
+from streamclust.report.ranking import rank_columns
 from streamclust.source.opening import reopen_source
 from streamclust.source.plan import ROW_NUMBER, Plan
 from streamclust.source.table import TableSource
 from streamclust.store.jobs import Job, Run
-from streamclust.store.result_tables import ResultTables
+from streamclust.store.result_tables import PROFILE_FIGURES, ResultTables
 from streamclust.util.errors import UsageError
 from streamclust.util.figures import first_few
 
 _WHOLE, _REAL, _TEXT = Form.INTEGER, Form.NUMBER, Form.TEXT
+_ITEM = {"cluster_id": _WHOLE, "attribute": _TEXT, "value": _TEXT, "count": _WHOLE}
+_COUNTED = _ITEM | {"overall_share": _REAL}
 _FORMS = {
-    "clusters": {"size": _WHOLE, "share": _REAL, "width": _WHOLE, "area": _WHOLE, "label": _TEXT},
-    "profiles": {"attribute": _TEXT, "value": _TEXT, "count": _WHOLE}
-    | dict.fromkeys(["share", "overall_share", "lift"], _REAL),
+    "clusters": {"cluster_id": _WHOLE, "size": _WHOLE, "share": _REAL, "width": _WHOLE}
+    | {"area": _WHOLE, "label": _TEXT},
+    "profiles": _ITEM | dict.fromkeys(PROFILE_FIGURES, _REAL),
 }
 # Rarer values are never telling, and without them a profile has a bounded length.
 LEAST_SHARE = 0.001
@@ -48,13 +53,7 @@ class Published:
 
     def sql(self, kind: str) -> str:
         """The name of a result table."""
-        with self.job.reading() as session:
-            if table := ResultTables(session, self.job).find(kind):
-                return table.sql
-        raise UsageError(
-            f"The table {self.job.name}_{kind} is gone. "
-            "Bring it back with: streamclust run --full-refresh"
-        )
+        return self._find(kind).sql
 
     def stream(self, query: str, reads: Sequence[Read]) -> Generator[pa.Table, None, None]:
         """A query's rows, in batches whose columns are named after the reads."""
@@ -64,47 +63,84 @@ class Published:
 
     def table(self, kind: str, clauses: str) -> pa.Table:
         """Rows of `clusters` or `profiles`."""
-        forms = {"cluster_id": _WHOLE} | _FORMS[kind]
-        reads = [Read(Column(name, "", Kind.TEXT), form) for name, form in forms.items()]
-        batches = self.stream(f"SELECT * FROM {self.sql(kind)} {clauses}", reads)
-        schema = pa.schema({name: form.value for name, form in forms.items()})
-        return pa.concat_tables([schema.empty_table(), *batches]).combine_chunks()
+        table = self._find(kind)
+        forms = {name: form for name, form in _FORMS[kind].items() if table.find(name)}
+        return self._gathered(f"SELECT * FROM {table.sql} {clauses}", forms)
 
     def overview(self, limit: int, traits: int, only: int | None = None) -> Overview:
         """The largest clusters, or `only` one. It reads neither source nor assignments."""
         every = self.table("clusters", "ORDER BY size DESC, cluster_id")
-        ids = every["cluster_id"].to_pylist()
+        sizes = dict(
+            zip(*(every[name].to_pylist() for name in ("cluster_id", "size")), strict=True)
+        )
+        ids = list(sizes)
         if not ids:
             raise UsageError(f"Job {self.job.name!r} has no clusters: its source had no items.")
         if only is not None and only not in ids:
             shown = first_few(sorted(ids), 20)
             raise UsageError(f"Job {self.job.name!r} has no cluster {only}. Choose from {shown}.")
         clusters = every[:limit] if only is None else every.slice(ids.index(only), 1)
-        wanted = ", ".join(map(str, clusters["cluster_id"].to_pylist()))
-        profiles = self.table(
-            "profiles", f"WHERE cluster_id IN ({wanted}) AND share >= {LEAST_SHARE}"
+        profiles = self._find("profiles")
+        rows = self.stream(f"SELECT * FROM {profiles.sql}", _reads(_COUNTED))
+        counts = Counts.of(rows, sizes, self.plan, LEAST_SHARE)
+        values = self._gathered(
+            f"SELECT attribute, value, sum(count) AS count, sum(count * share) AS squares "
+            f"FROM {profiles.sql} WHERE value IS NOT NULL GROUP BY 1, 2",
+            {"attribute": _TEXT, "value": _TEXT, "count": _REAL, "squares": _REAL},
         )
-        bare = [self.plan.fields[0].column.name] if self.plan.baskets else []
+        medians = self._medians(profiles, clusters["cluster_id"].to_pylist())
         runs = [
-            (run.started_at.replace(tzinfo=UTC), Summary.from_json(run.summary))
+            (run, Summary.from_json(run.summary))
             for run in self.job.history()
             if run.summary and (run.status == "complete" or run.id == self.run.id)
         ]
         latest = runs[-1][1]
-        # A night without change makes no pass, so the passes may be an earlier run's.
-        passes = next((summary.history for _, summary in reversed(runs) if summary.history), [])
         return Overview(
             name=self.job.name,
-            rows=int(every["size"].to_numpy().sum()),
+            rows=counts.rows,
             cluster_count=len(every),
-            clusters=read_clusters(clusters, profiles, bare, traits),
-            profiles=profiles,
+            clusters=read_clusters(clusters, counts, medians, latest.cluster_stability, traits),
+            counts=counts,
+            ranking=rank_columns(values, counts, self.plan.baskets) if len(ids) > 1 else [],
+            medians={name: m.overall for own in medians.values() for name, m in own.items()},
+            sampled_medians=bool(medians) and not is_exact(latest.rows, self.plan),
+            baskets=self.plan.baskets,
             unassigned=latest.unassigned,
             algorithm=latest.algorithm or "",
-            score_name=latest.score_name or "score",
-            passes=[Pass(each["moved"], each["score"], each["clusters"]) for each in passes],
-            nights=[Night(finished, summary.sizes) for finished, summary in runs],
+            structure=latest.structure,
+            stability=latest.stability,
+            nights=[
+                Night(run.id, run.started_at.replace(tzinfo=UTC), summary.sizes, summary.moved)
+                for run, summary in runs
+            ],
         )
+
+    def _find(self, kind: str) -> Table:
+        with self.job.reading() as session:
+            if table := ResultTables(session, self.job).find(kind):
+                return table
+        raise UsageError(
+            f"The table {self.job.name}_{kind} is gone. "
+            "Bring it back with: streamclust run --full-refresh"
+        )
+
+    def _gathered(self, query: str, forms: Mapping[str, Form]) -> pa.Table:
+        empty = pa.schema({name: form.value for name, form in forms.items()}).empty_table()
+        return pa.concat_tables([empty, *self.stream(query, _reads(forms))]).combine_chunks()
+
+    def _medians(self, profiles: Table, ids: Sequence[int]) -> dict[int, dict[str, Median]]:
+        """By cluster and column. The profiles of format 1 have none."""
+        if not (self.plan.measures and profiles.find("overall_median")):
+            return {}
+        with self.job.reading() as session:
+            rows = session.rows(
+                "SELECT DISTINCT cluster_id, attribute, median, overall_median "
+                f"FROM {profiles.sql} "
+                f"WHERE median IS NOT NULL AND cluster_id IN ({', '.join(map(str, ids))})"
+            )
+        found = {(number, name): Median(own, overall) for number, name, own, overall in rows}
+        names = [field.column.name for field in self.plan.measures]
+        return {n: {name: found[n, name] for name in names if (n, name) in found} for n in ids}
 
     def beside_source(self, columns: Sequence[Column]) -> str:
         """A FROM clause: the assignments `a`, and these columns of their source rows `s`.
@@ -134,3 +170,7 @@ class Published:
         ours = numbered("t.*", identity[1:], f"t.{ROW_NUMBER.sql}", assignments)
         theirs = numbered(listed(columns, "t"), copied, "row_number() OVER ()", self.source.sql)
         return f"{ours} a LEFT JOIN {theirs} s USING ({content}, {nth})"
+
+
+def _reads(forms: Mapping[str, Form]) -> list[Read]:
+    return [Read(Column(name, "", Kind.TEXT), form) for name, form in forms.items()]

@@ -39,6 +39,7 @@ class Block(NamedTuple):
     lengths: NDArray[Any]
     codes: NDArray[Any]  # rows of `words`, transaction after transaction
     words: pa.Table  # hash, attribute, value, count
+    numbers: pa.Table  # the values of `plan.measures`
 
 
 class _Items(NamedTuple):
@@ -96,7 +97,8 @@ def encode(rows: Rows, plan: Plan) -> Block:
     keys = pa.table([columns[read] for read in plan.copy_reads], [c.name for c in plan.copied])
     if size < len(keys):
         keys = keys.take(rows.starts)
-    return Block(keys, hashes, narrow(details), narrow(lengths), codes, dictionary)
+    measured = pa.table({field.column.name: columns[field.read] for field in plan.measures})
+    return Block(keys, hashes, narrow(details), narrow(lengths), codes, dictionary, measured)
 
 
 def decode(

@@ -12,6 +12,7 @@ from streamclust.util.errors import UsageError
 
 ROW_NUMBER = Column("row_number", "bigint", Kind.INTEGER)
 RESULT_COLUMNS = ("cluster_id",)
+FEW_NUMBERS_REASON = "few numbers"
 
 
 class Use(StrEnum):
@@ -67,6 +68,11 @@ class Plan:
     @property
     def multivalued(self) -> list[bool]:
         return [self.baskets or field.use is Use.ELEMENTS for field in self.fields]
+
+    @cached_property
+    def measures(self) -> list[Field]:
+        """The fields whose values are numbers."""
+        return [field for field in self.fields if field.bins or field.reason == FEW_NUMBERS_REASON]
 
     def identity(self, beside: Sequence[str] = RESULT_COLUMNS) -> list[Column]:
         """The leading columns of a result table, renamed where they clash with those beside."""

@@ -16,13 +16,13 @@ from streamclust.databases.catalog import Column, Kind
 from streamclust.options import Options
 from streamclust.source.base import Source
 from streamclust.source.bins import bins_at, quantile_bins
-from streamclust.source.plan import Field, Plan, Use
+from streamclust.source.plan import FEW_NUMBERS_REASON, Field, Plan, Use
 from streamclust.source.scales import step_edges
 from streamclust.source.statistics import Statistics, gather
 from streamclust.util.errors import LimitError, UsageError
 
 MAX_COLUMNS = 1600
-FEW_NUMBERS, FEW_NUMBERS_REASON = 20, "few numbers"
+FEW_NUMBERS = 20
 FEW_IDS = 100
 HEAD_ROWS = 8192
 

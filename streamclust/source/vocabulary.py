@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from streamclust.algorithms.base import Arrays
 from streamclust.algorithms.core.cursor import DataStats
 from streamclust.source.encoding import cell_items
-from streamclust.source.plan import Field, Plan
-from streamclust.source.planning import FEW_NUMBERS_REASON
+from streamclust.source.plan import FEW_NUMBERS_REASON, Field, Plan
 from streamclust.source.scales import positions_of_few
 from streamclust.source.statistics import NUMBER
 from streamclust.util.errors import LimitError
@@ -101,7 +100,7 @@ class Vocabulary:
                 positions[codes[codes >= 0]] = field.bins.cells[1][codes >= 0]
             elif field.reason == FEW_NUMBERS_REASON:
                 own = np.flatnonzero(attributes == column)
-                numbers = _as_numbers(self.words["value"].take(own))
+                numbers = as_numbers(self.words["value"].take(own))
                 finite = np.isfinite(numbers)
                 positions[own[finite]] = positions_of_few(numbers[finite])
         measures = [column for column, field in enumerate(plan.fields) if field.bins]
@@ -159,7 +158,7 @@ def _stepped(plan: Plan) -> list[Field]:
     return [field for field in plan.fields if field.bins and field.bins.steps]
 
 
-def _as_numbers(values: pa.ChunkedArray) -> NDArray[np.float64]:
+def as_numbers(values: pa.ChunkedArray) -> NDArray[np.float64]:
     """NaN for what is no number."""
     texts = pc.if_else(pc.match_substring_regex(values, NUMBER), values, "nan").fill_null("nan")
     return np.asarray(texts.cast(pa.float64()).to_numpy())

@@ -46,7 +46,7 @@ class Part(IntEnum):
     # Working state, until the run ends.
     CHECKPOINT = 4
     VOCABULARY = 5
-    DICTIONARY = 6  # per block: its dictionary with the text
+    DICTIONARY = 6  # per block: its dictionary with the text, and a sample of its numbers
     ITEMS = 7  # per block: its transactions
     LABELS = 8  # per block: cluster slots
     MATCH = 9  # per block: what the last result says of each row

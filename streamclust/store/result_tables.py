@@ -26,6 +26,9 @@ _MEASURES = columns_of(size="bigint", share=_REAL, width="bigint", area="bigint"
 _LABELS = columns_of(label="text", last_generated="text")
 _ITEM = columns_of(attribute="text", value="text")
 _COUNTS = columns_of(count="bigint", share=_REAL, overall_share=_REAL, lift=_REAL)
+_WHERE_KNOWN = ("share_where_known", "overall_share_where_known", "lift_where_known")
+_ADDED = columns_of(**dict.fromkeys([*_WHERE_KNOWN, "median", "overall_median"], _REAL))
+PROFILE_FIGURES = [column.name for column in (*_COUNTS[1:], *_ADDED)]
 
 
 @dataclass(frozen=True)
@@ -124,12 +127,15 @@ class ResultTables:
             if label not in (None, generated.get(id, "").translate(symbols))
         }
 
-    def write_profiles(self, profiles: Iterable[pa.Table]) -> None:
-        table, columns = self.find("profiles"), [CLUSTER_ID, *_ITEM, *_COUNTS]
-        profiles = map(self._storable, profiles)
+    def write_profiles(self, profiles: Iterable[pa.Table]) -> list[str]:
+        """Return remarks."""
+        table = self.find("profiles")
+        added, remarks = self._widen(table) if table else (_ADDED, [])
+        columns = [CLUSTER_ID, *_ITEM, *_COUNTS, *added]
+        profiles = (self._storable(rows.select([c.name for c in columns])) for rows in profiles)
         if table is None:
             self._create("profiles", columns, [], profiles)
-            return
+            return []
         # Spelled with equalities, since Postgres cannot hash IS NOT DISTINCT FROM.
         match = (
             f"{equal([CLUSTER_ID, _ITEM[0]])} AND coalesce(t.value, '') = coalesce(s.value, '') "
@@ -138,7 +144,20 @@ class ResultTables:
         with self.staged(columns, profiles) as stage:
             stage.delete_others(table.sql, match)
             delete_repeats(self.session, table, [CLUSTER_ID, *_ITEM], match)
-            stage.merge(table.sql, match, _COUNTS, columns)
+            stage.merge(table.sql, match, [*_COUNTS, *added], columns)
+        return remarks
+
+    def _widen(self, profiles: Table) -> tuple[list[Column], list[str]]:
+        """Give the profiles of format 1 today's columns. Return those that it has, and remarks."""
+        lacking = [column for column in _ADDED if not profiles.find(column.name)]
+        if lacking and self.session.is_replicated(profiles):  # a subscriber would stop at them
+            return [column for column in _ADDED if column not in lacking], [
+                f"{profiles} is replicated, so it was not given these columns of type {_REAL}: "
+                f"{', '.join(c.name for c in lacking)}. Add them on the subscribers, and then here."
+            ]
+        for column in lacking:
+            self.session.run(f"ALTER TABLE {profiles.sql} ADD COLUMN {column.definition}")
+        return _ADDED, []
 
     def staged(
         self, columns: Sequence[Column], rows: Iterable[pa.Table]

@@ -1,5 +1,6 @@
 """Numbers as people read them, in the terminal and on the page."""
 
+import math
 from collections.abc import Sequence
 
 # For our own symbols, where a terminal or a database lacks them.
@@ -36,3 +37,13 @@ def percent(share: float) -> str:
 
 def times(lift: float) -> str:
     return f"×{lift:.1f}" if lift < 9.95 else f"×{lift:,.0f}"
+
+
+def amount(number: float) -> str:
+    """A number with at least three digits that count, and no needless ones."""
+    size = abs(number)
+    if size and not 1e-4 <= size < 1e15:
+        return f"{number:.3g}"
+    decimals = max(2 - math.floor(math.log10(size)), 0) if size else 0
+    text = f"{number + 0.0:,.{decimals}f}"
+    return text.rstrip("0").removesuffix(".") if decimals else text

@@ -40,7 +40,7 @@ def test_each_cluster_shows_its_size_and_what_sets_it_apart(pets):
 
 def test_users_text_is_neither_markup_nor_an_escape(pets):
     out = pets.cli("describe", "--cluster", 2, "--against", "food").out
-    assert out.count("[bold]<b>\\x1b[31m") == 4  # the label, the value, a typical row, a heading
+    assert out.count("[bold]<b>\\x1b[31m") == 5  # the value, a typical row, two mixes, a heading
     assert "\x1b" not in out
 
 
@@ -100,5 +100,12 @@ def test_a_report_needs_neither_source_nor_assignments(pets, tmp_path):
     assert pets.cli("report", "--output", "pets.html").code == 0
     page = (tmp_path / "pets.html").read_text(encoding="utf-8")
     assert "Cats &amp; co" in page
-    assert "over the last 2 runs" in page
-    assert "Rows moved, by pass" in page
+    assert "The last 2 runs" in page
+    assert "0 rows changed segment" in page
+
+
+def test_a_value_seen_once_is_no_trait(duck):
+    duck.load("t", {"id": range(52), "a": ["x"] * 2 + ["z"] * 50, "typo": ["y"] + [None] * 51})
+    duck.run(table="t", algorithm="clope", repulsion=1.5)
+    small = streamclust.describe(duck.dsn).overview.clusters[1]
+    assert [trait.text for trait in small.traits] == ["a: x"]

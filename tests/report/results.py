@@ -4,23 +4,40 @@ from collections import Counter
 
 import pyarrow as pa
 
+from streamclust.databases.catalog import Column, Kind
+from streamclust.engine.result.counts import Counts
+from streamclust.source.bins import bins_at
+from streamclust.source.plan import FEW_NUMBERS_REASON, Field, Plan, Use
 
-def profiles_of(*clusters):
-    """The profiles table for clusters given as lists of rows, a row being a dict."""
+
+def counts_of(*clusters, edges=None, few_numbers=()):
+    """For clusters given as lists of rows. A row is a dict, or a list for a basket."""
+    baskets = isinstance(clusters[0][0], list)
+    bins = {name: bins_at(at, whole=True) for name, at in (edges or {}).items()}
+
+    def items(row):
+        if baskets:
+            return [("items", item) for item in row]
+        binned = {n: bins[n].names[sum(row[n] >= e for e in bins[n].edges)] for n in bins}
+        return (row | binned).items()
+
     total = sum(map(len, clusters))
-    overall = Counter(item for rows in clusters for row in rows for item in row.items())
-    return pa.Table.from_pylist(
-        [
-            {
-                "cluster_id": number,
-                "attribute": item[0],
-                "value": item[1],
-                "count": count,
-                "share": count / len(rows),
-                "overall_share": overall[item] / total,
-                "lift": count / len(rows) / (overall[item] / total),
-            }
-            for number, rows in enumerate(clusters, 1)
-            for item, count in Counter(item for row in rows for item in row.items()).items()
-        ]
-    )
+    overall = Counter(item for rows in clusters for row in rows for item in items(row))
+    profiles = [
+        {"cluster_id": number, "attribute": name, "value": value, "count": count}
+        | {"overall_share": overall[name, value] / total}
+        for number, rows in enumerate(clusters, 1)
+        for (name, value), count in Counter(item for row in rows for item in items(row)).items()
+    ]
+    fields = [
+        Field(
+            Column(name, "text", Kind.TEXT),
+            Use.BINS if name in bins else Use.CATEGORY,
+            FEW_NUMBERS_REASON if name in few_numbers else "",
+            bins.get(name),
+        )
+        for name in sorted({name for name, _ in overall})
+    ]
+    plan = Plan([], fields, {}, [], baskets, None, keep_missing=False)
+    sizes = dict(enumerate(map(len, clusters), 1))
+    return Counts.of([pa.Table.from_pylist(profiles)], sizes, plan, 0)

@@ -1,16 +1,12 @@
 import os
 import shutil
-from datetime import UTC, datetime
 
-import pyarrow as pa
 import pytest
 from playwright.sync_api import sync_playwright
 
-from streamclust.engine.result.labels import default_labels
-from streamclust.report import page as report
-from streamclust.report.overview import PAGE_TRAITS, Night, Overview, Pass, read_clusters
-from streamclust.util.figures import percent
-from tests.report.results import profiles_of
+import streamclust
+from streamclust.util.figures import amount, percent
+from tests.support import planted, public
 
 HOSTILE = "\"'><script>document.title='run'</script>$\\frac$ {{ 7 * 7 }}"
 
@@ -30,8 +26,8 @@ def show(browser, tmp_path):
     context = browser.new_context(offline=True)
     path, faults = tmp_path / "report.html", []
 
-    def show(overview, width=1200):
-        path.write_text(report.render(overview), encoding="utf-8")
+    def show(db, width=1280, **options):
+        streamclust.write_report(db.dsn, output=path, **options)
         page = context.new_page()
         page.set_viewport_size({"width": width, "height": 800})
         page.on("console", lambda message: faults.append(message.text))
@@ -44,66 +40,84 @@ def show(browser, tmp_path):
     assert faults == []
 
 
-def overview_of(*groups, name="shop"):
-    profiles = profiles_of(*groups)
-    labels, total = default_labels(profiles), sum(map(len, groups))
-    clusters = pa.Table.from_pylist(
-        [
-            {
-                "cluster_id": number,
-                "size": len(rows),
-                "share": len(rows) / total,
-                "width": len({item for row in rows for item in row.items()}),
-                "area": sum(map(len, rows)),
-                "label": labels[number],
-            }
-            for number, rows in enumerate(groups, 1)
-        ]
+OVERFLOWING = """() => [...document.querySelectorAll('main *')].filter(each =>
+    !each.closest('.heat') && each.getBoundingClientRect().right > innerWidth + 1).length"""
+
+
+@pytest.mark.parametrize("clusters", [1, 3, 12, 50])
+def test_the_page_fits_a_laptop_a_phone_and_paper(show, postgres, clusters):
+    long, keys = "long" * 14, range(clusters * 8)
+    kinds = [f"{key % clusters}{long * 3}" for key in keys]
+    outcomes = {"lost": [key % 3 == 0 for key in keys], f"{long} $": [key * 1e5 for key in keys]}
+    postgres.load("t", {"id": keys, long: kinds, "again": kinds, **outcomes})
+    postgres.run(table="t", columns=[long, "again"], algorithm="clope", repulsion=3)
+    postgres.sql(f"UPDATE t SET {long} = '{kinds[1]}', again = '{kinds[1]}' WHERE id = 0")
+    postgres.run(name="t")
+    page = show(postgres, against=[*outcomes, "again"])
+    assert page.locator("article").count() == page.locator("polyline").count() == clusters
+    colours = "all => new Set(all.map(each => getComputedStyle(each).backgroundColor)).size"
+    assert page.locator(".summary .badge").evaluate_all(colours) == clusters
+    for width, media in ((1280, "screen"), (360, "screen"), (703, "print")):  # A4 less its margins
+        page.emulate_media(media=media)
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+        assert page.evaluate(OVERFLOWING) == 0
+    assert len(page.content()) < 30_000 + 9_000 * clusters
+
+
+def test_a_reader_finds_the_segment_that_churns_most(show, duck):
+    duck.run(file=public("telco-churn.csv"), name="t", exclude="Churn")
+    streamclust.export(duck.dsn, output="all.parquet", columns="Churn")
+    rates = "SELECT cluster_id, label, avg((Churn = 'Yes')::int) FROM 'all.parquet' GROUP BY 1, 2"
+    number, label, rate = duck.sql(f"{rates} ORDER BY 3 DESC")[0]
+    page = show(duck, against="Churn")
+    finding = f"Churn rate: highest in {number} {label}, at {rate:.0%} against 27% overall."
+    assert page.locator(".finding").inner_text() == finding
+    assert "Stability is" in page.locator("#trust").inner_text()
+    assert "gender" in page.locator("#idle").inner_text()
+
+
+def test_ranges_stand_in_their_order(show, postgres):
+    postgres.load("t", {"id": range(200), "n": range(200), "half": ["a"] * 100 + ["b"] * 100})
+    postgres.run(table="t", clusters=2, bins={"n": [9, 100, 150]})
+    lines = show(postgres).locator(".heat tbody:has([title=n]) th").all_inner_texts()
+    assert lines == ["n", "< 9", "9–99", "100–149", "≥ 150"]
+
+
+def test_moves_are_those_of_rows_that_changed_their_id(show, postgres):
+    postgres.load("t", planted(400, noise=0)[0])
+    postgres.run(table="t")
+    ids = postgres.ids("t")
+    first, second = ([key for key in ids if ids[key] == number] for number in (1, 2))
+    same = ", ".join(f"c{at} = s.c{at}" for at in range(8))
+    postgres.sql(
+        f"UPDATE t SET {same} FROM t s WHERE s.id = {second[0]} AND t.id IN {tuple(first[:5])}"
     )
-    sizes = dict(enumerate(map(len, groups), 1))
-    return Overview(
-        name,
-        total,
-        len(groups),
-        read_clusters(clusters, profiles, (), PAGE_TRAITS),
-        profiles,
-        passes=[Pass(total, 1.5, len(groups)), Pass(0, 1.5, len(groups))],
-        nights=[Night(datetime(2025, 3, day, tzinfo=UTC), sizes) for day in (1, 2)],
-    )
+    postgres.sql(f"DELETE FROM t WHERE id IN {tuple(second[-2:])}")
+    postgres.append("t", planted(30, noise=0, first_id=1000)[0])
+    postgres.run(name="t")
+    page = show(postgres)
+    note = page.locator("#flows .note").inner_text()
+    assert "5 rows changed segment" in note
+    assert "5 moves between segments; 30 rows arrived and 2 left" in note
+    assert page.locator(".flow :is(.badge, b)").all_inner_texts() == ["1", "2", "5"]
 
 
-@pytest.mark.parametrize(("clusters", "width"), [(1, 1200), (3, 1200), (3, 360), (300, 360)])
-def test_the_page_fits_the_screen_and_every_chart_draws(show, clusters, width):
-    groups = [[{"kind": f"{n}{'long' * 30}", "odd": str(n % 2)}] * 4 for n in range(clusters)]
-    page = show(overview_of(*groups), width)
-    page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
-    assert page.locator("article").count() == clusters
-    assert page.evaluate("document.documentElement.scrollWidth") == width
-    drawn = page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
-    assert drawn == [True] * (clusters + 3)
-    assert len(page.content()) < 40_000 + 3_000 * clusters
-
-
-def test_the_figures_on_the_page_are_the_clusters(show):
-    page = show(overview_of([{"pet": "cat"}] * 6 + [{"pet": "dog"}] * 2, [{"pet": "dog"}] * 2))
-    assert page.locator(".size").first.inner_text().split() == ["1", "pet:", "cat", "8", "80%"]
-    assert page.locator("#cluster-2 td").all_inner_texts() == ["pet: dog", "100%", "×2.5"]
-    assert page.locator(".heat tbody td").all_inner_texts() == ["60", "75", "·", "40", "25", "100"]
-
-
-def test_users_text_stays_text(show):
-    page = show(overview_of([{"a": HOSTILE}] * 3, [{HOSTILE: "b"}] * 2, name=HOSTILE))
+def test_users_text_stays_text(show, duck):
+    duck.load("t", {"id": range(8), "a": [HOSTILE, "b"] * 4, HOSTILE: [HOSTILE, "c"] * 4})
+    duck.run(table="t", name=HOSTILE[:40], columns=["a"], algorithm="clope", repulsion=2)
+    page = show(duck, against=HOSTILE)
     assert page.locator("script").count() == 0
-    assert page.locator("h1").inner_text() == HOSTILE
-    assert page.locator("#cluster-1 td").first.inner_text() == f"a: {HOSTILE}"
-    assert page.locator(".heat tbody th").first.get_attribute("title") == f"a: {HOSTILE}"
-
-
-def test_a_value_seen_once_is_no_trait():
-    overview = overview_of([{"a": "x"}, {"a": "x", "typo": "y"}], [{"a": "z"}] * 50)
-    assert [trait.text for trait in overview.clusters[0].traits] == ["a: x"]
+    assert page.locator("h1").inner_text() == HOSTILE[:40]
+    assert page.locator("#cluster-1 td").first.inner_text().strip() == f"a: {HOSTILE}"
+    assert page.locator(".summary .figure").nth(1).get_attribute("data-name") == HOSTILE
 
 
 def test_a_share_rounds_to_none_or_all_only_if_it_is():
     shares = (0, 1e-6, 0.05, 0.5, 0.9999, 1)
     assert list(map(percent, shares)) == ["0%", "<0.1%", "5.0%", "50%", ">99%", "100%"]
+
+
+def test_an_amount_has_three_digits_that_count():
+    numbers = (0, -0.0, 0.012345, 2.5, 70.349, 999.7, -1234567.8, 3e20)
+    assert " ".join(map(amount, numbers)) == "0 0 0.0123 2.5 70.3 1,000 -1,234,568 3e+20"

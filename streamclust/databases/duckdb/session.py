@@ -43,6 +43,8 @@ _BUCKET_COLUMNS = (
 HERE = "database_name = current_database()"
 PACKED = "packed variant:"  # begins the text of a `packed` read
 
+EXACT_QUARTILES = 5_000_000  # values
+
 
 class DuckDBSession(Session):
     def __init__(self, connection: sa.Connection) -> None:
@@ -134,6 +136,11 @@ class DuckDBSession(Session):
 
     def hash_of(self, key: Sequence[Column], number: str) -> str:
         return f"hash(xor(hash({listed(key, 't')}), hash({number})))"
+
+    def quartiles(self, number: str, values: int) -> str:
+        """Exact ones would hold all values in memory."""
+        function = "quantile_cont" if values <= EXACT_QUARTILES else "approx_quantile"
+        return f"{function}({number}, [0.25, 0.5, 0.75])"
 
     def commented_columns(self, text: str) -> list[tuple[str, str]]:
         return self.rows(

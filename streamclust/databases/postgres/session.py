@@ -200,6 +200,10 @@ class PostgresSession(Session):
         )
         return name
 
+    def is_replicated(self, table: Table) -> bool:
+        named = f"schemaname = {literal(table.schema)} AND tablename = {literal(table.name)}"
+        return bool(self.rows(f"SELECT 1 FROM pg_publication_tables WHERE {named}"))
+
     def unlog(self, table: str) -> None:
         self.run(f"ALTER TABLE {table} SET UNLOGGED")
 

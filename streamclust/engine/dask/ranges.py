@@ -57,7 +57,7 @@ def read_range(
         with lease.job.writing("store range") as session:
             session.mark(lease.token)
             for number, block in enumerate(blocks, first):
-                for part, content in parts_of(block).items():
+                for part, content in parts_of(block, number).items():
                     session.put_blobs(blobs.packed(context.run, part, number, content))
                 outlines.append((number, outline_of(block, len(plan.key))))
             lease.verify(session)

@@ -64,7 +64,10 @@ def write_result(
     last = (
         Plan.from_json(state.published.plan) if state.published and state.published.plan else None
     )
-    stored, generated = last_publication(job, state.published), previous.labels if previous else {}
+    stored, generated = (
+        last_publication(job, state.published),
+        previous.label_texts if previous else {},
+    )
     tables, plan, users = ResultTables(session, job, run.id), result.plan, stored["labels"]
     summary = replace(
         result.summary, remarks=list(result.summary.remarks), tables=result.summary.tables[:3]
@@ -84,13 +87,14 @@ def write_result(
         )
 
     # In this order, the user may give the other tables foreign keys to the clusters.
-    returning = {number: users.pop(number) for number in result.labels.keys() & users.keys()}
+    returning = {number: users.pop(number) for number in result.label_texts.keys() & users.keys()}
     features, vocabulary = features_in_bins(result.features, result.vocabulary, plan)
-    tables.write_clusters(cluster_rows(features, result.labels | returning, generated))
+    tables.write_clusters(cluster_rows(features, result.label_texts | returning, generated))
     checksum = _write_assignments(
         moves, has_moves, result, last, changes, stored["checksum"], summary, report
     )
-    tables.write_profiles(profile_rows(features, vocabulary, plan))
+    profiles = profile_rows(features, vocabulary, plan, result.medians)
+    summary.remarks += tables.write_profiles(profiles)
     users |= tables.retire_clusters(result.ids.tolist(), generated)
 
     record = {"checksum": checksum, "labels": dict(list(users.items())[-MOST_LABELS:])}

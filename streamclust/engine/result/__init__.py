@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from streamclust.algorithms.base import Arrays
 from streamclust.engine.result import retired
+from streamclust.engine.result.labels import Label, Term
 from streamclust.engine.result.retired import Profiles
 from streamclust.engine.setup.settings import parameters_of
 from streamclust.engine.summary import Summary
@@ -36,7 +37,8 @@ class Result:
     vocabulary: Vocabulary
     features: Arrays  # as `Features.to_arrays` gives them, with the published ids
     notes: dict[str, Any]  # the algorithm's
-    labels: dict[str, str]  # as generated, by cluster id
+    labels: dict[int, Label]  # as generated, by id; those of retired clusters too
+    medians: NDArray[np.float64] | None  # as `measure_medians` gives them
     refit_fit: float | None  # the fit that drift is measured from
     retired: Sequence[Profiles]  # of clusters that earlier results had
 
@@ -46,6 +48,7 @@ class Result:
         assert run.plan and run.summary
         read = blobs.reader(job.reading, run.id)
         stored = stored or read(Part.MODEL)
+        terms = stored.get("terms", {})  # format 1 has neither these nor medians
         return cls(
             run.options,
             Plan.from_json(run.plan),
@@ -54,7 +57,11 @@ class Result:
             Vocabulary(stored["words"]),
             blobs.without_prefix("features.", stored),
             stored["notes"],
-            stored["labels"],
+            {
+                int(number): Label(text, [Term(*term) for term in terms.get(number, [])])
+                for number, text in stored["labels"].items()
+            },
+            stored.get("medians"),
             stored["refit_fit"],
             retired.from_blob(stored),
         )
@@ -66,7 +73,9 @@ class Result:
             "blocks": np.array(sizes, np.int64).reshape(-1, 2),
             "words": self.vocabulary.words,
             "notes": self.notes,
-            "labels": self.labels,
+            "labels": {number: label.text for number, label in self.labels.items()},
+            "terms": {number: label.terms for number, label in self.labels.items()},
+            "medians": self.medians,
             "refit_fit": self.refit_fit,
             **blobs.with_prefix("features.", self.features),
             **retired.to_blob(self.retired),
@@ -81,6 +90,11 @@ class Result:
         """The clusters' ids, oldest first."""
         ids: NDArray[np.int64] = self.features["ids"][self.features["sizes"] > 0]
         return ids
+
+    @property
+    def label_texts(self) -> dict[str, str]:
+        """Of the living clusters, by id as text."""
+        return {str(number): self.labels[number].text for number in self.ids.tolist()}
 
     @property
     def retired_ids(self) -> list[int]:

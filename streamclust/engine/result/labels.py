@@ -1,99 +1,205 @@
-"""Which values set a cluster apart, and the short label made of them.
+"""Each cluster's short label: what most of its rows have and most others lack.
 
-Values are ranked by Cohen's h, the effect size for two proportions:
-
-    h = 2·asin(√share) − 2·asin(√overall_share)
-
-Lift alone would crown a value that occurs once in the whole table, and share alone a value that
-every cluster has. h is large only for a value that is both common here and rarer elsewhere.
+Dashboards filter by a label's text, so a label is kept for as long as it stays true. A term is
+chosen with room to spare, so that chance does not undo it the next night.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Iterator, Mapping, Sequence
+from enum import IntEnum
+from functools import cache
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-LABEL_TERMS = 3
-SPARE_TERMS = 9  # further down the ranking, to tell equal labels apart
-TERM_CHARACTERS, NAME_CHARACTERS = 40, 24
+from streamclust.engine.result.attributes import Test
+from streamclust.engine.result.counts import Counts, Ints
+from streamclust.engine.result.traits import (
+    Traits,
+    conditions,
+    find_traits,
+    leading,
+    measured,
+    strength,
+)
+
+TERMS, CANDIDATES = 3, 16
+LEAST_SHARE = 0.1  # no rarer value can be in a label
+
+_FAINT = 0.4  # a further term has at least this much of the first one's strength
+_SAME = 0.85  # terms that may hold for so nearly the same rows say the same
+_COMPARED = 64  # the clusters in which that is looked at, the largest
 
 
-def distinction(profiles: pa.Table) -> NDArray[np.float64]:
-    """Each profile row's h. Half a row is taken off the count, so that one-offs weigh little."""
-    count, share, overall = (
-        profiles[name].to_numpy().astype(np.float64) for name in ("count", "share", "overall_share")
-    )
-    cautious = np.maximum(share * (1 - 0.5 / count), (share + overall) / 2)
-    h: NDArray[np.float64] = 2 * (np.arcsin(np.sqrt(cautious)) - np.arcsin(np.sqrt(overall)))
-    return h.round(9)  # equal values tie, whichever database divided them
+class Claim(IntEnum):
+    """What a term says. A label makes the first of these claims that it can."""
+
+    DEFINES = 0  # most rows have it, and most others lack it
+    TYPICAL = 1  # most rows have it, and clearly fewer of the others
+    OFTEN = 2  # many rows have it, and clearly fewer of the others
 
 
-def distinctive(profiles: pa.Table, limit: int) -> pa.Table:
-    """Each cluster's `limit` most distinctive profile rows, best first, with `distinction`."""
-    h = distinction(profiles)
-    ranked = profiles.append_column("distinction", pa.array(h)).filter(h > 0)
-    order = [("cluster_id", "ascending"), ("distinction", "descending")]
-    ranked = ranked.sort_by([*order, ("attribute", "ascending"), ("value", "ascending")])
-    ids = ranked["cluster_id"].to_numpy()
-    rank = np.arange(len(ids)) - np.searchsorted(ids, ids)
-    return ranked.filter(rank < limit)
+# By claim: the least share of the cluster, the greatest share of the other rows, and the least h.
+_TO_CHOOSE = np.array([(0.55, 0.46, 0.3), (0.55, 1.0, 0.4), (0.25, 1.0, 0.4)])
+_TO_KEEP = np.array([(0.5, 0.5, 0.1), (0.5, 1.0, 0.2), (0.2, 1.0, 0.2)])
+
+Condition = tuple[int, int, int, int]  # column, test, start, end
 
 
-def term(attribute: str, value: str | None, bare: Collection[str] = ()) -> str:
-    """A value in the user's words: `age: 28–37`, or just `milk` for an attribute in `bare`."""
-    if value is None:
-        return f"{attribute}: (missing)"
-    if not value.strip():
-        return f"{attribute}: (blank)"
-    return value if attribute in bare else f"{attribute}: {value}"
+class Term(NamedTuple):
+    """A condition in a form that outlasts the night's item numbers."""
+
+    text: str
+    claim: int
+    attribute: str
+    test: int
+    ends: Sequence[str | None]  # its first and last value
 
 
-def default_labels(profiles: pa.Table, bare: Collection[str] = ()) -> dict[int, str]:
-    """A short label for every cluster in `profiles`, whatever the order of its rows."""
-    ids = np.unique(profiles["cluster_id"].to_numpy()).tolist()
+class Label(NamedTuple):
+    text: str
+    terms: Sequence[Term]
+
+
+class _Candidate(NamedTuple):
+    condition: Condition
+    claim: int
+    strength: float
+
+
+def label_clusters(counts: Counts, last: Mapping[int, Label]) -> dict[int, Label]:
+    """By cluster id. No two have the same text."""
+    ids = counts.ids.tolist()
     if len(ids) == 1:
-        return {ids[0]: "all rows"}
-    ranked: dict[int, dict[str, float]] = {cluster: {} for cluster in ids}
-    best = distinctive(profiles, LABEL_TERMS + SPARE_TERMS)
-    columns = (
-        best[name].to_pylist() for name in ("cluster_id", "attribute", "value", "distinction")
+        return {ids[0]: Label("all rows", [])}
+    labels = _still_true(counts, last)
+    open_slots = np.flatnonzero(~np.isin(counts.ids, list(labels)))
+    chosen = _choose(counts, open_slots, [label.terms for label in labels.values()])
+    texts = {slot: _text(terms) for slot, terms in chosen.items()}
+    uses = Counter([*texts.values(), *(label.text for label in labels.values())])
+    for slot, text in texts.items():  # a dashboard that groups by label must not merge clusters
+        number, numbered = ids[slot], f"{text} (#{ids[slot]})"
+        was_numbered = number in last and last[number].text == numbered
+        labels[number] = Label(numbered if uses[text] > 1 or was_numbered else text, chosen[slot])
+    return labels
+
+
+def _text(terms: Sequence[Term]) -> str:
+    most = [term.text for term in terms if term.claim != Claim.OFTEN]
+    often = [term.text for term in terms if term.claim == Claim.OFTEN]
+    return ", ".join(most or ["mixed"]) + (f"; often {', '.join(often)}" if often else "")
+
+
+def _holds(counts: Counts, traits: Traits, limits: NDArray[np.float64]) -> NDArray[np.bool_]:
+    sizes, (share, share_of_others, h) = counts.sizes[traits["slot"]], limits.T
+    others = (traits["overall_count"] - traits["count"]) / (counts.rows - sizes)
+    return np.asarray(
+        (traits["count"] > share * sizes) & (others < share_of_others) & (traits["h"] >= h)
     )
-    for cluster, attribute, value, h in zip(*columns, strict=True):
-        ranked[cluster].setdefault(brief(attribute, value, bare), h)
 
-    chosen = {cluster: _leading(terms) for cluster, terms in ranked.items()}
+
+def _still_true(counts: Counts, last: Mapping[int, Label]) -> dict[int, Label]:
+    columns = {attribute.name: at for at, attribute in enumerate(counts.attributes)}
+    kept, claims = {}, []
+    for slot, number in enumerate(counts.ids.tolist()):
+        terms = last[number].terms if number in last else []
+        found = [_condition(counts, columns.get(term.attribute), term) for term in terms]
+        if found and None not in found:
+            kept[number] = last[number]
+            claims += [
+                (slot, *each, term.claim) for each, term in zip(found, terms, strict=True) if each
+            ]
+    table = np.array(claims, np.int64).reshape(-1, 6).T
+    holds = _holds(counts, measured(counts, table[:5]), _TO_KEEP[table[5]])
+    broken = set(counts.ids[table[0, ~holds]].tolist())
+    # A cluster that returns may bring a text that a younger one has taken since.
+    by_text = {label.text: number for number, label in kept.items() if number not in broken}
+    return {number: kept[number] for number in by_text.values()}
+
+
+def _condition(counts: Counts, column: int | None, term: Term) -> Condition | None:
+    """The term in tonight's items, if it still has its text there."""
+    if column is None:
+        return None
+    attribute, test = counts.attributes[column], Test(term.test)
+    if not term.ends:
+        return column, test, 0, 0
+    first, last = (attribute.item_of.get(value, -1) for value in term.ends)
+    spans, top = [(first, last)], attribute.start + attribute.ordered - 1
+    if attribute.has_ranges:  # an open range takes in new values at its end, and lets old ones go
+        spans += [(attribute.start, last), (first, top)]
+    for low, high in spans:
+        is_span = 0 <= low == high or 0 <= low < high <= top
+        if is_span and attribute.brief(test, low, high + 1) == term.text:
+            return column, test, low, high + 1
+    return None
+
+
+def _candidates(counts: Counts, slots: Ints) -> Iterator[tuple[int, list[_Candidate]]]:
+    """By claim, and then by falling strength."""
+    for traits in find_traits(counts, slots):
+        holding = [_holds(counts, traits, limits) for limits in _TO_CHOOSE]
+        claims = np.select(holding, range(len(Claim)), -1)
+        order = np.lexsort((claims, traits["slot"]))
+        order = order[claims[order] >= 0]
+        order = order[leading(traits[order], CANDIDATES)]
+        parts = traits[order], claims[order], strength(traits[order])
+        rows = zip(*(part.tolist() for part in parts), strict=True)
+        for slot, own in groupby(rows, key=lambda row: row[0][0]):
+            yield slot, [_Candidate(trait[1:5], claim, h) for trait, claim, h in own]
+
+
+def _choose(counts: Counts, slots: Ints, taken: Sequence[Sequence[Term]]) -> dict[int, list[Term]]:
+    """The terms of each of these clusters. Other clusters have the terms in `taken`."""
+    largest = np.argsort(-counts.sizes, kind="stable")[:_COMPARED]
+
+    @cache
+    def spread(condition: Condition) -> Ints:
+        return np.asarray(measured(counts, conditions(largest, *condition))["count"])
+
+    @cache
+    def say_the_same(first: Condition, second: Condition) -> bool:
+        one, other = counts.attributes[first[0]], counts.attributes[second[0]]
+        if first == second or (one is other and one.single):
+            return True
+        if (one.items or not one.single) and (other.items or not other.single):
+            return False  # things that are bought together are each worth naming
+        pair = np.array([spread(first), spread(second)])
+        return bool(pair.min(axis=0).sum() > _SAME * pair.max(axis=0).sum())
+
+    def is_news(candidate: _Candidate, said: list[_Candidate]) -> bool:
+        return not any(say_the_same(each.condition, candidate.condition) for each in said)
+
+    @cache
+    def term(condition: Condition, claim: int) -> Term:
+        column, test, start, end = condition
+        attribute = counts.attributes[column]
+        values = attribute.between(start, end)
+        ends = [*values[:1], *values[-1:]]
+        return Term(attribute.brief(Test(test), start, end), claim, attribute.name, test, ends)
+
+    ranked = dict(_candidates(counts, slots))
+    chosen: dict[int, list[_Candidate]] = {slot: [] for slot in slots.tolist()}
+    for slot, candidates in ranked.items():
+        best, own = candidates[0], chosen[slot]
+        for each in candidates:
+            worthy = each.claim == best.claim and each.strength >= _FAINT * best.strength
+            if worthy and len(own) < TERMS and is_news(each, own):
+                own.append(each)
+
+    # Clusters with the same terms get one more each: the best that not all of them have.
+    in_use = {frozenset(each.text for each in terms) for terms in taken}
     for _ in range(2):
-        _tell_apart(chosen, ranked)
-    labels = {
-        cluster: ", ".join(terms) or "nothing distinctive" for cluster, terms in chosen.items()
-    }
-    uses = Counter(labels.values())  # a dashboard that groups by label must not merge clusters
-    return {c: label if uses[label] == 1 else f"{label} (#{c})" for c, label in labels.items()}
-
-
-def brief(attribute: str, value: str | None, bare: Collection[str] = ()) -> str:
-    """A `term` for one line. A long name loses its middle: questions often differ at the end."""
-    if len(attribute) > NAME_CHARACTERS and len(term(attribute, value, bare)) > TERM_CHARACTERS:
-        name = f"{attribute[:8]}…{attribute[9 - NAME_CHARACTERS :]}"
-        attribute, bare = name, [name] * (attribute in bare)
-    text = " ".join(term(attribute, value, bare).split())
-    return text if len(text) <= TERM_CHARACTERS else text[: TERM_CHARACTERS - 1] + "…"
-
-
-def _leading(terms: dict[str, float]) -> list[str]:
-    """The first few terms, without those that are faint beside the best."""
-    floor = max(terms.values(), default=0) / 4
-    return [text for text, h in terms.items() if h >= floor][:LABEL_TERMS]
-
-
-def _tell_apart(chosen: dict[int, list[str]], ranked: dict[int, dict[str, float]]) -> None:
-    """Give clusters with the same terms one more each: the best that not all of them have."""
-    alike = defaultdict(list)
-    for cluster, terms in chosen.items():
-        alike[frozenset(terms)].append(cluster)
-    for terms_in_use, clusters in alike.items():
-        shared = terms_in_use.union(set.intersection(*(set(ranked[c]) for c in clusters)))
-        for cluster in clusters:
-            chosen[cluster] += [text for text in ranked[cluster] if text not in shared][:1]
+        alike = defaultdict(list)
+        for slot in ranked:
+            alike[frozenset(term(*each[:2]).text for each in chosen[slot])].append(slot)
+        for twins in (twins for texts, twins in alike.items() if len(twins) > 1 or texts in in_use):
+            offers = Counter(each.condition for slot in twins for each in ranked[slot])
+            for slot in twins:
+                rarer = (
+                    each for each in ranked[slot] if offers[each.condition] < max(len(twins), 2)
+                )
+                chosen[slot] += [each for each in rarer if is_news(each, chosen[slot])][:1]
+    return {slot: [term(*each[:2]) for each in own] for slot, own in chosen.items()}

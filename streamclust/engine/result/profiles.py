@@ -1,48 +1,77 @@
 """The rows of `<name>_clusters` and `<name>_profiles`, from features over whole bins."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from streamclust.algorithms.base import Arrays
-from streamclust.engine.result.labels import LABEL_TERMS, SPARE_TERMS, default_labels, distinction
+from streamclust.engine.result.counts import Counts
+from streamclust.engine.result.labels import LEAST_SHARE, Label, label_clusters
 from streamclust.source.plan import Plan
 from streamclust.source.vocabulary import Vocabulary, features_in_bins
 
 _PAIRS_AT_ONCE = 200_000
 
 
-def profile_rows(features: Arrays, vocabulary: Vocabulary, plan: Plan) -> Iterator[pa.Table]:
+def profile_rows(
+    features: Arrays,
+    vocabulary: Vocabulary,
+    plan: Plan,
+    medians: NDArray[np.float64] | None = None,
+) -> Iterator[pa.Table]:
     """One row for each (cluster, item) pair that occurs, a bounded number at a time."""
-    sizes, ends = features["sizes"], np.cumsum(features["widths"])
-    attributes = pa.array([field.column.name for field in plan.fields])
-    for first in range(0, len(features["items"]), _PAIRS_AT_ONCE):
-        part = slice(first, first + _PAIRS_AT_ONCE)
-        words = vocabulary.words.take(features["items"][part])
-        slots = np.searchsorted(ends, first + np.arange(len(words)), side="right")
-        counts = features["counts"][part].astype(np.int64)
-        share, overall = counts / sizes[slots], words["count"].to_numpy() / sizes.sum()
+    sizes, columns = features["sizes"], vocabulary.words["attribute"].to_numpy()
+    single = ~np.array(plan.multivalued)
+    is_value = vocabulary.words["value"].is_valid().to_numpy()
+    known = np.where(single, 0, sizes[:, None]).astype(np.int64)
+    for slots, items, counts in _pairs(features):
+        np.add.at(known, (slots, columns[items]), counts * (is_value & single[columns])[items])
+    by_field = np.full((len(sizes) + 1, len(plan.fields)), np.nan)
+    if medians is not None:
+        by_field[:, [field in plan.measures for field in plan.fields]] = medians
+    attributes, all_known = pa.array([field.column.name for field in plan.fields]), known.sum(0)
+    for slots, items, counts in _pairs(features):
+        totals, own = vocabulary.words["count"].to_numpy()[items], columns[items]
+        share, overall = counts / sizes[slots], totals / sizes.sum()
+        counted = np.where(is_value[items] | ~single[own], 1, np.nan)
+        known_share = counted * counts / known[slots, own].clip(1)
+        overall_known_share = counted * totals / all_known[own].clip(1)
+        optional = {
+            "share_where_known": known_share,
+            "overall_share_where_known": overall_known_share,
+            "lift_where_known": known_share / overall_known_share,
+            "median": by_field[slots, own],
+            "overall_median": by_field[-1, own],
+        }
         yield pa.table(
             {
                 "cluster_id": features["ids"][slots],
-                "attribute": attributes.take(words["attribute"]),
-                "value": words["value"],
+                "attribute": attributes.take(own),
+                "value": vocabulary.words["value"].take(items),
                 "count": counts,
                 "share": share,
                 "overall_share": overall,
                 "lift": share / overall,
+                **{
+                    name: pa.array(values, mask=np.isnan(values))
+                    for name, values in optional.items()
+                },
             }
         )
 
 
-def generate_labels(features: Arrays, vocabulary: Vocabulary, plan: Plan) -> dict[str, str]:
-    """By cluster id as text, which is how JSON keeps it."""
+def generate_labels(
+    features: Arrays, vocabulary: Vocabulary, plan: Plan, last: Mapping[int, Label]
+) -> dict[int, Label]:
     features, vocabulary = features_in_bins(features, vocabulary, plan)
-    leading = [_leading(rows) for rows in profile_rows(features, vocabulary, plan)]
-    bare = [plan.fields[0].column.name] if plan.baskets else []
-    labels = default_labels(pa.concat_tables(leading), bare) if leading else {}
-    return {str(cluster_id): label for cluster_id, label in labels.items()}
+    pairs = zip(features["ids"].tolist(), features["sizes"].tolist(), strict=True)
+    sizes = {number: size for number, size in pairs if size}
+    if not sizes:
+        return {}
+    rows = profile_rows(features, vocabulary, plan)
+    return label_clusters(Counts.of(rows, sizes, plan, LEAST_SHARE), last)
 
 
 def cluster_rows(features: Arrays, labels: dict[str, str], last: dict[str, str]) -> pa.Table:
@@ -65,9 +94,12 @@ def cluster_rows(features: Arrays, labels: dict[str, str], last: dict[str, str])
     )
 
 
-def _leading(rows: pa.Table) -> pa.Table:
-    """Each cluster's rows that a label could be made of."""
-    ids = rows["cluster_id"].to_numpy()
-    order = np.lexsort((-distinction(rows), ids))
-    rank = np.arange(len(ids)) - np.searchsorted(ids[order], ids[order])
-    return rows.take(order[rank < 2 * (LABEL_TERMS + SPARE_TERMS)])
+def _pairs(features: Arrays) -> Iterator[tuple[NDArray[np.int64], ...]]:
+    """Slots, items and counts."""
+    ends = np.cumsum(features["widths"])
+    for first in range(0, len(features["items"]), _PAIRS_AT_ONCE):
+        items, counts = (
+            features[name][first : first + _PAIRS_AT_ONCE].astype(np.int64)
+            for name in ("items", "counts")
+        )
+        yield np.searchsorted(ends, first + np.arange(len(items)), side="right"), items, counts

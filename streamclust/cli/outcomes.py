@@ -1,0 +1,81 @@
+"""Outcomes and a known label by cluster, for the terminal."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from streamclust.cli.text import aligned, printable
+from streamclust.report.agreement import Agreement
+from streamclust.report.estimates import Estimate
+from streamclust.report.outcomes import Figures, Measure, Outcome
+from streamclust.report.overview import Overview
+from streamclust.report.wording import Spelling, interval, share
+from streamclust.util.figures import amount, counted
+
+LABEL_COLUMNS = 8  # more labels than these are listed, not tabulated
+MIX_VALUES = 3
+
+
+def outcome_table(outcome: Outcome, overview: Overview) -> str:
+    """The highest rate or mean first."""
+    shown = [
+        (c.id, outcome.clusters[c.id], c.label)
+        for c in overview.clusters
+        if c.id in outcome.clusters
+    ]
+    shown.sort(key=lambda row: -row[1].headline.value if row[1].headline else 0)
+    heads = {
+        Measure.FLAG: ["rate"],
+        Measure.NUMBER: ["mean", "median", "share of total"],
+        Measure.CATEGORY: ["commonest values"],
+    }[outcome.kind]
+    rows: list[list[object]] = [["cluster", "rows", *heads, "label"]]
+    for number, figures, label in [*shown, ("all", outcome.overall, "")]:
+        rows.append(
+            [number, f"{figures.rows:,}", *_cells(figures, figures is outcome.overall), label]
+        )
+    what = f" = {outcome.yes}" if outcome.yes else ", summed over each basket" * outcome.summed
+    heading = printable(f"{outcome.column}{what}, with 95% intervals:")
+    return f"{heading}\n{aligned(rows, {0, 1})}"
+
+
+def _cells(figures: Figures, overall: bool) -> Iterator[str]:
+    def cell(estimate: Estimate, spell: Spelling) -> str:
+        return f"{spell(estimate.value)} ({interval(estimate, spell)})"
+
+    if figures.rate:
+        yield cell(figures.rate, share)
+    if figures.mean and figures.median:
+        yield from (cell(figures.mean, amount), cell(figures.median, amount))
+        yield cell(figures.share_of_total, share) if figures.share_of_total and not overall else ""
+    if figures.mix:
+        leading = list(figures.mix.items())[:MIX_VALUES]
+        yield ", ".join(f"{value} {cell(estimate, share)}" for value, estimate in leading)
+
+
+def cross_table(agreement: Agreement, overview: Overview) -> str:
+    labels = sorted(agreement.totals)
+    tabulated = len(labels) <= LABEL_COLUMNS
+    rows: list[list[object]] = [
+        ["cluster", "rows", *(labels if tabulated else [agreement.column]), ""]
+    ]
+    for cluster in overview.clusters:
+        counts = agreement.counts.get(cluster.id, Counter())
+        cells = [f"{counts[label]:,}" for label in labels] if tabulated else [_commonest(counts)]
+        rows.append([cluster.id, f"{counts.total():,}", *cells, "mixed" * (len(counts) > 1)])
+    purity, total = agreement.purity, agreement.rows
+    lines = [
+        aligned(rows, set(range(len(labels) + 2 if tabulated else 2))),
+        "",
+        f"Against {printable(agreement.column)}: {counted(len(agreement.counts), 'cluster')}, "
+        f"{len(agreement.mixed):,} mixed; purity {purity:,} of {total:,} ({purity / total:.2%}); "
+        f"ARI {agreement.ari:.3f}.",
+    ]
+    if agreement.unlabelled:
+        left_out = counted(agreement.unlabelled, "row")
+        lines.append(f"Left out: {left_out} without a label, or no longer in the source.")
+    return "\n".join(lines)
+
+
+def _commonest(counts: Counter[str]) -> str:
+    leading = ", ".join(f"{label} ({count:,})" for label, count in counts.most_common(3))
+    return leading + (f" and {len(counts) - 3:,} more" if len(counts) > 3 else "")

@@ -1,0 +1,139 @@
+"""A clustered column's values in reading order, and conditions on it in the user's words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from streamclust.source.bins import Bins, bins_at
+from streamclust.source.plan import Field, Plan
+from streamclust.source.vocabulary import as_numbers
+from streamclust.util.figures import ASCII
+
+YES_NO = {"true": "false", "t": "f", "yes": "no", "y": "n", "1": "0"}
+TERM_CHARACTERS, NAME_CHARACTERS = 40, 24
+
+_FEWEST_FLAGS, _SHARE_OF_FLAGS = 3, 0.8  # among the columns of a one-hot table
+
+
+class Test(IntEnum):
+    """What a condition asks of a row."""
+
+    IS = 0  # it has a value, or one in a range
+    IS_NOT = 1
+    PRESENT = 2  # it has any value in the column
+    MISSING = 3
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    values: Sequence[str | None]
+    start: int  # the item number of the first value
+    ordered: int  # so many values, the first, are numbers or bins in ascending order
+    bins: Bins | None
+    single: bool  # a row has at most one value
+    items: bool = False  # its values are things that a row has or lacks, as in a basket
+    yes: str | None = None  # in a one-hot table: the value that means "has it"
+
+    @classmethod
+    def all_of(cls, plan: Plan, values: Sequence[list[str | None]]) -> list[Self]:
+        attributes, start = [], 0
+        for field, own, several in zip(plan.fields, values, plan.multivalued, strict=True):
+            ordered = _in_order(field, own) if field in plan.measures else []
+            rest = sorted(set(own) - set(ordered), key=lambda value: (value is None, value))
+            name, count = field.column.name, len(ordered)
+            attributes.append(
+                cls(name, ordered + rest, start, count, field.bins, not several, plan.baskets)
+            )
+            start += len(own)
+        flags = [None if each.items or each.bins else yes_of(each.values) for each in attributes]
+        if sum(map(bool, flags)) < max(_FEWEST_FLAGS, _SHARE_OF_FLAGS * len(flags)):
+            return attributes
+        return [
+            replace(each, items=True, yes=yes) if yes else each
+            for each, yes in zip(attributes, flags, strict=True)
+        ]
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.values)
+
+    @property
+    def has_ranges(self) -> bool:
+        return self.ordered > (0 if self.bins else 2)
+
+    @cached_property
+    def item_of(self) -> dict[str | None, int]:
+        return {value: item for item, value in enumerate(self.values, self.start)}
+
+    def between(self, start: int, end: int) -> Sequence[str | None]:
+        return self.values[start - self.start : end - self.start] if end else []
+
+    def text(self, test: Test, start: int, end: int, name: str | None = None) -> str:
+        """Such as `age ≥ 45`, `plan: not basic`, `no coupon` or `milk`."""
+        name = name or self.name
+        if test in (Test.PRESENT, Test.MISSING):
+            return f"has {name}" if test is Test.PRESENT else f"no {name}"
+        value = self.value_text(start, end)
+        if self.items:
+            return "no " * (test is Test.IS_NOT) + (name if self.yes else value)
+        if test is Test.IS_NOT:
+            return f"{name}: {'not' if self.single else 'no'} {value}"
+        is_bound = start - self.start < self.ordered and value[0] in "<>≤≥"
+        return f"{name} {value}" if is_bound else f"{name}: {value}"
+
+    def brief(self, test: Test, start: int, end: int) -> str:
+        """The text on one line. A long name loses its middle: questions often differ at the end."""
+        text = self.text(test, start, end)
+        if len(self.name) > NAME_CHARACTERS and len(text) > TERM_CHARACTERS:
+            text = self.text(
+                test, start, end, f"{self.name[:8]}…{self.name[9 - NAME_CHARACTERS :]}"
+            )
+        text = " ".join(text.split())
+        return text if len(text) <= TERM_CHARACTERS else text[: TERM_CHARACTERS - 1] + "…"
+
+    def value_text(self, start: int, end: int) -> str:
+        first, last = self.values[start - self.start], self.values[end - 1 - self.start]
+        if end - start == 1:
+            return "(missing)" if first is None else first if first.strip() else "(blank)"
+        lowest, highest = start == self.start, end == self.start + self.ordered
+        if not self.bins:
+            dash = " to " if str(first).startswith("-") else "–"
+            return f"≤ {last}" if lowest else f"≥ {first}" if highest else f"{first}{dash}{last}"
+        edges, places = self.bins.edges, _places(self.bins)
+        low = [] if lowest else [edges[places[str(first)] - 1]]
+        high = [] if highest else [edges[places[str(last)]]]
+        whole = list(self.bins.names) == bins_at(edges, whole=True).names
+        return bins_at(low + high, whole).names[len(low)]
+
+
+def yes_of(values: Sequence[str | None]) -> str | None:
+    """The value that means yes, if the values are those of a flag."""
+    spelled = {value.strip().lower(): value for value in values if value is not None}
+    if len(spelled) == len(values) - (None in values):
+        for yes, no in YES_NO.items():
+            if spelled and spelled.keys() <= {yes, no}:
+                return spelled.get(yes, yes)
+    return None
+
+
+def _in_order(field: Field, values: list[str | None]) -> list[str | None]:
+    """The values that are finite numbers or bins of them, ascending."""
+    if field.bins:
+        places = _places(field.bins)
+        numbers = [places.get(value or "", np.nan) for value in values]
+    else:
+        numbers = as_numbers(pa.chunked_array([values], pa.string())).tolist()
+    pairs = zip(numbers, values, strict=True)
+    return [value for _, value in sorted(pair for pair in pairs if np.isfinite(pair[0]))]
+
+
+def _places(bins: Bins) -> dict[str, int]:
+    """By name, also as a database without our symbols stores it."""
+    names, plain = bins.names[: len(bins.edges) + 1], str.maketrans(ASCII)
+    return {text: at for at, name in enumerate(names) for text in (name, name.translate(plain))}

@@ -1,0 +1,117 @@
+"""The profiles, laid out so that the rows that meet a condition can be counted in any cluster.
+
+Items are numbered by column, and within a column of numbers in ascending order. So a value and a
+range are both a span of items, and a count is a difference of running totals.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from streamclust.engine.result.attributes import Attribute
+from streamclust.source.plan import Plan
+
+Ints = NDArray[np.int64]
+
+_COMMON = 0.01  # the counts of an item with this overall share are kept for every cluster
+
+
+@dataclass(frozen=True)
+class Counts:
+    ids: Ints  # ascending; a cluster's *slot* is its place here
+    sizes: Ints
+    attributes: Sequence[Attribute]
+    known: Ints  # by slot and attribute: the rows that have a value
+    totals: Ints  # by item
+    keys: Ints  # slot × items + item, ascending
+    counts: Ints  # by key
+
+    @classmethod
+    def of(
+        cls,
+        profiles: Iterable[pa.Table],
+        sizes: Mapping[int, int],
+        plan: Plan,
+        least_share: float,
+    ) -> Self:
+        """From rows of `<name>_profiles`.
+
+        To bound the memory, a rare item is dropped from clusters in which it has no `least_share`.
+        """
+        ids, cluster_sizes = np.array(sorted(sizes.items()), np.int64).T
+        single = ~np.array(plan.multivalued)
+        known = np.where(single, 0, cluster_sizes[:, None])
+        names = pa.array([field.column.name for field in plan.fields])
+        is_measure, kept = np.array([field in plan.measures for field in plan.fields]), []
+        for batch in profiles:
+            rows = batch.filter(
+                pc.field("attribute").isin(names) & pc.field("cluster_id").isin(ids)
+            )
+            slots = np.searchsorted(ids, rows["cluster_id"].to_numpy())
+            columns = pc.index_in(rows["attribute"], names).to_numpy()
+            counts, overall = rows["count"].to_numpy(), rows["overall_share"].to_numpy()
+            is_value = rows["value"].is_valid().to_numpy()
+            np.add.at(known, (slots, columns), counts * (is_value & single[columns]))
+            wanted = (counts >= least_share * cluster_sizes[slots]) | (overall >= _COMMON)
+            wanted = (wanted | is_measure[columns]) & (is_value | ~single[columns])
+            totals = np.rint(overall * cluster_sizes.sum()).astype(np.int64)
+            pairs = {"slot": slots, "column": columns, "count": counts, "total": totals}
+            kept.append(pa.table(pairs | {"value": rows["value"]}).filter(wanted))
+        every = pa.concat_tables(kept).sort_by("column")
+        attributes, items = _number_items(every, plan)
+        totals = np.zeros(attributes[-1].end, np.int64)
+        totals[items] = every["total"].to_numpy()
+        keys = every["slot"].to_numpy() * len(totals) + items
+        order = np.argsort(keys)
+        counts = every["count"].to_numpy()[order]
+        return cls(ids, cluster_sizes, attributes, known, totals, keys[order], counts)
+
+    @cached_property
+    def rows(self) -> int:
+        return int(self.sizes.sum())
+
+    @cached_property
+    def all_known(self) -> Ints:
+        return np.asarray(self.known.sum(axis=0))
+
+    @cached_property
+    def columns(self) -> Ints:
+        """Each item's attribute."""
+        return np.repeat(np.arange(len(self.attributes)), [len(a.values) for a in self.attributes])
+
+    def within(self, slots: Any, starts: Any, ends: Any) -> Ints:
+        """How often the items of each span occur in each cluster. The arguments broadcast."""
+        first, last = (
+            np.searchsorted(self.keys, slots * len(self.totals) + at) for at in (starts, ends)
+        )
+        return np.asarray(self._running[last] - self._running[first])
+
+    def overall(self, starts: Any, ends: Any) -> Ints:
+        return np.asarray(self._running_totals[ends] - self._running_totals[starts])
+
+    @cached_property
+    def _running(self) -> Ints:
+        return np.append(0, self.counts.cumsum())
+
+    @cached_property
+    def _running_totals(self) -> Ints:
+        return np.append(0, self.totals.cumsum())
+
+
+def _number_items(pairs: pa.Table, plan: Plan) -> tuple[list[Attribute], Ints]:
+    """The attributes with their values in order, and each pair's item."""
+    bounds = np.searchsorted(pairs["column"].to_numpy(), np.arange(len(plan.fields) + 1))
+    values = [pairs["value"][start:end] for start, end in pairwise(bounds)]
+    attributes = Attribute.all_of(plan, [each.unique().to_pylist() for each in values])
+    items = [
+        pc.index_in(own, pa.array(attribute.values, pa.string())).to_numpy() + attribute.start
+        for attribute, own in zip(attributes, values, strict=True)
+    ]
+    return attributes, np.concatenate(items).astype(np.int64)

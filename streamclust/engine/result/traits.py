@@ -1,0 +1,136 @@
+"""The conditions that set each cluster apart, strongest first.
+
+Strength is Cohen's h between the cluster and the other rows:
+
+    h = 2·asin(√share) − 2·asin(√share of the others)
+
+Lift alone would crown a value that occurs once in the whole table, and share alone a value that
+every cluster has. h is large only for what is both common here and rarer elsewhere. Values are
+compared among the rows that have one in that column; having one is a condition of its own.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.engine.result.attributes import Attribute, Test
+from streamclust.engine.result.counts import Counts, Ints
+
+_CONDITION = ("slot", "column", "test", "start", "end")
+_FIGURES = ("count", "among", "overall_count", "overall_among")
+_TRAIT = np.dtype([*((name, np.int64) for name in (*_CONDITION, *_FIGURES)), ("h", np.float64)])
+
+Traits = NDArray[Any]  # records with these fields
+
+_NEGATION = 0.6  # what rows have says more than what they lack
+_LEAST_RATIO = 1.15  # h makes much of 100% against 95%, and a reader does not
+_CELLS_AT_ONCE = 500_000
+
+
+def find_traits(counts: Counts, slots: Ints) -> Iterator[Traits]:
+    """The traits of these clusters, by slot and falling strength, some clusters at a time."""
+    lacked, gappy = _often_lacked(counts), np.flatnonzero(counts.all_known < counts.rows)
+    width = len(lacked) + sum(2 + each.ordered for each in counts.attributes)
+    for part in np.array_split(slots, len(slots) * width // _CELLS_AT_ONCE + 1):
+        each = part[:, None]
+        found = [
+            _values(counts, part),
+            *(_ranges(counts, part, at) for at, a in enumerate(counts.attributes) if a.has_ranges),
+            conditions(each, counts.columns[lacked], Test.IS_NOT, lacked, lacked + 1),
+            *(conditions(each, gappy, test, 0, 0) for test in (Test.PRESENT, Test.MISSING)),
+        ]
+        traits = measured(counts, np.hstack(found))
+        others = _share_of_others(traits)
+        clear = (traits["h"] > 0) & (traits["count"] >= _LEAST_RATIO * others * traits["among"])
+        # A lack is worth a mention only if most other rows do not share it.
+        lack = np.isin(traits["test"], (Test.IS_NOT, Test.MISSING))
+        traits = traits[clear & ~(lack & (others >= 0.5))]
+        order = traits["start"], traits["column"], -strength(traits), traits["slot"]
+        yield traits[np.lexsort(order)]
+
+
+def conditions(slots: Any, columns: Any, tests: Any, starts: Any, ends: Any) -> Ints:
+    """One row for each of the arguments, which broadcast, and a column for each condition."""
+    return np.array(np.broadcast_arrays(slots, columns, tests, starts, ends), np.int64).reshape(
+        5, -1
+    )
+
+
+def measured(counts: Counts, wanted: Ints) -> Traits:
+    """Conditions with their figures."""
+    slots, columns, tests, starts, ends = wanted
+    on_values, negated = tests <= Test.IS_NOT, np.isin(tests, (Test.IS_NOT, Test.MISSING))
+    figures, sizes = [], counts.sizes[slots]
+    for within, known, rows in (
+        (counts.within(slots, starts, ends), counts.known[slots, columns], sizes),
+        (counts.overall(starts, ends), counts.all_known[columns], counts.rows),
+    ):
+        count, among = np.where(on_values, within, known), np.where(on_values, known, rows)
+        figures += [np.where(negated, among - count, count), among]
+    traits = np.asarray(np.rec.fromarrays([*wanted, *figures, np.zeros(len(slots))], _TRAIT))
+    count, among, _, overall_among = figures
+    share, others = count / among.clip(1), _share_of_others(traits)
+    # Half a row is taken off, so that one-offs weigh little.
+    cautious = np.maximum(share - 0.5 / among.clip(1), (share + others) / 2)
+    h = 2 * (np.arcsin(np.sqrt(cautious)) - np.arcsin(np.sqrt(others)))
+    # Where few rows have a value, a difference among them says little of the cluster.
+    rest = (overall_among - among) / (counts.rows - sizes).clip(1)
+    traits["h"] = (h * np.sqrt(np.minimum(among / sizes, 4 * rest))).round(9)  # equal figures tie
+    return traits
+
+
+def strength(traits: Traits) -> NDArray[np.float64]:
+    return np.asarray(np.where(traits["test"] == Test.IS_NOT, _NEGATION, 1) * traits["h"])
+
+
+def leading(traits: Traits, count: int) -> NDArray[np.bool_]:
+    """Which are among the first `count` of their cluster."""
+    return np.arange(len(traits)) - np.searchsorted(traits["slot"], traits["slot"]) < count
+
+
+def _share_of_others(traits: Traits) -> NDArray[np.float64]:
+    others = (traits["overall_among"] - traits["among"]).clip(1)
+    return np.asarray(((traits["overall_count"] - traits["count"]) / others).clip(0, 1))
+
+
+def _values(counts: Counts, wanted: Ints) -> Ints:
+    alone = np.concatenate([_stand_alone(each) for each in counts.attributes])
+    slots, items = np.divmod(counts.keys, max(len(alone), 1))
+    chosen = alone[items] & np.isin(slots, wanted)
+    slots, items = slots[chosen], items[chosen]
+    return conditions(slots, counts.columns[items], Test.IS, items, items + 1)
+
+
+def _stand_alone(attribute: Attribute) -> NDArray[np.bool_]:
+    """Not the numbers, which merge; nor a `false` in a one-hot table, which is a lack."""
+    alone = np.array([attribute.yes in (None, value) for value in attribute.values], bool)
+    alone[: attribute.ordered * attribute.has_ranges] = False
+    return alone
+
+
+def _often_lacked(counts: Counts) -> Ints:
+    """The items whose lack could be a trait. Of two values, the other one says it better."""
+    possible = np.concatenate(
+        [
+            _stand_alone(a) & (a.items or not a.single or len(a.values) > 2)
+            for a in counts.attributes
+        ]
+    )
+    fewest_others = (counts.all_known - counts.known.max(axis=0))[counts.columns]
+    common = (counts.totals > fewest_others / 2) & (counts.totals >= 0.01 * counts.rows)
+    return np.flatnonzero(possible & common)
+
+
+def _ranges(counts: Counts, slots: Ints, column: int) -> Ints:
+    """For each cluster, the run of neighbouring values in which it most exceeds the other rows."""
+    attribute = counts.attributes[column]
+    ends = attribute.start + np.arange(attribute.ordered + 1)
+    own = counts.within(slots[:, None], attribute.start, ends)
+    others, known = counts.overall(attribute.start, ends) - own, counts.known[slots, column, None]
+    excess = (own / known.clip(1) - others / (counts.all_known[column] - known).clip(1)).round(12)
+    last = (excess - np.minimum.accumulate(excess, axis=1)).argmax(axis=1)
+    first = np.where(np.arange(len(ends)) <= last[:, None], excess, np.inf).argmin(axis=1)
+    found = conditions(slots, column, Test.IS, ends[first], ends[last])
+    return found[:, (first < last) & (last - first < attribute.ordered)]

@@ -1,0 +1,52 @@
+"""Figures with their 95% intervals, as if a cluster's rows were a random sample of its kind."""
+
+from dataclasses import dataclass
+from math import sqrt
+
+Z = 1.959964
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float | None = None  # too few rows give no interval
+    high: float | None = None
+
+    def differs_from(self, other: "Estimate") -> int:
+        """1 if it is above the other's value beyond chance, −1 if below, else 0."""
+        if self.low is None or self.high is None:
+            return 0
+        return (self.low > other.value) - (self.high < other.value)
+
+
+def rate(count: int, rows: int) -> Estimate:
+    """Wilson's interval, which holds near 0 and 1 too."""
+    centre, spread = count + Z**2 / 2, Z * sqrt(count * (rows - count) / rows + Z**2 / 4)
+    low, high = ((centre + side * spread) / (rows + Z**2) for side in (-1, 1))
+    return Estimate(count / rows, low if count else 0, high if count < rows else 1)
+
+
+def mean(total: float, deviation: float | None, rows: int) -> Estimate:
+    return _around(total / rows, (deviation or 0) / sqrt(rows), rows)
+
+
+def median(quartiles: list[float], rows: int) -> Estimate:
+    """Its standard error is 1.25 σ ÷ √n, with σ from the quartiles (McGill, Tukey, Larsen 1978)."""
+    lower, middle, upper = quartiles
+    return _around(middle, 1.25 * (upper - lower) / 1.35 / sqrt(rows), rows)
+
+
+def share_of_total(total: float, squares: float, all_total: float, all_squares: float) -> Estimate:
+    """A ratio of two sums, with the error of its linear approximation."""
+    share = total / all_total
+    variance = squares * (1 - share) ** 2 + max(all_squares - squares, 0) * share**2
+    reach = Z * sqrt(variance) / all_total
+    return Estimate(share, share - reach, share + reach)
+
+
+def _around(value: float, error: float, rows: int) -> Estimate:
+    if rows < 4:
+        return Estimate(value)
+    free = rows - 1
+    student = Z + 2.372 / free + 2.823 / free**2 + 2.556 / free**3  # Fisher's expansion of t
+    return Estimate(value, value - student * error, value + student * error)

@@ -1,0 +1,154 @@
+"""Outcomes by cluster: the rate of a flag, the size of a number, the mix of a category."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from streamclust.databases.catalog import Column, Kind
+from streamclust.engine.result.attributes import yes_of
+from streamclust.report import estimates
+from streamclust.report.agreement import Agreement
+from streamclust.report.estimates import Estimate
+from streamclust.report.grouping import Sums, count_values, first_values, is_number, sum_numbers
+from streamclust.report.published import Published
+from streamclust.source.planning import FEW_NUMBERS
+from streamclust.util.errors import DataError, UsageError
+
+MAX_OUTCOMES, MAX_VALUES = 20, 1000
+
+
+class Measure(StrEnum):
+    FLAG = "flag"
+    NUMBER = "number"
+    CATEGORY = "category"
+
+
+@dataclass(frozen=True)
+class Figures:
+    """An outcome among the rows of one cluster, or of all, that have a value."""
+
+    rows: int
+    rate: Estimate | None = None
+    mean: Estimate | None = None
+    median: Estimate | None = None
+    total: float | None = None
+    share_of_total: Estimate | None = None  # only of a positive total
+    mix: dict[str, Estimate] | None = None  # the commonest first
+
+    @property
+    def headline(self) -> Estimate | None:
+        return self.rate or self.mean
+
+
+@dataclass(frozen=True)
+class Outcome:
+    column: str
+    kind: Measure
+    overall: Figures
+    clusters: dict[int, Figures]  # by id; a cluster without any value is not among them
+    yes: str | None = None  # the value that a flag's rate counts
+    summed: bool = False  # the lines of a basket were added up
+
+
+def compare(published: Published, names: Sequence[str]) -> tuple[list[Outcome], Agreement | None]:
+    """The outcomes, and for a single column with few values its agreement with the clusters."""
+    columns = published.source.select(names, "--against")
+    if len(columns) > MAX_OUTCOMES:
+        raise UsageError(f"--against takes at most {MAX_OUTCOMES} columns. Name fewer.")
+    seen = {column: first_values(published, column, MAX_VALUES + 1) for column in columns}
+    numbers = [c for c in columns if _holds_numbers(c, seen[c], bool(published.run.options.file))]
+    for column in columns:
+        if column not in numbers and len(seen[column]) > MAX_VALUES:
+            raise _too_many(column)
+    may_be_label = len(columns) == 1 and len(seen[columns[0]]) <= MAX_VALUES
+    counted = [column for column in columns if may_be_label or column not in numbers]
+    agreements = count_values(published, counted, MAX_VALUES, optional=numbers)
+    # The first rows of a number may all be 0 or 1.
+    for column, agreement in agreements.items():
+        if (
+            column.kind in (Kind.INTEGER, Kind.NUMBER)
+            and not column.array
+            and column not in numbers
+        ):
+            numbers += [column] * (agreement is None or not _yes(list(agreement.totals)))
+    sums = sum_numbers(published, numbers)
+    outcomes = []
+    for column in columns:
+        if column in numbers:
+            outcomes.append(_of_numbers(column, *sums[column]))
+        elif agreement := agreements[column]:
+            outcomes.append(_of_values(agreement))
+        else:
+            raise _too_many(column)
+    return outcomes, agreements.get(columns[0]) if len(columns) == 1 else None
+
+
+def _yes(values: Sequence[str]) -> str | None:
+    """As `yes_of`, where 1.00 is 1 and a blank is no value."""
+    plain = {
+        value.rstrip("0").removesuffix(".") if "." in value else value: value for value in values
+    }
+    yes = yes_of([value for value in plain if value.strip()])
+    return plain.get(yes, yes) if yes else None
+
+
+def _holds_numbers(column: Column, values: Sequence[str], in_file: bool) -> bool:
+    """A table's text is a code, unless it has too many values for one."""
+    values = [value.strip() for value in values if value.strip()]
+    if column.array or _yes(values):
+        return False
+    if column.kind is Kind.TEXT:
+        return len(values) > (0 if in_file else FEW_NUMBERS) and all(map(is_number, values))
+    return column.kind in (Kind.INTEGER, Kind.NUMBER)
+
+
+def _of_values(agreement: Agreement) -> Outcome:
+    if not agreement.counts:
+        raise _no_values(agreement.column)
+    yes = _yes(list(agreement.totals))
+
+    def figures(counts: Counter[str]) -> Figures:
+        if yes:
+            rows = sum(count for value, count in counts.items() if value.strip())
+            return Figures(rows, rate=estimates.rate(counts[yes], rows) if rows else None)
+        rows = counts.total()
+        return Figures(rows, mix={v: estimates.rate(n, rows) for v, n in counts.most_common()})
+
+    clusters = {number: figures(counts) for number, counts in agreement.counts.items()}
+    return Outcome(
+        agreement.column,
+        Measure.FLAG if yes else Measure.CATEGORY,
+        figures(agreement.totals),
+        {number: each for number, each in clusters.items() if each.rows},
+        yes,
+    )
+
+
+def _of_numbers(column: Column, by_cluster: dict[int | None, Sums], summed: bool) -> Outcome:
+    if not (every := by_cluster.get(None)):
+        raise _no_values(column.name)
+
+    def figures(sums: Sums) -> Figures:
+        both = sums.total, sums.squares, every.total, every.squares
+        return Figures(
+            sums.rows,
+            mean=estimates.mean(sums.total, sums.deviation, sums.rows),
+            median=estimates.median(sums.quartiles, sums.rows),
+            total=sums.total,
+            share_of_total=estimates.share_of_total(*both) if every.total > 0 else None,
+        )
+
+    clusters = {number: figures(sums) for number, sums in by_cluster.items() if number is not None}
+    return Outcome(column.name, Measure.NUMBER, figures(every), clusters, summed=summed)
+
+
+def _too_many(column: Column) -> UsageError:
+    return UsageError(
+        f"--against: column {column.name!r} has over {MAX_VALUES:,} values that are not all "
+        "numbers. Choose a flag, a number, or a column with fewer values."
+    )
+
+
+def _no_values(name: str) -> DataError:
+    return DataError(f"--against: no clustered row has a value in {name!r}.")

@@ -1,0 +1,57 @@
+"""How much each column separates the clusters: Cramér's V, less what chance would give.
+
+V² = (χ² ÷ n − (k − 1)(r − 1) ÷ (n − 1)) ÷ (min(k, r) − 1), for n rows, k clusters and r values, of
+which "missing" is one (after Bergsma 2013). An item is a column with two values, there or not.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamclust.engine.result.counts import Counts
+
+NEGLIGIBLE = 0.1  # below Cohen's "small"
+MOST_ITEMS = 20
+
+
+@dataclass(frozen=True)
+class Separation:
+    name: str  # of a column; for baskets, of an item
+    strength: float  # from 0, the same mix in every cluster, to 1
+    matters: bool
+
+
+def rank_columns(values: pa.Table, counts: Counts, baskets: bool) -> list[Separation]:
+    """`values` has, for each attribute and value, the `count` and `squares`: Σ count² ÷ size."""
+    found: list[tuple[str, float]] = []
+    values = values.sort_by([("attribute", "ascending"), ("value", "ascending")])
+    for column, attribute in enumerate(counts.attributes):
+        own = values.filter(pc.equal(values["attribute"], attribute.name))
+        totals, squares = own["count"].to_numpy(), own["squares"].to_numpy()
+        if attribute.single:
+            missing = counts.sizes - counts.known[:, column]
+            gaps = (missing / counts.sizes) @ missing / max(missing.sum(), 1)
+            phi = (squares / totals).sum() + gaps - 1
+            found.append((attribute.name, _cramer(phi, len(own) + bool(missing.any()), counts)))
+            continue
+        share = totals / counts.rows
+        by_item = _cramer(
+            (squares / counts.rows - share**2) / (share - share**2).clip(1e-12), 2, counts
+        )
+        if baskets:
+            best = np.argsort(-by_item, kind="stable")[:MOST_ITEMS]
+            found += zip(own["value"].take(best).to_pylist(), by_item[best], strict=True)
+        else:  # a list separates as well as its best item
+            found.append((attribute.name, by_item.max(initial=0)))
+    found.sort(key=lambda pair: -pair[1])
+    return [Separation(name, float(v), bool(v >= NEGLIGIBLE)) for name, v in found]
+
+
+def _cramer(phi_squared: Any, values: int, counts: Counts) -> Any:
+    clusters = len(counts.ids)
+    chance = (clusters - 1) * (values - 1) / max(counts.rows - 1, 1)
+    room = max(min(clusters, values) - 1, 1)
+    return np.sqrt(np.clip((phi_squared - chance) / room, 0, 1).round(12))

@@ -1,0 +1,84 @@
+from pathlib import Path
+
+import pytest
+
+import streamclust
+from streamclust.report import grouping
+
+
+def outcomes(db, against):
+    return {each.column: each for each in streamclust.describe(db.dsn, against=against).outcomes}
+
+
+def two_groups(db, **columns):
+    rows = len(next(iter(columns.values())))
+    db.load("t", {"id": range(rows), "side": ["a", "b"] * (rows // 2), **columns})
+    db.run(table="t", columns="side", algorithm="clope", repulsion=2)
+
+
+def test_a_flag_may_be_spelled_in_any_usual_way(db):
+    spellings = {
+        "b": [True, False],
+        "i": [1, 0],
+        "f": [1.0, 0.0],
+        "w": ["Yes", "No"],
+        "y": ["Y", "N"],
+    }
+    two_groups(db, **{name: [yes, no, yes, no, no, None] for name, (yes, no) in spellings.items()})
+    for outcome in outcomes(db, list(spellings)).values():
+        assert [outcome.clusters[n].rate.value for n in (1, 2)] == [2 / 3, 0]
+        assert outcome.overall.rows == 5
+
+
+def test_numbers_that_are_not_finite_count_as_missing(db):
+    two_groups(db, x=[1.0, 5.0, 3.0, float("inf"), float("nan"), None])
+    found = outcomes(db, "x")["x"]
+    assert [(each.rows, each.mean.value) for each in found.clusters.values()] == [(2, 2), (1, 5)]
+    assert "too few rows" in db.cli("describe", "--against", "x").out
+
+
+def test_a_number_whose_first_rows_are_all_zero_is_no_flag(db, monkeypatch):
+    monkeypatch.setattr(grouping, "_FIRST_ROWS", 4)
+    two_groups(db, x=[0, 0, 0, 0, 30, 60])
+    assert outcomes(db, "x")["x"].overall.mean.value == 15
+
+
+def test_a_class_label_of_numbers_keeps_its_cross_table(db):
+    two_groups(db, kind=[3, 7, 3, 7])
+    out = db.cli("describe", "--against", "kind").out
+    assert out.endswith("purity 4 of 4 (100.00%); ARI 1.000.\n")
+
+
+def test_a_files_numbers_are_numbers_and_its_codes_are_not(db):
+    lines = (f"{'ab'[n % 2]},{n or ' '},0{n % 2}" for n in range(5))
+    Path("t.csv").write_text("\n".join(["side,spend,code", *lines]))
+    db.run(file="t.csv", columns="side", algorithm="clope", repulsion=2)
+    found = outcomes(db, "spend,code")
+    assert (found["spend"].overall.rows, found["spend"].overall.total) == (4, 10)
+    assert list(found["code"].overall.mix) == ["00", "01"]
+
+
+def test_the_amounts_of_order_lines_add_up_and_an_orders_own_counts_once(db):
+    lines = {"order": [1, 1, 2, 2, 3, 3], "sku": list("ababxy")}
+    db.load("t", lines | {"amount": [1, 2, 3, 4, 5, 5], "total": [3, 3, 7, 7, 10, 10]})
+    db.run(table="t", key="order", items="sku", repulsion=2)
+    for name, summed in (("amount", True), ("total", False)):
+        found = outcomes(db, name)[name]
+        assert ([each.mean.value for each in found.clusters.values()], found.summed) == (
+            [5, 10],
+            summed,
+        )
+
+
+@pytest.mark.parametrize(
+    ("against", "message"),
+    [
+        ("name", "over 1,000 values"),
+        ("none", "no clustered row has a value"),
+        ("", "needs the name"),
+    ],
+)
+def test_a_column_that_is_no_outcome_is_refused(postgres, against, message):
+    two_groups(postgres, name=[f"n{n}" for n in range(1200)])
+    postgres.sql("ALTER TABLE t ADD none integer")
+    assert message in postgres.cli("describe", "--against", against).err
