@@ -73,13 +73,16 @@ SOURCES = {
 def test_ordinary_nights_raise_no_alarm_and_the_state_stays_bounded(db, source, record_property):
     if not (LONG or db.is_postgres):
         pytest.skip("in the long form only")
-    moved, bytes_per_row = [], []
+    moved, bytes_per_row, labels = [], [], []
     for options in SOURCES[source](db):
         night = db.run(**options)
         assert night.guards == []
         moved.append(night.moved / max(night.rows - night.new, 1))
+        if len(labels) <= 30:
+            labels.append(set(db.sql("SELECT cluster_id, label FROM t_clusters")))
         if len(moved) % 30 == 4:
             bytes_per_row.append(streamclust.status(db.dsn)[0].state_bytes / night.rows)
+    assert len(labels[0] - set.intersection(*labels)) <= len(labels[0]) / 20
     assert max(bytes_per_row) < 1.5 * bytes_per_row[0]
     assert db.value("SELECT count(DISTINCT run) FROM t_moves") <= 60
     record_property("largest share moved", max(moved))

@@ -142,7 +142,9 @@ def _prune(mixture: Mixture, bounds: Bounds) -> bool:
     elif mixture.rows.vocabulary.numbers.width and mixture.certainties().min() < constants.CERTAIN:
         # Such a cluster only corrects the shape of another's bell curve.
         mixture.drop(mixture.certainties().argmin(axis=0, keepdims=True))
-    elif mixture.rows.vocabulary.numbers.width and (pairs := _best_pairs(mixture.slices() - 0.5, 0)):
+    elif mixture.rows.vocabulary.numbers.width and (
+        pairs := _best_pairs(mixture.slices() - 0.5, 0)
+    ):
         mixture.merge(pairs[:spare])
     elif (net_gains := _net_gains(mixture, penalties)).min() < constants.DECISIVE:
         mixture.drop(net_gains.argmin(axis=0, keepdims=True))
