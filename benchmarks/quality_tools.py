@@ -50,6 +50,7 @@ def span(values, form):
 
 def _parts(frame):
     """Standardised numbers, with the mean for a gap; and the other columns as codes, −1 for one."""
+    frame = frame.dropna(axis=1, how="all")
     numbers = frame.select_dtypes("number").astype(float)
     others = frame.drop(columns=numbers.columns).apply(lambda column: column.factorize()[0])
     return ((numbers - numbers.mean()) / numbers.std()).fillna(0), others
@@ -68,7 +69,7 @@ def k_prototypes(frame, k, seed):
     numbers, others = _parts(frame)
     if others.empty:
         return mixed_k_means(frame, k, seed)
-    categorical = list(range(numbers.shape[1], frame.shape[1]))
+    categorical = [numbers.shape[1] + at for at in range(others.shape[1])]
     model = KPrototypes(k, n_init=3, random_state=seed)
     return model.fit_predict(np.hstack([numbers, others]), categorical=categorical)
 

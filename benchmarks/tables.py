@@ -29,6 +29,31 @@ def species(rows, first_id=0, seed=0):
         yield pa.table({"id": ids, **columns, "truth": truth})
 
 
+def customers(rows):
+    """Numbers and categories that follow three hidden traits, so there are no natural groups.
+
+    `churned` and `revenue` are outcomes.
+    """
+    loadings, random = np.random.default_rng(5).normal(size=(3, 18)), np.random.default_rng(6)
+    for start in range(0, rows, CHUNK_ROWS):
+        ids = np.arange(start, min(start + CHUNK_ROWS, rows))
+        hidden = (
+            random.normal(size=(len(ids), 3)) @ loadings + random.normal(size=(len(ids), 18))
+        ).T
+        yield pa.table(
+            {
+                "id": ids,
+                **{
+                    f"c{at}": _LETTERS.take(np.digitize(hidden[at], [-1, 0, 2])) for at in range(10)
+                },
+                **{f"n{at}": np.exp(4 + hidden[at] / 3).round(2) for at in range(10, 13)},
+                **{f"n{at}": (40 + 5 * hidden[at]).astype(np.int32) for at in range(13, 16)},
+                "churned": hidden[16] > 1,
+                "revenue": np.exp(5 + hidden[17] / 2).round(2),
+            }
+        )
+
+
 def order_lines(rows, items=100_000, tastes=20):
     """Lines of orders of about ten, in no order. An order draws most items from its taste's."""
     random = np.random.default_rng(2)

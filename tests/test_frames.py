@@ -67,7 +67,7 @@ def test_a_key_is_not_clustered_and_does_not_reorder_the_labels():
 def test_a_users_own_bins_keep_their_names():
     frame = pd.DataFrame({"age": pd.cut([5, 7, 50], [0, 18, 99]), "height": np.float16([1, 1, 2])})
     found = streamclust.cluster(frame, repulsion=2)
-    assert found.clusters["label"][0].as_py() == "age: (0, 18], height: 1"
+    assert found.clusters["label"][0].as_py() == "age: (0, 18]"
     assert frame["age"][0] == pd.Interval(0, 18)
 
 

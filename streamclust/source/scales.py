@@ -17,6 +17,9 @@ _BULK, _REACH = 0.025, 0.5  # nor does one beyond the middle 95% by over half of
 _HEAVIEST = 0.05  # one value counts for at most this share of the column
 _SHIFTS = 2.0 ** np.arange(6, -30, -0.25)  # in spans of the scale; the first is all but linear
 _TOLERANCE = 0.05  # nats a value: the mildest bend that fits so nearly as well is taken
+# A group that is squeezed into the first two steps loses its shape. Beyond this share of the values
+# there, a bend costs so many nats for each further share.
+_CROWDED, _CROWDING = 0.1, 4
 _WIDEST_GAP = 4  # steps between two of a column's few numbers
 
 
@@ -64,4 +67,6 @@ def _shift(shares: Floats, weights: Floats) -> float:
         logs = np.log(shares + shift)
         mean = logs @ weights / weights.sum()
         fits[at] = -mean - np.log((logs - mean) ** 2 @ weights / weights.sum() + 1e-300) / 2
+        crowded = logs < np.log(shift) + np.log1p(1 / shift) * 2 / _STEPS
+        fits[at] -= _CROWDING * max(crowded @ weights / weights.sum() - _CROWDED, 0)
     return float(_SHIFTS[np.argmax(fits >= fits.max() - _TOLERANCE)])

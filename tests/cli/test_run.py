@@ -120,7 +120,7 @@ def test_output_stays_readable_in_any_encoding_and_a_full_disk_is_one_line(duck)
     narrow = {"env": os.environ | {"PYTHONIOENCODING": "cp1252"}, "encoding": "cp1252"}
     out, err = duck.start("describe", "--cluster", 2, **narrow).communicate()
     assert not err
-    assert all(text in out for text in ("####", "n: >= 90", r"\u57ce\u5e02: Köln", "×2.0"))
+    assert all(text in out for text in ("####", "n >= 90", r"\u57ce\u5e02: Köln", "×2.0"))
     with Path("/dev/full").open("w") as full:
         process = duck.start("describe", "--json", stdout=full)
         assert (

@@ -4,8 +4,9 @@ import numpy as np
 from numpy.random import Generator
 
 from streamclust.algorithms.auto import constants
+from streamclust.algorithms.auto.evidence import Counts
 from streamclust.algorithms.auto.mixture import Rows
-from streamclust.algorithms.auto.placement import Model
+from streamclust.algorithms.auto.placement import Model, segment_scores
 from streamclust.algorithms.auto.proposals import nearest
 from streamclust.algorithms.auto.spec import ModelSpec
 from streamclust.algorithms.auto.vocabulary import Mask
@@ -18,6 +19,22 @@ def united(labels: Labels, contents: Hashes) -> Labels:
     """Labels without gaps, under which equal rows share a cluster."""
     _, first, same = np.unique(contents, return_index=True, return_inverse=True)
     return np.unique(labels[first[same]], return_inverse=True)[1].astype(np.int32)
+
+
+def best_division(rows: Rows, labels: Labels, count: int, random: Generator) -> Labels:
+    """These labels, or a division among random rows that predicts them better.
+
+    A handful of rows leaves every soft membership in doubt, and the strongest one is then chance.
+    """
+    seeds = (random.permutation(rows.number)[:count] for _ in range(constants.DIVISIONS))
+    divisions = [labels, *(nearest(rows.vocabulary, rows.batch, each, random) for each in seeds)]
+
+    def merit(labels: Labels) -> tuple[int, float]:
+        by_item, sizes = rows.count_items(labels, count)
+        scores = segment_scores(Counts.of_items(rows.vocabulary, by_item, sizes))
+        return int(np.count_nonzero(sizes)), float((by_item * scores).sum())
+
+    return max(divisions, key=merit)
 
 
 def balance(

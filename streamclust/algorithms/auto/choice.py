@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from streamclust.algorithms.auto import constants
-from streamclust.algorithms.auto.balancing import balance, united
+from streamclust.algorithms.auto.balancing import balance, best_division, united
 from streamclust.algorithms.auto.columns import Columns
 from streamclust.algorithms.auto.groups import find_groups
 from streamclust.algorithms.auto.mixture import Mixture, Rows
@@ -51,6 +51,9 @@ def choose(sample: Batch, stats: DataStats, parameters: Parameters, step: Step) 
     division = _Division(groups.labels, groups.spec, groups.refits)
     if not (structured or parameters.clusters):
         division = _Division(np.zeros_like(groups.labels), groups.spec, [])
+    elif parameters.clusters and len(groups.labels) < constants.FEWEST_SEGMENT_ROWS:
+        labels = best_division(groups.rows, groups.labels, parameters.clusters, random)
+        division = division._replace(labels=labels)
     elif not groups.usable:
         division = _segments(batch, columns, bounds, parameters, step) or division
 

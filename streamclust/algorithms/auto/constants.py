@@ -63,9 +63,9 @@ REFIT_ROWS_PER_CLUSTER = 10  # unless -k is large
 REPRODUCIBLE = 0.8  # the least stability of segments that are not called weak
 
 # When groups are natural.
-# The least mean of the rows' strongest memberships: without numbers, with them, and where the rows
-# are so few that chance could hide more than TELLING_SHARE of the ties.
-HARDLY_CLEAR, CLEAR, VERY_CLEAR, TELLING_SHARE = 0.75, 0.85, 0.97, 0.1
+# The least mean of the rows' strongest memberships: without numbers; with them; where tied columns
+# were left out; and where chance could hide more than TELLING_SHARE of the ties.
+HARDLY_CLEAR, CLEAR, CLEARER, VERY_CLEAR, TELLING_SHARE = 0.75, 0.85, 0.92, 0.97, 0.1
 NATURAL_STABILITY, CLUSTER_STABILITY = 0.9, 0.7  # of the whole, and of a cluster
 LEFTOVER_SHARE, LEFTOVER_SIGMAS = 0.03, 3.0  # the ties that may remain: a share of all, plus chance
 PROMISING_LEFTOVER, PROMISING_STABILITY = 2.0, 0.7  # of refits, for the full search to be made
@@ -77,7 +77,7 @@ SMALLEST_SEGMENT = 0.025  # of the rows
 FEWEST_SEGMENT_ROWS = 60  # fewer rows keep whatever groups the search has found
 # A further segment must add so many nats a row, and this share of what the first three gain.
 SEGMENT_PRICE, PRICE_SHARE = 0.15, 0.15
-UNSTABLE, STABLE, STABILITY_WORTH = 0.4, 0.75, 5  # between these, 1 is worth so many segments
+UNSTABLE, STABLE, STABILITY_WORTH = 0.4, 0.85, 5  # between these, 1 is worth so many segments
 FURTHER_COUNTS = 2  # that are tried beyond the best so far
 SHARPNESS, LEAST_WEIGHT = 0.85, 6.0  # a factor on the weights, and the least that they add up to
 BASKET_SHARPNESS = 1.35  # the factor for baskets, whose few items leave much doubt
@@ -89,6 +89,7 @@ SEGMENT_CELLS = 8  # times fewer than MOST_CELLS, since EM takes many steps
 STARTS, RESEEDS = 3, 2  # for each resample: from random rows, and from the best fit so far
 START_STEPS, FINAL_STEPS = 10, 40  # of EM
 TOLERANCE = 1e-4  # nats a row: EM ends when no fit gains more
+DIVISIONS = 30  # that are tried where -k is given and the rows are too few for EM
 BALANCING_PASSES = 15
 
 # The passes over the whole table.

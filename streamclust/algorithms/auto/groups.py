@@ -43,7 +43,7 @@ def find_groups(
     recoded = partial(Rows.of, sample, columns.stats, clusters=room, random=random)
     refit = partial(_refit, bounds=bounds, random=random, step=step)
     spec = columns.for_search()
-    rows, exhaustive, refits = recoded(spec), False, []
+    rows, exhaustive, refits, tied = recoded(spec), False, [], []
     if rows.baskets:  # a basket says so little that a refit needs most of the sample
         mixture, exhaustive = search(rows, bounds, random, step)
         if mixture.clusters > 1 and mixture.clarity() >= constants.HARDLY_CLEAR:
@@ -61,7 +61,8 @@ def find_groups(
             if needed or _agree(mixture, second):
                 refits = [mixture, second]
                 mixture, exhaustive = search(rows, bounds, random, step)
-    groups = _judge(mixture, [each.labels() for each in refits], columns, spec, bounds.fewest > 1)
+    labels = [each.labels() for each in refits]
+    groups = _judge(mixture, labels, columns, spec, asked=bounds.fewest > 1, tied=bool(tied))
     return groups._replace(exhaustive=exhaustive and groups.natural)
 
 
@@ -102,29 +103,44 @@ def _is_overfull(mixture: Mixture) -> bool:
     return full and mixture.clarity() >= constants.OVERFULL_CLEAR
 
 
+def _like_segments(labels: Labels) -> bool:
+    """Are the clusters few, and none of them tiny?"""
+    sizes = np.bincount(labels)
+    few = constants.FEWEST_SEGMENTS <= len(sizes) <= constants.MOST_SEGMENTS
+    return bool(few and sizes.min() >= constants.SMALLEST_SEGMENT * len(labels))
+
+
 def _judge(
-    mixture: Mixture, refits: list[Labels], columns: Columns, spec: ModelSpec, asked: bool
+    mixture: Mixture,
+    refits: list[Labels],
+    columns: Columns,
+    spec: ModelSpec,
+    asked: bool,
+    tied: bool,
 ) -> Groups:
     labels, drawn, clarity = mixture.labels(), mixture.drawn, mixture.clarity()
     stability, baskets = Stability.of(labels, refits, mixture.clusters), mixture.rows.baskets
     decisive = mixture.clusters > 1 and mixture.score > constants.DECISIVE
     needed = constants.CLEAR if spec.numbers else constants.HARDLY_CLEAR
+    if tied:  # what is left of a table may well look like groups
+        needed = constants.CLEARER
     if not baskets and not columns.can_tell(drawn, spec):
         needed = constants.VERY_CLEAR
+    apart = decisive and clarity >= needed and columns.leftover(drawn, spec) <= 1
     natural = (
-        decisive
-        and clarity >= needed
+        apart
         and stability.overall >= constants.NATURAL_STABILITY
         and (not asked or stability.by_cluster.min() >= constants.CLUSTER_STABILITY)
-        and columns.leftover(drawn, spec) <= 1
     )
     if _is_overfull(mixture) and not asked:  # some groups share a cluster, but the rest are found
         natural |= np.median(stability.by_cluster) >= constants.CLUSTER_STABILITY
     clear = decisive and bool(refits) and clarity >= constants.CLEAR
     if baskets:
         usable = clear or stability.overall >= constants.REPRODUCIBLE
+    elif asked:
+        usable = clear and not columns.any_tie_within(drawn, spec)
     else:
-        usable = clear and asked and not columns.any_tie_within(drawn, spec)
+        usable = apart and stability.overall >= constants.REPRODUCIBLE and _like_segments(labels)
     return Groups(
         rows=mixture.rows,
         labels=labels,

@@ -162,7 +162,7 @@ class Mixture:
         both = sizes + sizes[:, None]
         labelling = both * np.log(both) - sizes * np.log(sizes) - (sizes * np.log(sizes))[:, None]
         others = labelling + most - counts.merge_gains(self.strengths)
-        slices = others < constants.SLICE * np.minimum.outer(sizes, sizes)
+        slices: Mask = others < constants.SLICE * np.minimum.outer(sizes, sizes)
         return slices & alike_but_for_shape(counts.moments, self.strengths.numbers)
 
     def drop_losses(self) -> Floats:

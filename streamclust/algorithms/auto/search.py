@@ -143,7 +143,7 @@ def _prune(mixture: Mixture, bounds: Bounds) -> bool:
         # Such a cluster only corrects the shape of another's bell curve.
         mixture.drop(mixture.certainties().argmin(axis=0, keepdims=True))
     elif mixture.rows.vocabulary.numbers.width and (
-        pairs := _best_pairs(mixture.slices() - 0.5, 0)
+        pairs := _best_pairs(np.where(mixture.slices(), 1.0, -1.0), 0)
     ):
         mixture.merge(pairs[:spare])
     elif (net_gains := _net_gains(mixture, penalties)).min() < constants.DECISIVE:

@@ -186,7 +186,8 @@ def _choose(counts: Counts, slots: Ints, taken: Sequence[Sequence[Term]]) -> dic
         best, own = candidates[0], chosen[slot]
         for each in candidates:
             worthy = each.claim == best.claim and each.strength >= _FAINT * best.strength
-            if worthy and len(own) < TERMS and is_news(each, own):
+            room = TERMS - (each.condition[1] == Test.IS_NOT)  # a lack adds little to two terms
+            if worthy and len(own) < room and is_news(each, own):
                 own.append(each)
 
     # Clusters with the same terms get one more each: the best that not all of them have.

@@ -182,10 +182,17 @@ def test_one_outsized_basket_changes_nothing():
     assert ari(truth, cursor.rows.labels[:-1]) > 0.95
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_handful_of_rows_is_divided_by_what_they_share(seed):
+    cursor = cursor_of([{0, 1}, {2, 3}, {0, 1, 4}])
+    fit(cursor, clusters=2, seed=seed)
+    assert ari([0, 1, 0], cursor.rows.labels) == 1
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_baskets_with_faint_groups_get_their_count(seed):
     truth = draw_groups(1000, 3)
-    cursor = cursor_over(baskets_of(truth, 0.6, items=120, longest=6), np.zeros(6, int))
+    cursor = cursor_over(baskets_of(truth, 0.45, items=120, longest=6), np.zeros(6, int))
     _, state = fit(cursor, seed=seed)
     assert state.features.clusters == 3
     assert state.notes["choice"]["evidence"] > 0
