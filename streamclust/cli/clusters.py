@@ -48,8 +48,8 @@ def _on_the_whole(overview: Overview) -> list[str]:
     ranked = [f"{each.name} {each.strength:.2f}" for each in overview.ranking if each.matters]
     idle = idle_columns(overview)
     lines = [
-        ranked and f"What separates the clusters, from 0 to 1: {first_few(ranked, RANKED)}.",
-        idle and f"About the same in every cluster: {first_few(idle, RANKED)}.",
+        ranked and f"What separates the clusters, from 0 to 1: {first_few(ranked, RANKED)}",
+        idle and f"About the same in every cluster: {first_few(idle, RANKED)}",
         overview.sampled_medians and "Medians are those of a sample of the rows.",
         overview.structure and overview.trust,
     ]

@@ -63,10 +63,12 @@ def choose(sample: Batch, stats: DataStats, parameters: Parameters, step: Step) 
     structure: Structure = "natural" if groups.natural else "weak"
     if not groups.natural and stability.overall >= constants.REPRODUCIBLE:
         structure = "reproducible"
+    # Whatever the search left out, so that the evidence of several counts can be compared.
+    searched = Rows.of(batch, stats, columns.for_search(), bounds.most, random)
     choice = Choice(
         clusters=clusters,
         sample_rows=len(labels),
-        evidence=_evidence(groups.rows, labels),
+        evidence=_evidence(searched, labels),
         exhaustive=groups.exhaustive,
         model=spec,
         structure=structure if structured and clusters > 1 else "none",

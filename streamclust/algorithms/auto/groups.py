@@ -122,9 +122,7 @@ def _judge(
     stability, baskets = Stability.of(labels, refits, mixture.clusters), mixture.rows.baskets
     decisive = mixture.clusters > 1 and mixture.score > constants.DECISIVE
     needed = constants.CLEAR if spec.numbers else constants.HARDLY_CLEAR
-    if tied:  # what is left of a table may well look like groups
-        needed = constants.CLEARER
-    if not baskets and not columns.can_tell(drawn, spec):
+    if tied or not (baskets or columns.can_tell(drawn, spec)):
         needed = constants.VERY_CLEAR
     apart = decisive and clarity >= needed and columns.leftover(drawn, spec) <= 1
     natural = (
@@ -138,7 +136,7 @@ def _judge(
     if baskets:
         usable = clear or stability.overall >= constants.REPRODUCIBLE
     elif asked:
-        usable = clear and not columns.any_tie_within(drawn, spec)
+        usable = clear and not tied and not columns.any_tie_within(drawn, spec)
     else:
         usable = apart and stability.overall >= constants.REPRODUCIBLE and _like_segments(labels)
     return Groups(
