@@ -41,3 +41,23 @@ def test_a_stored_job_goes_on_to_its_next_night(db, stem):
             assert (night.new, night.changed, night.deleted) == (ADDED, 0, 0)
             assert not any("damaged" in remark for remark in night.remarks)
         assert db.ids(name, key) == db.ids(f"{name}_paused", key)
+
+
+def test_a_result_in_the_first_format_is_read_and_then_gains_the_new_columns(db):
+    restore(db, "tables1-blobs1")
+    db.sql("CREATE VIEW dashboard AS SELECT cluster_id, value, lift FROM auto_profiles")
+    ids = db.ids("auto")
+    assert streamclust.describe(db.dsn, name="auto").overview.rows == ROWS
+    assert db.run(name="auto").structure is None
+    assert ids.items() <= db.ids("auto").items()
+    medians = "SELECT count(*) FROM auto_profiles WHERE attribute = 'amount' AND median IS NULL"
+    assert (db.value(medians), db.value("SELECT count(*) > 0 FROM dashboard")) == (0, True)
+
+
+def test_replicated_profiles_in_the_first_format_keep_their_columns(postgres):
+    restore(postgres, "tables1-blobs1")
+    postgres.sql("CREATE PUBLICATION everything FOR ALL TABLES")
+    postgres.sql("ALTER TABLE auto_profiles REPLICA IDENTITY FULL")
+    assert any("share_where_known" in remark for remark in postgres.run(name="auto").remarks)
+    assert len(postgres.sql("SELECT * FROM auto_profiles")[0]) == 7
+    assert streamclust.describe(postgres.dsn, name="auto").overview.rows == ROWS + ADDED
