@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/streamclust demo
 
 test: .venv/installed-test servers
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup
 
 # What mypy infers can vary with the hash seed; a fixed one gives every machine the same verdict.
 lint: .venv/installed-test

@@ -8,8 +8,6 @@ import sys
 import venv
 from pathlib import Path
 
-import pytest
-
 ROOT = Path(__file__).parents[1]
 
 
@@ -19,26 +17,30 @@ def call(*command, **settings):
     return done
 
 
-def wheel(folder):
-    call(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
-    return next(folder.glob("*.whl"))
-
-
-def git_url(_):
-    return f"git+{ROOT.as_uri()}"
-
-
-@pytest.mark.xdist_group("packaging")
-@pytest.mark.parametrize("origin", [wheel, git_url])
-def test_an_install_runs_the_demo_and_compiles_once(origin, tmp_path):
-    home = tmp_path / "venv"
+def install(origin, home):
+    """Return the folder of packages."""
     venv.create(home)
-    python = home / "bin/python"
-    call(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", origin(tmp_path))
+    call(
+        sys.executable, "-m", "pip", "--python", home / "bin/python", "install", "--no-deps", origin
+    )
     [packages] = home.glob("lib/*/site-packages")
     # The dependencies are borrowed; this path brings no editable install with it.
     (packages / "borrowed.pth").write_text(site.getsitepackages()[0])
     assert (packages / "streamclust/py.typed").exists()
+    return packages
+
+
+def test_an_install_from_git_has_the_command_its_templates_and_its_migrations(tmp_path):
+    packages = install(f"git+{ROOT.as_uri()}", tmp_path / "venv")
+    assert "rollback" in call(tmp_path / "venv/bin/streamclust", "--help").stdout
+    assert (packages / "streamclust/report/templates/page.html").exists()
+    assert list(packages.glob("streamclust/_migrations/versions/*.py"))
+
+
+def test_a_wheel_runs_the_demo_and_compiles_once(tmp_path):
+    call(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
+    home = tmp_path / "venv"
+    packages = install(next(tmp_path.glob("*.whl")), home)
     # A file in the place of each cache folder stops even root, as a read-only install would.
     for folder in (packages / "streamclust").glob("**/__pycache__"):
         shutil.rmtree(folder)

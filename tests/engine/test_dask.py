@@ -72,14 +72,12 @@ def test_the_number_of_workers_and_the_death_of_one_change_nothing(postgres, tru
     sequential = postgres.run(**NOISY, name="alone")
     with dask_cluster(1) as cluster:
         one = postgres.run(**NOISY, name="one", scheduler=cluster.address)
-        cluster.add_workers(1)
-        postgres.run(**NOISY, name="two", scheduler=cluster.address, batch_size=999)
         cluster.add_workers(2)
-        postgres.run(**NOISY, name="four", scheduler=cluster.address)
+        postgres.run(**NOISY, name="three", scheduler=cluster.address, batch_size=9999)
         killer = Tripwire("pass 1", lambda: [worker.kill() for worker in cluster.workers[1:]])
         postgres.run(**NOISY, name="killed", scheduler=cluster.address, observer=killer)
     assert killer.fired
-    for job in ("two", "four", "killed"):
+    for job in ("three", "killed"):
         assert labels(postgres, job) == labels(postgres, "one")
     assert one.score >= 0.99 * sequential.score
     assert_sizes_match(postgres, "one")

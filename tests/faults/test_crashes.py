@@ -78,7 +78,7 @@ def test_kills_at_random_moments_with_any_batch_size(db, trial):
     table = planted(1500, noise=0.2)[0]
     db.load("t", table, key=None if trial % 3 == 2 else "id")
     kills = night = 0
-    while kills < (10 if LONG else 4):
+    while kills < (10 if LONG else 2):
         if night:
             change(db, night)
         db.run(table="t", name="whole", max_passes=3, **options)

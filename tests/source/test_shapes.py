@@ -59,8 +59,9 @@ def test_keys_keep_their_type_and_order(db, key):
     db.sql(f"CREATE TABLE u AS SELECT {key} AS k, t.* FROM t ORDER BY c0, c1")
     db.run(table="t", repulsion=2)
     options = {"table": "u", "key": "k", "exclude": "id", "repulsion": 2, "batch_size": 110}
-    while db.run(**options, max_time=0).status == "paused":
-        pass
+    for _ in range(2):  # the snapshot goes on after the last key that it stored
+        assert db.run(**options, max_time=0).status == "paused"
+    db.run(**options)
     joined = "SELECT id, cluster_id FROM u JOIN u_assignments USING (k)"
     assert dict(db.sql(joined)) == db.ids("t")
     db.sql("DELETE FROM u WHERE id BETWEEN 100 AND 120")
