@@ -2,13 +2,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint lowest benchmark servers
+.PHONY: demo test test-long kernels lint lowest benchmark servers
 
 demo: .venv/installed
 	$(BIN)/streamclust demo
 
 test: .venv/installed-test servers
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+# Every case on both databases, 200 kills and a year of nights. It takes over an hour.
+test-long: .venv/installed-test servers
+	STREAMCLUST_LONG_TESTS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+# Compiled once beforehand, and not by each test process.
+kernels: .venv/installed-test
+	$(BIN)/python -c 'import tests.faults.warm'
 
 # What mypy infers can vary with the hash seed; a fixed one gives every machine the same verdict.
 lint: .venv/installed-test

@@ -1,12 +1,29 @@
 import os
 import secrets
+from collections import defaultdict
+from itertools import count
 from urllib.parse import urlsplit
 
 import duckdb
 import pytest
 
+from tests.nightly.checks import LONG
 from tests.servers import private_postgres
 from tests.support import Db
+
+
+def pytest_collection_modifyitems(config, items):
+    """In the quick form, DuckDB takes every third case of a test that runs on both databases.
+
+    It is the slower one to open, and most cases differ only in what the engine does.
+    """
+    turns, left_out = defaultdict(count), []
+    for item in items:
+        on_duck = hasattr(item, "callspec") and item.callspec.params.get("db") == "duck"
+        if on_duck and not LONG and next(turns[item.function]) % 3:
+            left_out.append(item)
+    items[:] = [item for item in items if item not in left_out]
+    config.hook.pytest_deselected(items=left_out)
 
 
 @pytest.fixture(autouse=True)

@@ -19,6 +19,7 @@ from streamclust.options import ALGORITHMS
 from streamclust.report.agreement import Agreement
 from tests.dask_cluster import dask_cluster
 from tests.faults.driver import pause_at, wait_for
+from tests.nightly.checks import LONG
 from tests.servers import free_port
 from tests.support import Db, planted, public_table
 
@@ -138,6 +139,7 @@ def test_auto_finds_the_planted_groups_as_well_as_one_process(postgres, cluster)
     assert agreement("t") >= agreement("alone") - 0.01 > 0.9
 
 
+@pytest.mark.skipif(not LONG, reason="in the long form only")
 def test_mushroom_times_100_scores_as_in_one_process(postgres, cluster):
     rows = pa.concat_tables([public_table("mushroom.csv").drop_columns(["id", "class"])] * 100)
     postgres.load("t", rows.add_column(0, "id", [np.arange(len(rows))]))

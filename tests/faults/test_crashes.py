@@ -1,7 +1,7 @@
 """SIGKILL at any moment: the same command goes on, and ends as an uninterrupted run does.
 
 The quick form deals the kinds of commit out among the algorithms, so that each kind is met on
-both sides, on both nights and both databases. The long form gives every algorithm all of them.
+both sides and on both nights. The long form gives every algorithm all of them.
 """
 
 import os

@@ -1,6 +1,6 @@
 """A month in which 1% of the rows come, 1% change and 1% go every night.
 
-The quick form gives `auto` all 30 nights and the other algorithms the first few.
+The quick form gives `auto` on Postgres all 30 nights, and the rest the first few.
 """
 
 from collections import Counter
@@ -60,7 +60,7 @@ def test_every_night_is_current_and_ids_keep_their_meaning(db, algorithm):
     db.run(table="t", **method(algorithm))
     before = db.ids("t")
     used, retired, older_than_the_group = set(before.values()), set(), set()
-    for night in range(1, (30 if LONG or is_auto else 3) + 1):
+    for night in range(1, (30 if LONG or (is_auto and db.is_postgres) else 3) + 1):
         unchanged = shop.pass_a_day(night)
         summary = db.run(name="t")
         ids = db.ids("t")

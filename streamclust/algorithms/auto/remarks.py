@@ -25,7 +25,7 @@ def remarks(state: State, parameters: Parameters) -> Iterator[str]:
             "explains the rows as well as several. Give -k to divide them anyway."
         )
     elif state.notes["night"]:
-        yield "Carried on from the last result; --full-refresh would choose anew."
+        yield "Updated the last result; --full-refresh would choose the clusters anew."
     elif choice.structure and features.clusters > 1:
         yield _VERDICTS[choice.structure].format(f"{features.clusters:,}")
     if asked and features.clusters < asked:
