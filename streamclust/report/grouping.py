@@ -19,7 +19,7 @@ class Sums(NamedTuple):
     rows: int
     total: float
     deviation: float | None
-    quartiles: list[float]
+    quantiles: list[float]  # the quartiles; of a flag, its least and greatest value
 
     @property
     def squares(self) -> float:
@@ -87,28 +87,36 @@ def count_values(
     return agreements
 
 
+def can_sum(published: Published, flag: Column) -> bool:
+    """Whether a flag's rate is the mean of its column."""
+    return flag.kind in (Kind.BOOLEAN, Kind.INTEGER) and not (flag.array or _in_lines(published))
+
+
 def sum_numbers(
-    published: Published, columns: Sequence[Column]
+    published: Published, numbers: Sequence[Column], flags: Sequence[Column] = ()
 ) -> dict[Column, tuple[dict[int | None, Sums], bool]]:
     """Each column's sums by cluster id, with None for all; and whether lines were added up.
 
     A number that is the same on all lines of every basket is the basket's, and counts once.
     """
-    if not columns:
+    if not (columns := [*numbers, *flags]):
         return {}
-    rows, places = (
-        _rows(published, columns, list(map(_as_number, columns)), True),
-        range(len(columns)),
-    )
+    rows = _rows(published, columns, list(map(_as_number, columns)), sums=True)
+    places = range(len(columns))
     assert published.run.summary
-    size, summed = published.run.summary["rows"] * len(columns), [False] * len(columns)
+    size, summed = published.run.summary["rows"] * len(numbers), [False] * len(columns)
     with published.job.reading() as session:
         if _in_lines(published):
             torn = ", ".join(f"coalesce(bool_or(torn{at}), false)" for at in places)
             summed = list(session.rows(f"SELECT {torn} FROM ({rows}) t")[0])
         figures = ", ".join(
-            f"count({v}), sum({v}), stddev_samp({v}), {session.quartiles(v, size)}"
-            for v in (f"sum{at}" if summed[at] else f"v{at}" for at in places)
+            f"count({v}), sum({v}), "
+            + (
+                f"stddev_samp({v}), {session.quartiles(v, size)}"
+                if at < len(numbers)
+                else f"NULL, ARRAY[min({v}), max({v})]"
+            )
+            for at, v in enumerate(f"sum{at}" if summed[at] else f"v{at}" for at in places)
         )
         found = session.rows(
             f"SELECT id, {figures} FROM ({rows}) t GROUP BY ROLLUP (id) ORDER BY id"
@@ -146,6 +154,8 @@ def _rows(
 
 def _as_number(column: Column) -> str:
     """NULL for what is not a finite number."""
+    if column.kind is Kind.BOOLEAN:
+        return f"s.{column.sql}::boolean::integer"
     number = f"s.{column.sql}::double precision"
     if column.kind is Kind.TEXT:
         text = f"trim(s.{column.sql}::text)"

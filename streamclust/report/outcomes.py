@@ -10,7 +10,14 @@ from streamclust.engine.result.attributes import yes_of
 from streamclust.report import estimates
 from streamclust.report.agreement import Agreement
 from streamclust.report.estimates import Estimate
-from streamclust.report.grouping import Sums, count_values, first_values, is_number, sum_numbers
+from streamclust.report.grouping import (
+    Sums,
+    can_sum,
+    count_values,
+    first_values,
+    is_number,
+    sum_numbers,
+)
 from streamclust.report.published import Published
 from streamclust.source.planning import FEW_NUMBERS
 from streamclust.util.errors import DataError, UsageError
@@ -62,21 +69,26 @@ def compare(published: Published, names: Sequence[str]) -> tuple[list[Outcome], 
         if column not in numbers and len(seen[column]) > MAX_VALUES:
             raise _too_many(column)
     may_be_label = len(columns) == 1 and len(seen[columns[0]]) <= MAX_VALUES
-    counted = [column for column in columns if may_be_label or column not in numbers]
+    # Flags can share the query of the numbers, which saves a join.
+    flags = [c for c in columns if numbers and c not in numbers and can_sum(published, c)]
+    counted = [c for c in columns if may_be_label or c not in (*numbers, *flags)]
     agreements = count_values(published, counted, MAX_VALUES, optional=numbers)
+    sums = sum_numbers(published, numbers, flags)
     # The first rows of a number may all be 0 or 1.
-    for column, agreement in agreements.items():
-        if (
-            column.kind in (Kind.INTEGER, Kind.NUMBER)
-            and not column.array
-            and column not in numbers
-        ):
-            numbers += [column] * (agreement is None or not _yes(list(agreement.totals)))
-    sums = sum_numbers(published, numbers)
+    late = [c for c in flags if not _is_flag(sums[c][0])] + [
+        column
+        for column, agreement in agreements.items()
+        if column not in numbers
+        and _has_number_type(column)
+        and (agreement is None or not _yes(list(agreement.totals)))
+    ]
+    sums |= sum_numbers(published, late)
     outcomes = []
     for column in columns:
-        if column in numbers:
+        if column in numbers or column in late:
             outcomes.append(_of_numbers(column, *sums[column]))
+        elif column in flags:
+            outcomes.append(_of_flag(column, sums[column][0]))
         elif agreement := agreements[column]:
             outcomes.append(_of_values(agreement))
         else:
@@ -100,7 +112,27 @@ def _holds_numbers(column: Column, values: Sequence[str], in_file: bool) -> bool
         return False
     if column.kind is Kind.TEXT:
         return len(values) > (0 if in_file else FEW_NUMBERS) and all(map(is_number, values))
-    return column.kind in (Kind.INTEGER, Kind.NUMBER)
+    return _has_number_type(column)
+
+
+def _has_number_type(column: Column) -> bool:
+    return column.kind in (Kind.INTEGER, Kind.NUMBER) and not column.array
+
+
+def _is_flag(by_cluster: dict[int | None, Sums]) -> bool:
+    return all(set(sums.quantiles) <= {0, 1} for sums in by_cluster.values())
+
+
+def _of_flag(column: Column, by_cluster: dict[int | None, Sums]) -> Outcome:
+    if None not in by_cluster:
+        raise _no_values(column.name)
+    rates = {
+        number: Figures(sums.rows, rate=estimates.rate(int(sums.total), sums.rows))
+        for number, sums in by_cluster.items()
+    }
+    clusters = {number: each for number, each in rates.items() if number is not None}
+    yes = "true" if column.kind is Kind.BOOLEAN else "1"
+    return Outcome(column.name, Measure.FLAG, rates[None], clusters, yes)
 
 
 def _of_values(agreement: Agreement) -> Outcome:
@@ -134,7 +166,7 @@ def _of_numbers(column: Column, by_cluster: dict[int | None, Sums], summed: bool
         return Figures(
             sums.rows,
             mean=estimates.mean(sums.total, sums.deviation, sums.rows),
-            median=estimates.median(sums.quartiles, sums.rows),
+            median=estimates.median(sums.quantiles, sums.rows),
             total=sums.total,
             share_of_total=estimates.share_of_total(*both) if every.total > 0 else None,
         )

@@ -116,9 +116,14 @@ class ResultTables:
         self, remaining: Iterable[int], generated: Mapping[str, str]
     ) -> dict[str, str]:
         """Remove all other clusters. Return the labels that users had given them, by id."""
-        others = f"cluster_id NOT IN ({', '.join(map(str, [0, *remaining]))}) OR cluster_id = 0"
+        table = self.sql("clusters")
+        present = self.session.rows(f"SELECT cluster_id FROM {table} WHERE cluster_id IS NOT NULL")
+        others = {number for (number,) in present}.difference(remaining)
+        if not others:
+            return {}
         gone = self.session.rows(
-            f"DELETE FROM {self.sql('clusters')} WHERE {others} RETURNING cluster_id::text, label"
+            f"DELETE FROM {table} WHERE cluster_id IN ({', '.join(map(str, others))}) "
+            "RETURNING cluster_id::text, label"
         )
         symbols = str.maketrans(self.session.missing_symbols())
         return {

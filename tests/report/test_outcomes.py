@@ -25,9 +25,11 @@ def test_a_flag_may_be_spelled_in_any_usual_way(db):
         "y": ["Y", "N"],
     }
     two_groups(db, **{name: [yes, no, yes, no, no, None] for name, (yes, no) in spellings.items()})
-    for outcome in outcomes(db, list(spellings)).values():
+    alone, beside_a_number = outcomes(db, list(spellings)), outcomes(db, [*spellings, "id"])
+    for name, outcome in alone.items():
         assert [outcome.clusters[n].rate.value for n in (1, 2)] == [2 / 3, 0]
         assert outcome.overall.rows == 5
+        assert beside_a_number[name] == outcome
 
 
 def test_numbers_that_are_not_finite_count_as_missing(db):
@@ -40,7 +42,8 @@ def test_numbers_that_are_not_finite_count_as_missing(db):
 def test_a_number_whose_first_rows_are_all_zero_is_no_flag(db, monkeypatch):
     monkeypatch.setattr(grouping, "_FIRST_ROWS", 4)
     two_groups(db, x=[0, 0, 0, 0, 30, 60])
-    assert outcomes(db, "x")["x"].overall.mean.value == 15
+    for against in ("x", "x,id"):
+        assert outcomes(db, against)["x"].overall.mean.value == 15
 
 
 def test_a_class_label_of_numbers_keeps_its_cross_table(db):

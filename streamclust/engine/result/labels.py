@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import cache
-from itertools import groupby
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +28,7 @@ from streamclust.engine.result.traits import (
 TERMS, CANDIDATES = 3, 16
 LEAST_SHARE = 0.1  # no rarer value can be in a label
 
+_CANDIDATES_IN_ALL = 100_000  # thousands of clusters get fewer each, to save time and memory
 _FAINT = 0.4  # a further term has at least this much of the first one's strength
 _SAME = 0.85  # terms that may hold for so nearly the same rows say the same
 _COMPARED = 64  # the clusters in which that is looked at, the largest
@@ -139,16 +140,18 @@ def _condition(counts: Counts, column: int | None, term: Term) -> Condition | No
 
 def _candidates(counts: Counts, slots: Ints) -> Iterator[tuple[int, list[_Candidate]]]:
     """By claim, and then by falling strength."""
+    most = min(max(_CANDIDATES_IN_ALL // max(len(slots), 1), TERMS), CANDIDATES)
     for traits in find_traits(counts, slots):
         holding = [_holds(counts, traits, limits) for limits in _TO_CHOOSE]
         claims = np.select(holding, range(len(Claim)), -1)
         order = np.lexsort((claims, traits["slot"]))
         order = order[claims[order] >= 0]
-        order = order[leading(traits[order], CANDIDATES)]
-        parts = traits[order], claims[order], strength(traits[order])
-        rows = zip(*(part.tolist() for part in parts), strict=True)
-        for slot, own in groupby(rows, key=lambda row: row[0][0]):
-            yield slot, [_Candidate(trait[1:5], claim, h) for trait, claim, h in own]
+        order = order[leading(traits[order], most)]
+        traits = traits[order]
+        parts = traits[["column", "test", "start", "end"]], claims[order], strength(traits)
+        found = map(_Candidate, *(part.tolist() for part in parts))
+        for slot, count in zip(*np.unique(traits["slot"], return_counts=True), strict=True):
+            yield int(slot), list(islice(found, count))
 
 
 def _choose(counts: Counts, slots: Ints, taken: Sequence[Sequence[Term]]) -> dict[int, list[Term]]:

@@ -26,14 +26,15 @@ Traits = NDArray[Any]  # records with these fields
 
 _NEGATION = 0.6  # what rows have says more than what they lack
 _LEAST_RATIO = 1.15  # h makes much of 100% against 95%, and a reader does not
-_CELLS_AT_ONCE = 500_000
+_CELLS_AT_ONCE = 150_000
 
 
 def find_traits(counts: Counts, slots: Ints) -> Iterator[Traits]:
     """The traits of these clusters, by slot and falling strength, some clusters at a time."""
     lacked, gappy = _often_lacked(counts), np.flatnonzero(counts.all_known < counts.rows)
     width = len(lacked) + sum(2 + each.ordered for each in counts.attributes)
-    for part in np.array_split(slots, len(slots) * width // _CELLS_AT_ONCE + 1):
+    cells = len(slots) * (width + len(counts.keys) // len(counts.ids))
+    for part in np.array_split(slots, min(cells // _CELLS_AT_ONCE, len(slots)) + 1):
         each = part[:, None]
         found = [
             _values(counts, part),
