@@ -28,6 +28,16 @@ HEAD_ROWS = 8192
 
 _UNFIT = {Kind.TIME: "dates or times", Kind.BINARY: "binary", Kind.NESTED: "JSON or nested"}
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|sk)s?)$|[a-z](Id|ID)$|^__index_level_")
+_CODE_NAME = re.compile(
+    r"(?i)(^|[\W_])(zip\d?|plz|sku|ean|upc|isbn|fips|naics|phone)$|code$|"
+    r"(order|line|invoice|account|customer|member|policy|ticket|serial|part|item|product|store|"
+    r"employee|card|house|phone)[\W_]?(number|num|no|nr)\.?$"
+)
+# What tools that load tables add to each row. It changes with every load.
+_LOADER_NAME = re.compile(
+    r"(?i)__?(dlt|sling|airbyte|ab_cdc|fivetran|sdc|hevo|peerdb|rivery|etl|dbt)_|"
+    r"dbt_(scd_id|updated_at|valid_from|valid_to)$|_(load|batch)_id$|_(loaded|ingested|synced)_at$"
+)
 
 
 def outline(
@@ -62,6 +72,8 @@ def outline(
             skipped[column.name] = "cluster ids"
         elif not wanted and [column.name] == list(default_key):
             skipped[column.name] = "primary key"
+        elif not wanted and _LOADER_NAME.match(column.name):
+            skipped[column.name] = "added by a loader"
         elif not wanted and column.kind in _UNFIT:
             skipped[column.name] = _UNFIT[column.kind]
         elif column.array:
@@ -123,7 +135,7 @@ def make_plan(
                 bins = replace(bins, steps=step_edges(each.histogram, len(plan.fields)))
             fields[column] = Field(column, Use.BINS, "numbers with many values", bins)
         else:
-            few = each.numeric and each.distinct.count <= FEW_NUMBERS
+            few = each.numeric and each.distinct.count <= FEW_NUMBERS and not _is_code(each)
             reason = "array" if column.array else FEW_NUMBERS_REASON if few else "repeated values"
             fields[column] = replace(fields[column], reason=reason, at_most=bounds.get(column))
     return _weighable(
@@ -168,7 +180,7 @@ def reason_to_skip(seen: Statistics) -> str | None:
     unique = filled > 2 and not len(seen.distinct.repeated)
     if filled and (seen.times or seen.json):
         return _UNFIT[Kind.TIME if seen.times else Kind.NESTED]
-    if _is_named_id(seen.column) and (unique or count > FEW_IDS):
+    if _is_code(seen) and (unique or count > FEW_IDS):
         return "ids"
     if count <= FEW_NUMBERS:
         return None
@@ -189,10 +201,16 @@ def _is_serial(seen: Statistics) -> bool:
 
 def _is_measure(seen: Statistics, bins: int) -> bool:
     count = seen.distinct.count
-    if not seen.numeric or _is_named_id(seen.column):
+    if not seen.numeric or _is_code(seen):
         return False
     # In a small table even a few fractions are measurements, if they hardly repeat.
     return count > FEW_NUMBERS or (not seen.histogram.whole and count > max(bins, seen.filled / 2))
+
+
+def _is_code(seen: Statistics) -> bool:
+    """Whether its name says that its values stand for things, and are no amounts."""
+    whole = seen.numeric and seen.histogram.whole
+    return _is_named_id(seen.column) or (whole and bool(_CODE_NAME.search(seen.column.name)))
 
 
 def _is_named_id(column: Column) -> bool:

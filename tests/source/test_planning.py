@@ -30,7 +30,7 @@ def customers(db):
         "member": random.random(ROWS) < 0.5,
         "children": random.integers(5, size=ROWS),
         "age": random.integers(18, 80, ROWS),
-        "postcode": random.integers(10_000, 10_040, ROWS),
+        "district": random.integers(10_000, 10_040, ROWS),
         "refunds": np.where(random.random(ROWS) < 0.8, 0, random.random(ROWS) * 90),
         "store_id": random.integers(30, size=ROWS),
         "serial": random.permutation(ROWS) + 5000,
@@ -50,7 +50,7 @@ def test_a_dry_run_gives_each_column_s_treatment_and_writes_nothing(db, customer
     assert uses(summary) == {
         "id": "key",
         **dict.fromkeys(["tier", "constant", "member", "children", "store_id"], "category"),
-        **dict.fromkeys(["age", "postcode", "refunds"], "bins"),
+        **dict.fromkeys(["age", "district", "refunds"], "bins"),
         **dict.fromkeys(["serial", "email", "token", "joined", "extra", "photo"], "skipped"),
         "tags": "elements",
     }
@@ -62,9 +62,9 @@ def test_a_dry_run_gives_each_column_s_treatment_and_writes_nothing(db, customer
 
 
 def test_numbers_are_binned_unless_exempted(db, customers):
-    summary = db.run(**customers, categorical="postcode", bins=["4", "children=1,3"])
+    summary = db.run(**customers, categorical="district", bins=["4", "children=1,3"])
     assert set(summary.skipped) == {"serial", "email", "token", "joined", "extra", "photo"}
-    assert len(values(db, "t", "postcode")) == 40
+    assert len(values(db, "t", "district")) == 40
     assert set(values(db, "t", "children")) == {"< 1", "1–2", "≥ 3"}
     assert values(db, "t", "refunds")["0"] == db.value("SELECT count(*) FROM t WHERE refunds = 0")
     ages = values(db, "t", "age")
@@ -160,3 +160,21 @@ def test_equal_numbers_are_one_item_with_one_name_on_both_databases(db):
     db.run(table="t", categorical="x,y")
     assert values(db, "t", "x") == {"0": 2, "10": 1, "0.25": 1, "inf": 1, "-inf": 1, "NaN": 1}
     assert values(db, "t", "y") == {"0.1": 7, "100": 1}
+
+
+def test_codes_are_no_amounts_and_a_loaders_columns_are_skipped(db):
+    random, rows = np.random.default_rng(0), planted(ROWS)[0].select(["id", "c0", "c1"])
+    added = {
+        "Zip": random.integers(10_000, 10_040, ROWS),
+        "ORDERNUMBER": random.integers(10_000, 10_300, ROWS),
+        "number_of_orders": random.integers(300, size=ROWS),
+        "_dlt_load_id": np.full(ROWS, 1700086400.25),
+        "_AIRBYTE_META": ["a", "b"] * (ROWS // 2),
+        "_fivetran_deleted": [False] * ROWS,
+    }
+    db.load("t", rows.to_pydict() | added)
+    found = uses(db.run(table="t", dry_run=True))
+    assert [found[name] for name in added] == ["category", "skipped", "bins", *["skipped"] * 3]
+    db.run(table="t")
+    db.sql("UPDATE t SET _dlt_load_id = _dlt_load_id + 86400")
+    assert db.run(name="t").changed == 0
