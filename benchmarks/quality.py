@@ -113,10 +113,8 @@ def baskets(data, seeds):
             [line.split(separator) for line in lines]
         )
         holders, codes = items.nonzero()
-        frame, options = (
-            pd.DataFrame({"basket": lines}),
-            {"items": "basket", "separator": separator},
-        )
+        frame = pd.DataFrame({"basket": lines})
+        options = {"items": "basket", "separator": separator}
         weighted = TfidfTransformer().fit_transform(items)
         results = {
             "auto": [labels for labels, _ in ours(frame, seeds, **options)],

@@ -34,11 +34,8 @@ def segments(data, seeds):
     agreements = []
     for name, frame in _real_tables(data):
         [(labels, summary)] = ours(frame, [0])
-        counts, smallest, refits = (
-            [summary.clusters],
-            [min(summary.sizes.values()) / len(frame)],
-            [],
-        )
+        counts, refits = [summary.clusters], []
+        smallest = [min(summary.sizes.values()) / len(frame)]
         for seed in seeds:
             part = frame.sample(frac=0.8, random_state=seed)
             [(again, refit)] = ours(part, [seed + 1])

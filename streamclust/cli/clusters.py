@@ -78,9 +78,9 @@ def _cluster(cluster: Cluster, overview: Overview) -> str:
 
 
 def _trait(trait: Trait, cluster: Cluster) -> str:
-    text = trait.text + f" (of {counted(trait.among, 'row')} with a value)" * cluster.is_partial(
-        trait
-    )
+    text = trait.text
+    if cluster.is_partial(trait):
+        text += f" (of {counted(trait.among, 'row')} with a value)"
     if trait.median is not None and trait.overall_median is not None:
         text += f" (median {amount(trait.median)}, overall {amount(trait.overall_median)})"
     return text + (f" (the same for {first_few(trait.same, 1)})" if trait.same else "")

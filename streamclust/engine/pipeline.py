@@ -225,12 +225,10 @@ class _Pipeline:
         alarms: list[Alarm],
         checkpoints: Checkpoints,
     ) -> None:
-        snapshot, match, fit, previous = (
-            cursor.snapshot,
-            progress.match,
-            progress.fit,
-            self.previous,
-        )
+        snapshot = cursor.snapshot
+        match = progress.match
+        fit = progress.fit
+        previous = self.previous
         assert fit
         ids = assign_ids(cursor, fit, match, previous, self.state.next_cluster_id)
         changes = store_ids(cursor, ids, match, checkpoints)

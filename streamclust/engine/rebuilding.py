@@ -54,10 +54,8 @@ def rebuild(lease: Lease, run: Run) -> None:
                 session.put_blobs(blobs.packed(run.id, part, rows, content))
             sizes.append((rows, len(block["ids"])))
             rows += len(block["ids"])
-        blocks, notes = (
-            Blocks.of(blobs.reader(job.reading, run.id), sizes),
-            {"choice": summary.choice, "rebuilt": True},
-        )
+        blocks = Blocks.of(blobs.reader(job.reading, run.id), sizes)
+        notes = {"choice": summary.choice, "rebuilt": True}
         labels = generate_labels(features, vocabulary, plan, {})
         baseline = summary.fit and summary.fit / (1 + (summary.drift or 0))
         result = Result(
@@ -123,10 +121,8 @@ def _model(
         "value": Kind.TEXT,
         "count": Kind.INTEGER,
     }
-    columns, ids = (
-        [Column(name, "", kind) for name, kind in kinds.items()],
-        np.array(sorted(summary.sizes), np.int64),
-    )
+    columns = [Column(name, "", kind) for name, kind in kinds.items()]
+    ids = np.array(sorted(summary.sizes), np.int64)
     query = f"SELECT * FROM {profiles} WHERE cluster_id IN ({', '.join(map(str, [0, *ids]))})"
     stored = TableSource.of_query(job.database, query, columns).read(list(map(Read.exact, columns)))
     empty = pa.schema(

@@ -76,11 +76,8 @@ class ResultTables:
         self, identity: Sequence[Column], key_width: int, rows: Iterable[pa.Table], *, whole: bool
     ) -> None:
         """Write these rows. If they are the `whole` result, remove all others."""
-        table, keys, columns = (
-            self.sql("assignments"),
-            identity[:key_width],
-            [*identity, CLUSTER_ID],
-        )
+        table, keys = self.sql("assignments"), identity[:key_width]
+        columns = [*identity, CLUSTER_ID]
         with self.staged(columns, rows) as stage:
             if whole and (found := self.find("assignments")):
                 stage.delete_others(table, equal(keys))

@@ -89,10 +89,8 @@ def test_the_count_stays_k_when_each_cluster_has_one_unchanged_row(postgres):
 @pytest.mark.parametrize(("freeze", "clusters"), [(False, 2), (True, 3)])
 def test_a_cluster_that_dwindles_is_absorbed_unless_frozen(postgres, freeze, clusters):
     truth = np.arange(600) % 3
-    job, rows = (
-        Job(postgres, table_of(truth, 0.1), min_size=50, freeze=freeze),
-        np.arange(30, 600, 3),
-    )
+    job = Job(postgres, table_of(truth, 0.1), min_size=50, freeze=freeze)
+    rows = np.arange(30, 600, 3)
     job.night(rows, table_of(np.ones_like(rows), 0.1, seed=1))
     assert (len(set(job.ids)), job.ids.max() <= 3) == (clusters, True)
 

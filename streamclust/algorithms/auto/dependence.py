@@ -45,9 +45,8 @@ class Dependence(NamedTuple):
         noise = np.sqrt(2 * (own[:, None] + own - by_chance).clip(min=0))
         information = by_chance - joint
         np.fill_diagonal(information, 0)
-        clearness = information / (
-            constants.DEPENDENCE_SIGMAS * noise + constants.DEPENDENCE_MARGIN
-        )
+        beyond_chance = constants.DEPENDENCE_SIGMAS * noise + constants.DEPENDENCE_MARGIN
+        clearness = information / beyond_chance
         # A tie fades in, so that a few rows more or less never change a weight by much.
         explained = (clearness - 0.5).clip(0, 1) * information / (by_chance - own).clip(min=1)
         return cls(information, noise, clearness > 1, explained + np.eye(columns))
@@ -83,10 +82,8 @@ class Dependence(NamedTuple):
         # The column that says least goes first, and of equals the last.
         lag = (self.explained - self.explained.T).max(axis=1).round(2)
         for least in constants.REPEATS:
-            implied, exact = (
-                (self.explained >= least) & kept & kept[:, None],
-                least == constants.COPY,
-            )
+            implied = (self.explained >= least) & kept & kept[:, None]
+            exact = least == constants.COPY
             free = ~self._mark_groups(implied, kept, exact) & (exact | ~numbers)
             np.fill_diagonal(implied, False)
             for column in np.argsort(lag, kind="stable")[::-1]:

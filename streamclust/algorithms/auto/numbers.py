@@ -112,9 +112,8 @@ def find_spikes(stats: DataStats, columns: list[int], most: float = 1) -> list[l
         held = np.flatnonzero(counts)
         around = np.pad(counts[held], 1)
         usual = np.maximum(around[:-2], around[2:]) + constants.SPIKE_MARGIN
-        found = (counts[held] > constants.SPIKE_RATIO * usual) & (
-            counts[held] <= most * counts.sum()
-        )
+        found = counts[held] > constants.SPIKE_RATIO * usual
+        found &= counts[held] <= most * counts.sum()
         found[1:-1] &= counts[held[1:-1]] >= constants.SPIKE_SHARE * counts.sum()
         spikes += [[column, int(at)] for at in held[found]]
     return spikes

@@ -50,12 +50,8 @@ def by_halving(mixture: Mixture, random: Generator) -> tuple[Indices, Labels]:
     for cluster in random.permutation(np.unique(labels))[: constants.MOST_PROPOSED]:
         members = np.flatnonzero(labels == cluster)
         seeds = random.permutation(len(members))[:2]
-        halves.append(
-            members[
-                nearest(mixture.rows.vocabulary, take(mixture.rows.batch, members), seeds, random)
-                == 1
-            ]
-        )
+        sides = nearest(mixture.rows.vocabulary, take(mixture.rows.batch, members), seeds, random)
+        halves.append(members[sides == 1])
     new = np.repeat(np.arange(len(halves), dtype=np.int32), [len(half) for half in halves])
     return np.concatenate(halves), new
 

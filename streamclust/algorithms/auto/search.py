@@ -133,18 +133,17 @@ def _prune(mixture: Mixture, bounds: Bounds) -> bool:
     """Dissolve or merge some clusters that are too small or earn too little. Were there any?"""
     sizes, penalties = mixture.counts.sizes, _penalties(mixture)
     spare, excess = mixture.clusters - bounds.fewest, mixture.clusters - bounds.most
+    has_numbers = mixture.rows.vocabulary.numbers.width > 0
     if too_small := int(np.count_nonzero(sizes < bounds.smallest)):
         mixture.drop(np.argsort(sizes, kind="stable")[: min(too_small, spare)])
     elif pairs := _best_pairs(
         mixture.merge_gains() + np.minimum.outer(penalties, penalties), excess
     ):
         mixture.merge(pairs[:spare])
-    elif mixture.rows.vocabulary.numbers.width and mixture.certainties().min() < constants.CERTAIN:
+    elif has_numbers and mixture.certainties().min() < constants.CERTAIN:
         # Such a cluster only corrects the shape of another's bell curve.
         mixture.drop(mixture.certainties().argmin(axis=0, keepdims=True))
-    elif mixture.rows.vocabulary.numbers.width and (
-        pairs := _best_pairs(np.where(mixture.slices(), 1.0, -1.0), 0)
-    ):
+    elif has_numbers and (pairs := _best_pairs(np.where(mixture.slices(), 1.0, -1.0), 0)):
         mixture.merge(pairs[:spare])
     elif (net_gains := _net_gains(mixture, penalties)).min() < constants.DECISIVE:
         mixture.drop(net_gains.argmin(axis=0, keepdims=True))

@@ -21,20 +21,19 @@ class Stability(NamedTuple):
         if not refits or clusters == 1:
             return cls(0.0, np.zeros(clusters))
         tables = [_cross_table(labels[: len(refit)], refit, clusters) for refit in refits]
-        overlaps = [
-            (table / (table.sum(axis=0) + table.sum(axis=1)[:, None] - table).clip(min=1)).max(
-                axis=1
-            )
-            for table in tables
-        ]
         overall = float(np.mean([_adjusted_rand(table) for table in tables]))
-        return cls(max(overall, 0), np.mean(overlaps, axis=0))
+        return cls(max(overall, 0), np.mean([_best_overlaps(table) for table in tables], axis=0))
 
 
 def _cross_table(labels: Labels, others: Labels, clusters: int) -> Floats:
     placed, width = others != UNASSIGNED, max(int(others.max()) + 1, 1)
     cells = labels[placed] * width + others[placed]
     return np.bincount(cells, minlength=clusters * width).reshape(clusters, width).astype(float)
+
+
+def _best_overlaps(table: Floats) -> Floats:
+    unions = table.sum(axis=0) + table.sum(axis=1)[:, None] - table
+    return np.asarray((table / unions.clip(min=1)).max(axis=1))
 
 
 def _adjusted_rand(table: Floats) -> float:

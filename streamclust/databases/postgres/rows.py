@@ -7,10 +7,8 @@ _VERSIONS, _SAMPLED_ROWS = 100, 1000
 
 
 def fill_column(session: Session, fill: ColumnFill, wait: bool) -> tuple[int, int]:
-    differing, lock = (
-        f"FROM {fill.table} s, {fill.ids} a WHERE {fill.differs}",
-        "FOR NO KEY UPDATE OF s",
-    )
+    differing = f"FROM {fill.table} s, {fill.ids} a WHERE {fill.differs}"
+    lock = "FOR NO KEY UPDATE OF s"
     if wait:
         session.run(f"SELECT {differing} LIMIT 1 {lock}")
     # By their place, not their key: the lines of a basket share a key, and one may be locked.

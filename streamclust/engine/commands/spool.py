@@ -31,9 +31,7 @@ class _FileWriter:
 
     def __init__(self, file: IO[bytes], monitor: Monitor) -> None:
         self._file, self._monitor = file, monitor
-        self._spans: dict[
-            int, tuple[int, int]
-        ] = {}  # by address: where a blob starts, and its size
+        self._spans: dict[int, tuple[int, int]] = {}  # each blob's start and size, by address
         self.read = blobs.Reader(self._fetch, run=0)
 
     def write(self, part: Part, number: int = 0, /, **content: Any) -> None:

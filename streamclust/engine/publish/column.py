@@ -30,10 +30,8 @@ def write_column(lease: Lease, run: Run, name: str, monitor: Monitor) -> None:
 def _write(lease: Lease, run: Run, name: str, monitor: Monitor) -> None:
     job = lease.job
     result, table = Result.load(job, run), reopen_source(job, run).table
-    plan, total = (
-        replace(result.plan, fields=[]).on(table, "Run with --full-refresh."),
-        result.blocks.rows,
-    )
+    plan = replace(result.plan, fields=[]).on(table, "Run with --full-refresh.")
+    total = result.blocks.rows
     with lease.commit("add column", in_schema=False) as session:
         column = check_column(session, table, plan.key, name, job)
         if column is None:

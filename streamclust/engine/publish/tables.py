@@ -64,10 +64,8 @@ def write_result(
     last = (
         Plan.from_json(state.published.plan) if state.published and state.published.plan else None
     )
-    stored, generated = (
-        last_publication(job, state.published),
-        previous.label_texts if previous else {},
-    )
+    stored = last_publication(job, state.published)
+    generated = previous.label_texts if previous else {}
     tables, plan, users = ResultTables(session, job, run.id), result.plan, stored["labels"]
     summary = replace(
         result.summary, remarks=list(result.summary.remarks), tables=result.summary.tables[:3]

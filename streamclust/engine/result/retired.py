@@ -41,16 +41,12 @@ class Profiles(NamedTuple):
     def largest(self, wanted: NDArray[np.bool_]) -> "Profiles":
         """The wanted clusters, cut down to what is remembered."""
         slots = np.flatnonzero(wanted)
-        slots, starts = (
-            slots[np.argsort(-self.sizes[slots], kind="stable")[:MOST_CLUSTERS]],
-            np.cumsum(self.widths) - self.widths,
-        )
+        slots = slots[np.argsort(-self.sizes[slots], kind="stable")[:MOST_CLUSTERS]]
+        starts = np.cumsum(self.widths) - self.widths
         spans = (np.arange(starts[slot], starts[slot] + self.widths[slot]) for slot in slots)
         kept = [span[np.argsort(self.counts[span], kind="stable")[-MOST_ITEMS:]] for span in spans]
-        pairs, widths = (
-            np.concatenate([np.zeros(0, np.intp), *kept]),
-            np.array(list(map(len, kept)), np.int64),
-        )
+        pairs = np.concatenate([np.zeros(0, np.intp), *kept])
+        widths = np.array(list(map(len, kept)), np.int64)
         by_pair = self.items[pairs], self.columns[pairs], self.counts[pairs]
         return Profiles(self.treatments, self.ids[slots], self.sizes[slots], widths, *by_pair)
 

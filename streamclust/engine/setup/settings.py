@@ -88,4 +88,6 @@ def make_algorithm(options: Options, stats: DataStats, freeze: bool) -> Algorith
 def _shown(value: Any) -> str:
     if isinstance(value, tuple):
         value = ",".join(value)
-    return "not set" if value in (None, "", {}) else repr(value)
+    if isinstance(value, dict):
+        value = " ".join(f"{column}={setting}" for column, setting in value.items())
+    return "not set" if value in (None, "") else repr(value)
