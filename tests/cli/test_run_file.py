@@ -118,7 +118,7 @@ def test_names_that_postgres_would_cut_to_the_same_are_refused(postgres):
 
 @pytest.mark.parametrize("write", [csv.write_csv, pq.write_table])
 def test_a_files_name_does_not_change_its_plan(write):
-    rows = pa.table({"code": [str(n * n % 97) for n in range(300)], "kind": list("abc") * 100})
+    rows = pa.table({"size": [str(n * n % 97) for n in range(300)], "kind": list("abc") * 100})
     plans = []
     for name in ("rows.parquet", "rows.csv", "rows"):
         write(rows, name)
