@@ -53,6 +53,7 @@ class PostgresServer:
         with (self.data / "postgresql.conf").open("a") as file:
             file.write(
                 f"port = {self.port}\nlisten_addresses = '127.0.0.1'\n"
+                "password_encryption = scram-sha-256\n"  # not yet the default in Postgres 13
                 f"unix_socket_directories = ''\nfsync = {durable}\n{settings}\n"
             )
 
