@@ -31,6 +31,7 @@ def own_folder(tmp_path, monkeypatch):
     """No test may find the developer's database, or leave a file in the checkout."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("STREAMCLUST_DSN", raising=False)
+    monkeypatch.delenv("STREAMCLUST_SOURCE_DSN", raising=False)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """A private Postgres server, and a PgBouncer, in temporary folders."""
 
+import copy
 import os
 import shutil
 import socket
@@ -48,7 +49,8 @@ class PostgresServer:
             "initdb", "-U", "postgres", "-E", "UTF8", "--locale=C", "--no-sync", "-A", "trust"
         )
         (self.data / "pg_hba.conf").write_text(
-            "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
+            "host all,replication postgres 127.0.0.1/32 trust\n"
+            "host all all 127.0.0.1/32 scram-sha-256\n"
         )
         with (self.data / "postgresql.conf").open("a") as file:
             file.write(
@@ -78,6 +80,23 @@ def private_postgres(durable=False, settings=""):
             yield server
         finally:
             server.control("stop", "immediate")
+
+
+@contextmanager
+def standby_of(primary, settings):
+    """A hot standby that follows by streaming replication."""
+    with server_folder() as folder:
+        standby = copy.copy(primary)
+        standby.data, standby.port = folder / "data", free_port()
+        standby.dsn = primary.dsn.replace(f":{primary.port}/", f":{standby.port}/")
+        standby._call("pg_basebackup", "-d", primary.dsn, "-R", "-c", "fast", "--no-sync")
+        with (standby.data / "postgresql.conf").open("a") as file:
+            file.write(f"port = {standby.port}\n{settings}\n")
+        standby.control("start")
+        try:
+            yield standby
+        finally:
+            standby.control("stop", "immediate")
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy import sparse
 
 import streamclust
 from tests.support import planted
@@ -86,7 +87,7 @@ def test_new_rows_may_differ_in_type_order_and_gaps():
     [
         ("customers.csv", {}, r"run\(file="),
         (["milk,bread"], {}, "list of baskets"),
-        (np.zeros((3, 2)), {}, "wrap a matrix"),
+        (np.zeros((3, 2, 2)), {}, "a matrix, or a list"),
         (pl.LazyFrame(PETS), {}, "collect"),
         ([], {}, "no rows"),
         ({"a": [1, "x"]}, {}, "one type"),
@@ -138,3 +139,45 @@ def test_new_rows_need_no_key_and_may_have_fractions_where_numbers_are_binned():
     frame = {"id": range(60), "age": [20, 21, 70] * 20}
     found = streamclust.cluster(frame, key="id", bins={"age": [50]}, clusters=2)
     assert found.predict({"age": [70.5, 20.5]}).tolist() == [2, 1]
+
+
+def test_a_matrix_gives_the_ids_of_its_data_frame():
+    random = np.random.default_rng(0)
+    numbers = random.normal(size=(300, 4)) + 8 * (np.arange(300) % 3)[:, None]
+    numbers[0, 0] = np.nan
+    mixed = np.column_stack([numbers.astype(object), np.array(["a", 1, None] * 100, object)])
+    for matrix in (numbers, numbers.round().astype(str), mixed):
+        found = streamclust.cluster(matrix, exclude=[1])
+        assert (
+            found.labels.tolist()
+            == streamclust.cluster(pd.DataFrame(matrix), exclude=[1]).labels.tolist()
+        )
+        assert found.predict(matrix[:9]).tolist() == found.labels[:9].tolist()
+    assert (
+        streamclust.cluster(sparse.csr_array(numbers[1:])).labels.tolist()
+        == streamclust.cluster(numbers[1:]).labels.tolist()
+    )
+
+
+def test_a_sparse_matrix_is_its_baskets_and_stays_sparse():
+    random = np.random.default_rng(0)
+    columns = 100_000 * (np.arange(600) % 3)[:, None] + random.integers(30, size=(600, 8))
+    counts = sparse.coo_array(
+        (np.ones(columns.size), (np.arange(600).repeat(8), columns.ravel())), (601, 300_000)
+    ).astype(bool)
+    found = streamclust.cluster(counts)
+    assert found.labels.tolist() == streamclust.cluster([*columns.tolist(), []]).labels.tolist()
+    assert found.summary.clusters == 3
+    assert found.predict(counts.tocsr()[:5]).tolist() == found.labels[:5].tolist()
+
+
+def test_sparse_pandas_columns_are_items_beside_the_others():
+    table, truth = planted(400)
+    dense = table.drop_columns("id").to_pandas()
+    frame = pd.get_dummies(dense, columns=dense.columns[1:].tolist(), sparse=True)
+    frame["spend"] = pd.arrays.SparseArray(truth * (10 + np.arange(400) / 400), fill_value=0)
+    found = streamclust.cluster(frame, exclude=["c1_v0"])
+    assert found.summary.clusters == 4
+    assert set(found.profiles["attribute"].to_pylist()) == {"c0", "spend", "items"}
+    assert {"c1_v0", "c2_v0"} & set(found.profiles["value"].to_pylist()) == {"c2_v0"}
+    assert (found.predict(frame) == found.labels).mean() > 0.99

@@ -8,6 +8,7 @@ from typing import Any
 
 from streamclust.api.jobs import open_published
 from streamclust.databases import Dsn
+from streamclust.engine.monitor import retrying
 from streamclust.options import DEFAULT_LIMIT, DEFAULT_REPORT
 from streamclust.options.parsing import names_in
 from streamclust.report.agreement import Agreement
@@ -54,6 +55,7 @@ def describe(
     cluster: int | None = None,
     against: Against = None,
     limit: int = DEFAULT_LIMIT,
+    source_dsn: Dsn = None,
 ) -> Description:
     """The `limit` largest clusters and what sets them apart.
 
@@ -61,13 +63,13 @@ def describe(
     """
     if limit < 1:
         raise UsageError("--limit must be at least 1.")
-    with open_published(dsn, name, output_schema) as published:
+    with open_published(dsn, name, output_schema, source_dsn) as published:
         overview = published.overview(limit, TRAITS if cluster is None else DEEP_TRAITS, cluster)
         rows = None
         if cluster is not None:
             own = f"WHERE cluster_id = {int(cluster)} AND share >= {LEAST_SHARE}"
             profile = published.table("profiles", own)
-            rows = typical_rows(published, int(cluster), profile, TYPICAL_ROWS)
+            rows = retrying(lambda: typical_rows(published, int(cluster), profile, TYPICAL_ROWS))
         return Description(overview, rows, *_compared(published, against))
 
 
@@ -79,11 +81,12 @@ def write_report(
     name: str | None = None,
     output_schema: str | None = None,
     against: Against = None,
+    source_dsn: Dsn = None,
 ) -> Path:
     """Write one HTML page about a job's clusters. It holds no row of the source."""
     from streamclust.report import page  # only this needs the template library
 
-    with open_published(dsn, name, output_schema) as published:
+    with open_published(dsn, name, output_schema, source_dsn) as published:
         overview = published.overview(PAGE_CLUSTERS, PAGE_TRAITS)
         outcomes, _ = _compared(published, against)
         flows = read_flows(published, overview.nights[-PAGE_NIGHTS:][0].run)
@@ -93,7 +96,7 @@ def write_report(
 def _compared(published: Published, against: Against) -> tuple[list[Outcome], Agreement | None]:
     if against is None:
         return [], None
-    is_one = isinstance(against, str) and published.source.find(against)
+    is_one = isinstance(against, str) and published.source.table.find(against)
     if not (names := (str(against),) if is_one else names_in(against)):
         raise UsageError("--against needs the name of a column.")
     return compare(published, names)

@@ -18,7 +18,9 @@ from streamclust.databases.catalog import Column, Form, Kind, Read, listed, quot
 from streamclust.options.parsing import names_in
 from streamclust.report.output import replacing
 from streamclust.report.published import Published
+from streamclust.source.base import Source
 from streamclust.source.plan import unclashed
+from streamclust.source.table import TableSource
 from streamclust.util.errors import DataError, UsageError
 from streamclust.util.typecheck import checked
 
@@ -46,6 +48,7 @@ def export(
     output_schema: str | None = None,
     columns: str | Iterable[str] = (),
     all_columns: bool = False,
+    source_dsn: Dsn = None,
 ) -> int:
     """Write each key with its cluster id and label, and return the number of rows.
 
@@ -55,24 +58,30 @@ def export(
     write = {".csv": _write_csv, ".parquet": _write_parquet}.get(path.suffix.lower())
     if write is None:
         raise UsageError(f"--output {path.name!r} must end in .csv or .parquet.")
-    with open_published(dsn, name, output_schema) as published:
-        query, selected = _query(published, names_in(columns), all_columns)
+    with open_published(dsn, name, output_schema, source_dsn) as published:
+        rows = _rows(published, names_in(columns), all_columns)
         with (
             replacing(path, published.inputs) as scratch,
-            closing(_labelled(published, query, selected)) as batches,
+            closing(_labelled(published, rows)) as batches,
         ):
-            return write(scratch, [*selected, _LABEL], batches)
+            return write(scratch, [*rows.table.columns, _LABEL], batches)
 
 
-def _query(
-    published: Published, names: Sequence[str], all_columns: bool
-) -> tuple[str, list[Column]]:
-    """The SQL for all but the label, and its columns under their names in the file."""
-    plan, identity = published.plan, published.plan.identity()
-    asked = published.source.select(names, "--columns") if names else []
-    wanted = published.source.columns if all_columns else asked
+def _rows(published: Published, names: Sequence[str], all_columns: bool) -> Source:
+    """All but the label, under the names that the columns have in the file."""
+    database, plan, rows = (
+        published.job.database,
+        published.plan,
+        f"{published.sql('assignments')} a",
+    )
+    asked = published.source.table.select(names, "--columns") if names else []
+    wanted = published.source.table.columns if all_columns else asked
     present = {column.name for column in plan.copied}
-    extra = [column for column in wanted if column.name not in present]
+    if extra := [column for column in wanted if column.name not in present]:
+        joined = published.beside_source(extra)
+        database, plan, extra = joined.database, joined.plan, list(joined.columns)
+        rows = joined.rows(extra)
+    identity = plan.identity()
     own = [_CLUSTER_ID.name, _LABEL.name]
     headings = unclashed([column.name for column in identity], own)
     headings += unclashed([c.name for c in extra], [name.casefold() for name in (*own, *headings)])
@@ -80,18 +89,18 @@ def _query(
     pairs = list(zip(sources, [*headings, _CLUSTER_ID.name], strict=True))
     query = (
         f"SELECT {', '.join(f'{table}.{c.sql} AS {quote(name)}' for (table, c), name in pairs)} "
-        f"FROM {published.beside_source(extra)} ORDER BY {listed(identity[: plan.key_width], 'a')}"
+        f"FROM {rows} ORDER BY {listed(identity[: plan.key_width], 'a')}"
     )
-    return query, [replace(column, name=name) for (_, column), name in pairs]
+    named = [replace(column, name=name) for (_, column), name in pairs]
+    return TableSource.of_query(database, query, named)
 
 
-def _labelled(
-    published: Published, query: str, columns: list[Column]
-) -> Generator[pa.Table, None, None]:
+def _labelled(published: Published, rows: Source) -> Generator[pa.Table, None, None]:
     """Labels are added here: in the database, each row would carry its own through the sort."""
-    clusters = published.table("clusters", "")
+    clusters, columns = published.table("clusters", ""), rows.table.columns
     reads = [Read(column, Form.LIST) if column.array else Read.exact(column) for column in columns]
-    for batch in published.stream(query, reads):
+    for batch in rows.read(reads):
+        batch = batch.rename_columns([column.name for column in columns])
         places = pc.index_in(batch[_CLUSTER_ID.name], clusters[_CLUSTER_ID.name])
         yield batch.append_column(_LABEL.name, clusters[_LABEL.name].take(places))
 

@@ -30,6 +30,7 @@ from streamclust.source.frame import (
     transaction_of_each_row,
 )
 from streamclust.source.plan import Plan
+from streamclust.source.sparse import ITEMS, SparseColumn
 from streamclust.util.errors import DataError, RefusedError
 
 NO_CLUSTER = -1
@@ -52,7 +53,8 @@ class Clustering:
 
     def predict(self, frame: Any) -> NDArray[np.int32]:
         """The best cluster for each new row; -1 for one made only of unseen items."""
-        rows, planned = as_table(frame)[0], self._scorer.plan
+        planned, ordinary = self._scorer.plan, set(self._schema.names)
+        rows, _ = as_table(frame, lambda column, _: column.name not in ordinary)
         if not len(rows):
             return np.empty(0, np.int32)
         rows = pa.table([conformed(rows, each) for each in self._schema], self._schema.names)
@@ -69,15 +71,14 @@ class Clustering:
 
 @keywords_of(FrameOptions)
 def cluster(frame: Any, observer: Observer | None = None, *, given: Given) -> Clustering:
-    """Cluster a pandas, Polars or Arrow table, or a list of baskets. Options are those of `run`.
+    """Cluster a pandas, Polars or Arrow table, a matrix, or a list of baskets, as `run` would.
 
     >>> streamclust.cluster([["milk", "bread"], ["beer", "crisps"], ["milk"]], clusters=2).labels
     array([1, 2, 1], dtype=int32)
     """
-    rows, baskets = as_table(frame)
+    rows, given = _prepared(frame, given)
     if not len(rows):
         raise DataError("There are no rows to cluster.")
-    given = ({"items": "items"} if baskets else {}) | given
     given |= {"table": "frame", "key": given.get("key") or (POSITION,)}
     if POSITION not in given["key"] and "items" not in given:
         given["exclude"] = (*given.get("exclude", ()), POSITION)
@@ -103,6 +104,36 @@ def cluster(frame: Any, observer: Observer | None = None, *, given: Given) -> Cl
         )
 
 
+def _prepared(frame: Any, given: Given) -> tuple[pa.Table, Given]:
+    """The rows, and the options with ITEMS in place of the sparse columns that went into it."""
+    chosen, left_out = set(given.get("columns", ())), set(given.get("exclude", ()))
+    ordinary = {
+        name
+        for option in ("key", "categorical", "edges", "weight")
+        for name in given.get(option, ())
+    }
+    gone = set()
+
+    def is_item(column: SparseColumn, length: int) -> bool | None:
+        is_unwanted = column.name in left_out or (chosen and column.name not in chosen)
+        if column.name in ordinary or (not is_unwanted and column.is_measure(length)):
+            return False
+        gone.add(column.name)
+        return None if is_unwanted else True
+
+    rows, has_items = as_table(frame, is_item)
+    given = given | {
+        option: tuple(name for name in given[option] if name not in gone)
+        for option in given.keys() & {"columns", "exclude"}
+    }
+    if has_items and rows.num_columns == 1:
+        return rows, {"items": ITEMS} | given
+    if has_items:  # never skipped, however many items it has
+        given["categorical"] = (*given.get("categorical", ()), ITEMS)
+        given |= {"columns": (*given["columns"], ITEMS)} if chosen else {}
+    return rows, given
+
+
 def _labels(source: Source, plan: Plan, transactions: list[pa.Table]) -> NDArray[np.int32]:
     """Each row's id, from tables that have the `cluster_id` of each transaction in key order."""
     ids = pa.concat_tables(transactions)["cluster_id"].fill_null(NO_CLUSTER).to_numpy()
@@ -118,6 +149,6 @@ def _basket_key(plan: Plan) -> list[str]:
 def _schema_of(plan: Plan, rows: pa.Table) -> pa.Schema:
     types = {name: rows[name].type for name in _basket_key(plan)}
     for each in plan.fields:
-        is_measure = each.bins and each.column.kind is not Kind.TEXT
+        is_measure = each.bins and each.column.kind not in (Kind.TEXT, Kind.TIME)
         types[each.column.name] = pa.float64() if is_measure else rows[each.column.name].type
     return pa.schema(types)

@@ -5,6 +5,7 @@ from streamclust.databases import Dsn
 from streamclust.engine import runner
 from streamclust.engine.commands.preview import dry_run
 from streamclust.engine.commands.tune import Tuning, compare_candidates
+from streamclust.engine.monitor import retrying
 from streamclust.engine.summary import Observer, Summary
 from streamclust.options import Given, Options, TuneOptions
 from streamclust.source.opening import home_database
@@ -20,7 +21,9 @@ def run(dsn: Dsn = None, observer: Observer | None = None, *, given: Given) -> S
     """
     observer, writes = observer or Observer(), not given.get("dry_run")
     with home_database(dsn, given, observer.note, writes=writes) as database:
-        return (runner.run if writes else dry_run)(database, given, observer)
+        if writes:
+            return runner.run(database, given, observer)
+        return retrying(lambda: dry_run(database, given, observer), observer)
 
 
 @keywords_of(TuneOptions)
@@ -28,4 +31,4 @@ def tune(dsn: Dsn = None, observer: Observer | None = None, *, given: Given) -> 
     """Compare an algorithm's settings on a sample. Writes nothing to the database."""
     observer = observer or Observer()
     with home_database(dsn, given, observer.note, writes=False) as database:
-        return compare_candidates(database, given, observer)
+        return retrying(lambda: compare_candidates(database, given, observer), observer)

@@ -11,7 +11,7 @@ from streamclust.cli.text import printable
 from streamclust.report.overview import Cluster, Overview, Trait
 from streamclust.report.typical import Row
 from streamclust.report.wording import idle_columns
-from streamclust.util.figures import amount, counted, first_few, percent, times
+from streamclust.util.figures import counted, first_few, percent, times
 
 BAR_CELLS = 16
 RANKED = 12
@@ -81,8 +81,8 @@ def _trait(trait: Trait, cluster: Cluster) -> str:
     text = trait.text
     if cluster.is_partial(trait):
         text += f" (of {counted(trait.among, 'row')} with a value)"
-    if trait.median is not None and trait.overall_median is not None:
-        text += f" (median {amount(trait.median)}, overall {amount(trait.overall_median)})"
+    if trait.median_texts:
+        text += " (median {}, overall {})".format(*trait.median_texts)
     return text + (f" (the same for {first_few(trait.same, 1)})" if trait.same else "")
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from streamclust.options import DEFAULT_FILE
+from streamclust.options import DEFAULT_FILE, SOURCE_DSN_HELP
 from streamclust.options.base import OptionGroup
 from streamclust.util.typecheck import kinds_of
 
@@ -64,6 +64,7 @@ dsn = option(
     metavar="DSN",
     help=f"A Postgres URL or a DuckDB file. Default: STREAMCLUST_DSN, else {DEFAULT_FILE}.",
 )
+source_dsn = option("--source-dsn", metavar="DSN", help=SOURCE_DSN_HELP)
 as_json = switch("--json", "as_json", help="Print one JSON object as the last line.")
 
 schema = option(

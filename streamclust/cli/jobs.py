@@ -37,6 +37,7 @@ def status(dsn: str | None, as_json: bool, **job: Any) -> None:
 
 @click.command()
 @flags.job
+@flags.source_dsn
 @flags.option("--table", required=True, metavar="TABLE", help="The rows to score.")
 @flags.option("--into", required=True, metavar="TABLE", help="The table to create or refill.")
 @flags.option("--key", metavar="COLS", help="Their key. Default: the job's, or the primary key.")

@@ -23,6 +23,7 @@ _against = flags.option(
 
 @click.command()
 @flags.job
+@flags.source_dsn
 @flags.option(
     "--cluster", type=int, metavar="N", help="Show one cluster in detail, with typical rows."
 )
@@ -55,6 +56,7 @@ def describe(dsn: str | None, as_json: bool, **options: Any) -> None:
 
 @click.command()
 @flags.job
+@flags.source_dsn
 @_against
 @flags.option(
     "--output",
@@ -75,6 +77,7 @@ def report(dsn: str | None, **options: Any) -> None:
 
 @click.command()
 @flags.job
+@flags.source_dsn
 @flags.option("--output", metavar="PATH", required=True, help="A .csv or .parquet file.")
 @flags.option("--columns", metavar="COLS", default="", help="Add these columns of the source.")
 @flags.switch("--all-columns", help="Add every column of the source.")

@@ -73,5 +73,5 @@ def _command(dsn: str | None, options: dict[str, Any]) -> str:
             words += [word for pair in value.items() for word in (typed, "{}={:g}".format(*pair))]
         else:
             for each in value if isinstance(value, tuple) else [value]:
-                words += [typed, str(each)]
+                words += [typed, redacted(each) if name == "source_dsn" else str(each)]
     return shlex.join(words)

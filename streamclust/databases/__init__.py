@@ -7,8 +7,9 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from streamclust.databases.base import Database
+from streamclust.databases.base import Address, Database
 from streamclust.options import DEFAULT_FILE, Options
 from streamclust.util.errors import UsageError
 
@@ -28,10 +29,19 @@ _DATABASES = {
 
 def connect(dsn: str, *, read_only: bool = False, create: bool = False) -> Database:
     """Open a database. Only `create` makes a new file."""
+    database: Database = _class_for(dsn)(dsn, read_only, create)
+    return database
+
+
+def address_of(dsn: str) -> Address:
+    address: Address = _class_for(dsn).address(dsn)
+    return address
+
+
+def _class_for(dsn: str) -> Any:
     for pattern, location in _DATABASES.items():
         if re.match(pattern, dsn, re.IGNORECASE):
-            database: Database = pkgutil.resolve_name(location)(dsn, read_only, create)
-            return database
+            return pkgutil.resolve_name(location)
     raise UsageError(
         "--dsn is of a kind that is not supported. Give postgresql://host/database, or the path "
         "of a local DuckDB file without options. If its name has a colon, begin with ./"

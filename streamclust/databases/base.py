@@ -3,9 +3,9 @@
 import logging
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any, ClassVar, NamedTuple, Self
 
 import pyarrow as pa
 import sqlalchemy as sa
@@ -15,12 +15,14 @@ from streamclust.databases.catalog import (
     Column,
     ColumnFill,
     Key,
+    Kind,
     Scan,
     Table,
     listed,
     quote,
     typed,
 )
+from streamclust.options import Options
 from streamclust.util.errors import DatabaseError, StreamclustError, UsageError, suggestion
 
 BLOBS = "streamclust_blobs"
@@ -30,6 +32,21 @@ _SPELLED_ONE_WAY = re.compile(
     r"u?(tiny|small|big|huge)?int(eger)?|(numeric|decimal|enum)\(.*\)"
     r"|uuid|boolean|date|timestamp.*|text|varchar|character.*"
 )
+
+# Types whose text both databases read alike: how either names one, and Postgres's name for it.
+_COMMON_TYPES = {
+    r"boolean": "boolean",
+    r"uuid": "uuid",
+    r"real|float|double.*": "double precision",
+    r"(numeric|decimal).*|u?hugeint|ubigint|bignum": "numeric",
+    r"date": "date",
+    r"timestamp.* with time zone|timestamptz.*": "timestamp with time zone",
+    r"timestamp.*": "timestamp without time zone",
+    r"time.* with time zone": "time with time zone",
+    r"time.*": "time without time zone",
+    r"interval.*": "interval",
+}
+ONE_SELECT = "It must be one SELECT statement, which writes nothing."
 
 
 class Session(ABC):
@@ -111,6 +128,14 @@ class Session(ABC):
 
     @abstractmethod
     def describe(self, schema: str, name: str) -> Table | None: ...
+
+    @abstractmethod
+    def query_columns(self, query: str) -> tuple[Column, ...]:
+        """Without running it. Raise UsageError unless it is one statement, and a valid subquery."""
+
+    @abstractmethod
+    def forbid_writes(self) -> None:
+        """For the rest of this transaction."""
 
     @abstractmethod
     def insert(self, table: str, batches: Iterable[pa.Table], fresh: bool = False) -> None:
@@ -229,6 +254,13 @@ class Session(ABC):
         return
 
 
+class Address(NamedTuple):
+    """What a job may store of a DSN."""
+
+    dsn: str  # without any secret
+    place: str  # the same for every role and setting
+
+
 class Database(ABC):
     """An open database. Sessions may run on several threads at once."""
 
@@ -240,6 +272,16 @@ class Database(ABC):
     engine: sa.Engine
     location: str  # for messages; holds no password
 
+    def __init__(self) -> None:
+        self.resources = ExitStack()  # closed with it
+        self.source_dsn: str | None = None  # as the user gave it, and so never to be stored
+        self._companions: dict[str, Database] = {}
+        self._memory = 0
+
+    @staticmethod
+    @abstractmethod
+    def address(dsn: str) -> Address: ...
+
     def __enter__(self) -> Self:
         return self
 
@@ -248,6 +290,17 @@ class Database(ABC):
 
     def close(self) -> None:
         self.engine.dispose()
+        with self.translated():
+            self.resources.close()
+
+    def companion(
+        self, name: str, opening: Callable[[], AbstractContextManager["Database"]]
+    ) -> "Database":
+        """Another database, opened on first use and closed with this one."""
+        if name not in self._companions:
+            self._companions[name] = self.resources.enter_context(opening())
+            self.limit_memory(self._memory or Options().budget.database)
+        return self._companions[name]
 
     @contextmanager
     def transaction(self, schema: str | None = None, name: str = "") -> Iterator[Session]:
@@ -262,6 +315,14 @@ class Database(ABC):
             yield session
         if name:
             logging.getLogger("streamclust").debug("Committed: %s", name)
+
+    @contextmanager
+    def reading(self) -> Iterator[Session]:
+        """A transaction in which a user's SQL may run: it can write nothing."""
+        with self.transaction() as session:
+            session.forbid_writes()
+            yield session
+            session.run("ROLLBACK; BEGIN")  # for what read-only allows, such as large objects
 
     @contextmanager
     def translated(self) -> Iterator[None]:
@@ -291,8 +352,21 @@ class Database(ABC):
         """How a process elsewhere reaches a shared database."""
         return self.location
 
+    def type_for(self, column: Column) -> str:
+        """The type that holds the values of a column of another database."""
+        if column.array or column.kind is Kind.INTEGER:
+            return "text[]" if column.array else "bigint"
+        own = (column.base_type or column.type).lower()
+        return next((to for names, to in _COMMON_TYPES.items() if re.fullmatch(names, own)), "text")
+
     def limit_memory(self, size: int) -> None:
-        """Hold an embedded database to so many bytes."""
+        """Hold the embedded databases, among this and its companions, to so many bytes."""
+        self._memory = size
+        embedded = [each for each in (self, *self._companions.values()) if not each.shared]
+        for database in embedded:  # at most two are busy at a time
+            database.set_memory(size // min(len(embedded), 2))
+
+    def set_memory(self, size: int) -> None:
         return
 
     def migration_support(self) -> None:

@@ -29,7 +29,7 @@ class Form(StrEnum):
 
     TEXT = "string"
     INTEGER = "int64"
-    NUMBER = "float64"
+    NUMBER = "float64"  # of a date or time: in days, since 1970 or since midnight
     LIST = "list"  # of strings
 
 
@@ -44,6 +44,7 @@ class Column:
     collation: str | None = None  # quoted; None for the type's own
     base_type: str | None = None  # of a domain
     unchecked: bool = False  # its domain has a constraint that existing values may break
+    copy_type: str | None = None  # that holds it in the job's database, if it is in another
 
     @property
     def sql(self) -> str:
@@ -61,6 +62,11 @@ class Column:
     @property
     def definition(self) -> str:
         return f"{self.sql} {replace(self, type=self.safe_type).full_type}"
+
+    @property
+    def copied(self) -> "Column":
+        """The column as it stands in the job's database."""
+        return Column(self.name, self.copy_type, self.kind, self.array) if self.copy_type else self
 
     def has_type_of(self, planned: "Column") -> bool:
         """Format 1 left a type's schema out if that was on the search path."""
@@ -89,6 +95,8 @@ class Read(NamedTuple):
     @classmethod
     def copy(cls, column: Column) -> "Read":
         """The same for a value that is only written back, and never shown."""
+        if column.copy_type:  # the two databases spell arrays differently
+            return cls(column, Form.LIST) if column.array else cls.exact(column)
         return cls.exact(column)._replace(packed=column.type == "VARIANT")
 
 
@@ -96,7 +104,7 @@ class Read(NamedTuple):
 class Table:
     schema: str
     name: str
-    sql: str  # the full, quoted name
+    sql: str  # the full, quoted name; or a subquery, which counts as a view
     columns: tuple[Column, ...]
     primary_key: tuple[str, ...]
     is_view: bool
@@ -104,8 +112,13 @@ class Table:
     estimated_rows: int | None
     id: int | None = None  # where the database has one that survives a rename
 
+    @classmethod
+    def of_query(cls, query: str, columns: Sequence[Column]) -> "Table":
+        # The query may end in a comment.
+        return cls("", "", f"({query}\n)", tuple(columns), (), True, None, None)
+
     def __str__(self) -> str:
-        return f"{self.schema}.{self.name}"
+        return ".".join(filter(None, (self.schema, self.name))) or "the query"
 
     def find(self, name: str) -> Column | None:
         """The column of that name; letter case and padding count only to tell two apart."""

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from streamclust.engine.summary import Observer
-from streamclust.util.errors import ConnectionLostError, LockWaitError
+from streamclust.util.errors import CancelledError, ConnectionLostError, LockWaitError
 
 RETRY_SECONDS = (0.5, 1, 2, 4, 8, 15, 15, 15)
 
@@ -26,12 +26,16 @@ class Monitor:
         self._waits = iter(RETRY_SECONDS)
         self._furthest: dict[str, int] = {}
 
-    def retrying(self, step: Callable[[], Result]) -> Result:
+    def retrying(
+        self,
+        step: Callable[[], Result],
+        on: tuple[type[Exception], ...] = (ConnectionLostError, LockWaitError),
+    ) -> Result:
         """Take a step again, ever more slowly, while connections break or locks are held."""
         while True:
             try:
                 return step()
-            except (ConnectionLostError, LockWaitError) as error:
+            except on as error:
                 wait = next(self._waits, None)
                 if wait is None or self.should_pause(resumable=isinstance(error, LockWaitError)):
                     raise
@@ -68,3 +72,8 @@ class Monitor:
             if phase:
                 inner = sum(self.seconds.values()) - booked
                 self.seconds[phase] += time.monotonic() - began - inner
+
+
+def retrying(step: Callable[[], Result], observer: Observer | None = None) -> Result:
+    """For a command without checkpoints. A standby may cancel any query."""
+    return Monitor(observer or Observer(), None).retrying(step, on=(CancelledError,))

@@ -35,7 +35,7 @@ from streamclust.store import blobs
 from streamclust.store.blobs import Part
 from streamclust.store.jobs import JobState, Run
 from streamclust.store.lease import Lease
-from streamclust.util.errors import DamagedStateError, DataError, UsageError
+from streamclust.util.errors import BusyError, DamagedStateError, DataError, UsageError
 
 
 class SourceReplaced(Exception):
@@ -61,6 +61,8 @@ def cluster(
         except PlanBroken:
             exact = True
         except SourceReplaced:
+            if at_one_moment:
+                raise BusyError("The source keeps changing while it is read. Run again.") from None
             at_one_moment = True
             summary.remarks.append(
                 "The source was replaced while it was being read, so it was read again."
@@ -133,6 +135,7 @@ class _Pipeline:
                     summary, self.lease.job, source, snapshot, self.options, is_new_plan
                 )
                 known.remarks += progress.remarks
+                known.source_version = progress.reading.fingerprint if source.numbered else None
                 self._publish(algorithm, cursor, progress, known, alarms, checkpoints)
         except Paused:
             summary.rows = progress.reading.rows
@@ -141,10 +144,9 @@ class _Pipeline:
 
     def _plan(self) -> tuple[Source, Plan, Progress, dict[str, object]]:
         job, progress, report = self.lease.job, Progress(), self.monitor.report
-        source = open_source(
-            self.lease, self.run, self.options, progress.remarks.append, partial(report, "load")
-        )
         options = replace(self.options, full_refresh=self.run.full_refresh)
+        last, note = preflight.last_plan(self.state, options), progress.remarks.append
+        source = open_source(self.lease, self.run, options, last, note, partial(report, "load"))
         plan = preflight.plan_of(job, self.state, source, options, self.monitor, self.exact)
         with self.lease.commit("plan") as session:
             job.record(session, self.run, plan=asdict(plan))
@@ -171,7 +173,7 @@ class _Pipeline:
             progress.reading.fingerprint = source.fingerprint(plan.key)
         builder = SnapshotBuilder(source, plan, self.options, progress.reading, checkpoints)
         progress.remarks += self.executor.read(builder)
-        if not self.at_one_moment and source.was_replaced(progress.reading.fingerprint):
+        if source.was_replaced(progress.reading.fingerprint):
             raise SourceReplaced
         if not self.previous or self.run.full_refresh:
             check_baskets(plan, progress.reading.longest)

@@ -30,7 +30,7 @@ class Reading:
     last_key: Key | None = None
     rows: int = 0
     filled: int = 0  # rows with items
-    longest: int = 0  # the most items in a row
+    longest: int = 0  # the most items in a basket
     fingerprint: Any = None  # of the source, when reading began
 
 

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from streamclust.algorithms.base import Arrays
 from streamclust.databases.catalog import Column, Kind, Read, listed
+from streamclust.engine.joining import Joined
 from streamclust.engine.publish.tables import last_publication
 from streamclust.engine.result import Result
 from streamclust.engine.result.history import Block, split_block
@@ -78,20 +79,21 @@ def rebuild(lease: Lease, run: Run) -> None:
 
 def _blocks(job: Job, run: Run, assignments: str, plan: Plan, known: list[int]) -> Iterator[Block]:
     """The assignments, hashed as a snapshot would. An unknown id counts as none."""
-    identity, key = plan.identity(), plan.identity()[: plan.key_width]
-    pairs = list(zip(identity[-len(plan.copied) :], plan.copied, strict=True))
-    values, rows = [f"a.{a.sql} AS {s.sql}" for a, s in pairs], f"{assignments} a"
+    database, rows, values = job.database, f"{assignments} a", []
     if plan.key:
-        source = reopen_source(job, run).table
-        plan = plan.on(source, REFIT)
-        values += [f"s.{f.column.sql}" for f in plan.fields if f.column not in plan.key]
-        rows += (
-            f" LEFT JOIN {source.sql} s ON "
-            f"{' AND '.join(f'a.{a.sql} = s.{s.sql}' for a, s in pairs)}"
-        )
-    order, columns = f"ORDER BY {listed(key, 'a')}", [read.column for read in plan.reads]
+        source = reopen_source(job, run)
+        fields = [field.column for field in plan.on(source.table, REFIT).fields]
+        joined = Joined.of(job, plan, assignments, source, fields)
+        database, assignments, rows = joined.database, joined.assignments, joined.rows(fields)
+        plan = plan.on(joined.source, REFIT, copying=False)
+        values = [f"s.{f.column.sql}" for f in plan.fields if f.column not in plan.key]
+    identity, key = plan.identity(), plan.identity()[: plan.key_width]
+    pairs = zip(identity[-len(plan.copied) :], plan.copied, strict=True)
+    values += [f"a.{a.sql} AS {s.sql}" for a, s in pairs]
+    order = f"ORDER BY {listed(key, 'a')}"
+    columns = list(dict.fromkeys(read.column.copied for read in plan.reads))
     held = TableSource.of_query(
-        job.database, f"SELECT {', '.join(values)} FROM {rows} {order}", columns
+        database, f"SELECT {', '.join(values)} FROM {rows} {order}", columns
     )
     numbers = [Column(name, "bigint", Kind.INTEGER) for name in ("id", "number")]
     query = (
@@ -99,7 +101,7 @@ def _blocks(job: Job, run: Run, assignments: str, plan: Plan, known: list[int]) 
         f"FROM {assignments} a {order}"
     )
     ids = RowQueue(
-        TableSource.of_query(job.database, query, numbers).read(list(map(Read.exact, numbers)))
+        TableSource.of_query(database, query, numbers).read(list(map(Read.exact, numbers)))
     )
     for block in read_blocks(held, plan, run.options.batch_size):
         cluster_ids, row_numbers = (

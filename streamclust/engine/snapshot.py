@@ -139,7 +139,7 @@ def outline_of(block: Block, key_width: int) -> dict[str, Any]:
     return {
         "rows": len(block.lengths),
         "filled": int(np.count_nonzero(block.lengths)),
-        "longest": int(block.lengths.max()),
+        "longest": block.longest,
         "last_key": [column[-1].as_py() for column in block.keys.columns[:key_width]] or None,
     }
 
@@ -157,7 +157,7 @@ def _check_rows(rows: int) -> None:
     if rows > MAX_TRANSACTIONS:
         raise LimitError(
             f"The source has more than {MAX_TRANSACTIONS:,} transactions, which is the limit. "
-            "Cluster a part of it through a view, and place the rest with predict."
+            "Cluster a part of it with --where, and place the rest with predict."
         )
 
 

@@ -30,6 +30,7 @@ class Summary:
     name: str | None = None
     schema: str | None = None
     source: str | None = None
+    source_version: str | None = None  # of Parquet files: a digest of their names, sizes and times
     algorithm: str | None = None
     rows: int = 0  # transactions, with or without items
     clusters: int = 0

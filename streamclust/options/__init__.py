@@ -9,7 +9,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
-from os import PathLike
+from os import PathLike, fspath
+from pathlib import Path
 from typing import Any, cast
 
 from streamclust.options import parsing
@@ -30,6 +31,8 @@ DEFAULT_REPORT, DEFAULT_LIMIT = "report.html", 50
 MAX_NAME_BYTES = 51  # Postgres cuts names at 63 bytes, and "_assignments" takes 12
 KEPT_RUNS = 60  # in a job's history
 MIN_MEMORY = 256 * 10**6
+QUERY = "query"  # the name of such a source, and by default of its job
+SOURCE_DSN_HELP = "The source's database, if it is not --dsn. Default: STREAMCLUST_SOURCE_DSN."
 
 Given = dict[str, Any]  # the options that a user gave, in their stored form
 
@@ -45,9 +48,18 @@ class SourceOptions(OptionGroup):
     """Where the rows are."""
 
     table: str | None = _address("The table or view, with or without its schema.", "TABLE")
-    file: str | PathLike[str] | None = _address(
-        "A CSV, TSV or Parquet file, in place of --table.", "PATH", parse=parsing.absolute_path
+    query: str | None = option(
+        None, "A SELECT, or @file.sql, in place of --table.", "SQL", parse=parsing.statement
     )
+    file: str | PathLike[str] | None = _address(
+        "A CSV, TSV or Parquet file, or a folder or glob of them, in place of --table.",
+        "PATH",
+        parse=parsing.absolute_path,
+    )
+    where: str | None = option(
+        None, "Only the rows that meet this condition.", "SQL", parse=parsing.statement
+    )
+    source_dsn: str | PathLike[str] | None = _adjustable(None, SOURCE_DSN_HELP, "DSN", parse=fspath)
     name: str | None = _address("The job's name. Default: the table's or the file's.", "JOB")
     output_schema: str | None = _address("The schema for results. Default: the source's.", "SCHEMA")
     baskets: bool = option(False, "The file has one basket on each line.")
@@ -57,17 +69,20 @@ class SourceOptions(OptionGroup):
     header: bool | None = option(
         None, "Whether the file's first row has the column names.", flags=("--header/--no-header",)
     )
-    encoding: str = option(
-        "utf-8", "The file's encoding. Default: {}.", "NAME", parse=parsing.codec
+    encoding: str | None = _adjustable(
+        None, "The file's encoding. Default: detected.", "NAME", parse=parsing.codec
     )
     decimal: str | None = option(
         None, "The file's decimal mark, if it is ambiguous.", choices=(".", ",")
     )
+    dates: str | None = option(
+        None, "The order in the file's dates, if it is ambiguous.", choices=("dmy", "mdy")
+    )
 
     @property
     def source(self) -> str:
-        """The table's name or the file's path; empty if neither is given."""
-        return str(self.table or self.file or "")
+        """The table's name, the file's path or QUERY; empty if none is given."""
+        return str(self.table or self.file or (QUERY if self.query else ""))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +92,7 @@ class ColumnOptions(OptionGroup):
     key: Sequence[str] = _names(
         "The columns that identify a row or basket. Default: the primary key."
     )
-    columns: Sequence[str] = _names("Cluster exactly these columns.")
+    columns: Sequence[str] = _names("Cluster exactly these columns; with --items, as well.")
     exclude: Sequence[str] = _names("Leave these columns out.")
     items: str | None = option(
         None,
@@ -221,11 +236,20 @@ class Options(TuneOptions):
         yield self.max_time is not None and not self.max_time >= 0, "--max-time cannot be negative."
         yield not 0 <= self.max_moved <= 1, "--max-moved must be a share from 0 to 1, like 0.2."
         yield self.budget.total < MIN_MEMORY, "--memory must be at least 256MB."
-        yield self.table and self.file, "Give --table or --file, not both."
+        sources = [flag(name) for name in ("table", "query", "file") if getattr(self, name)]
+        yield len(sources) > 1, f"Give {' or '.join(sources[:2])}, not both."
+        yield self.file and self.source_dsn, "--source-dsn is for a --table or a --query."
         yield self.workers and self.scheduler, "Give --workers or --scheduler, not both."
         port = re.search(r":(\d+)/?$", self.scheduler or "")
         yield port and int(port[1]) > 65_535, "--scheduler has a port above 65535. Check it."
-        yield self.file and self.write_column, "--write-column needs a --table, not a --file."
+        yield (
+            self.write_column and (self.file or self.query),
+            f"--write-column needs a --table, not a {'--file' if self.file else '--query'}.",
+        )
+        yield (
+            self.write_column and self.source_dsn,
+            "--write-column cannot go with --source-dsn, which is only read. Leave it out.",
+        )
         yield self.forget and not self.full_refresh, "--forget needs --full-refresh."
         for name in self.forget:
             known = sorted(self.names(Scope.RESULT, Scope.ADJUSTABLE))
@@ -244,8 +268,9 @@ class Options(TuneOptions):
             "Lower -k or raise --max-clusters.",
         )
         if self.items or self.baskets:
-            names = self.chosen({"columns", "exclude", "categorical", "edges", "weight"})
-            yield names, f"{flags(names)} cannot go with baskets, which have one item column."
+            unused = {"exclude"} if self.columns else {"exclude", "categorical", "edges", "weight"}
+            names = self.chosen(unused)
+            yield names, f"{flags(names)} cannot go with baskets. Add attributes with --columns."
         else:
             names = self.chosen({"separator", "min_support", "max_support"})
             yield names, f"{flags(names)} is for baskets. Add --items COLUMN or --baskets."
@@ -254,7 +279,7 @@ class Options(TuneOptions):
         yield low > high and alike, "--min-support is above --max-support. Swap them."
         for name in set(self.categorical) & set(self.edges):
             yield True, f"Column {name!r} has both --categorical and --bins. Choose one."
-        names = self.chosen(SourceOptions.names(Scope.RESULT))
+        names = self.chosen(SourceOptions.names(Scope.RESULT) - {"query", "where"})
         yield (
             names and not self.file,
             f"{flags(names)} is for --file. In a table, use --items COLUMN.",
@@ -285,5 +310,11 @@ def normalise(written: Mapping[str, Any]) -> Given:
         )
     if "bins" in given:
         given |= parsing.split_bins(given.pop("bins"))
+    if "encoding" in given and given.keys() & {"table", "query"}:
+        raise UsageError("--encoding is for --file. Leave it out.")
+    for name in ("query", "where"):
+        if isinstance(typed := given.get(name), str) and typed.startswith("@"):
+            given[name] = parsing.read_sql(flag(name), path := Path(typed[1:]))
+            given = {"name": path.stem} | given if name == "query" else given
     options = Options(**given)
     return {name: getattr(options, name) for name in given}

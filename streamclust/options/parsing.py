@@ -6,10 +6,20 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 from streamclust.util.errors import UsageError
+
+# Comments, then what may hold a semicolon that ends nothing, then any other character.
+_SQL_TOKEN = re.compile(
+    r"""(?P<idle>--[^\n\r]*|/\*.*?\*/|[\s;]+)|[eE]'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|"""
+    r"\$(?P<tag>\w*)\$.*?\$(?P=tag)\$|\w[\w$]*|.",
+    re.DOTALL,
+)
 
 
 def column_name(value: str | int) -> str:
@@ -38,7 +48,30 @@ def option_names(value: str | Iterable[str]) -> tuple[str, ...]:
 
 
 def absolute_path(path: str | os.PathLike[str]) -> str:
-    return path and os.path.abspath(os.fsdecode(path))  # type: ignore[return-value]  # noqa: PTH100 (keeps a link's name)
+    # Not `resolve`: a link keeps its name.
+    return os.fsdecode(path) and os.path.abspath(os.path.expanduser(os.fsdecode(path)))  # noqa: PTH100, PTH111
+
+
+def statement(sql: str) -> str:
+    """Without the semicolon and the comments at its end. The database checks the rest."""
+    if "\0" in sql:
+        raise UsageError("The SQL holds a NUL character. Save it as UTF-8.")
+    ends = (token.end() for token in _SQL_TOKEN.finditer(sql) if not token["idle"])
+    return sql[: max(ends, default=0)].strip()
+
+
+def sql_words(sql: str | None) -> list[str]:
+    """What is left of it without comments and layout."""
+    return [token[0] for token in _SQL_TOKEN.finditer(sql or "") if not token["idle"]]
+
+
+def read_sql(flag: str, path: Path) -> str:
+    try:
+        return path.expanduser().read_text("utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"{flag}: cannot open {path}: {error.strerror}.") from None
+    except UnicodeError:
+        raise UsageError(f"{flag}: {path} is not UTF-8 text. Save it as that.") from None
 
 
 def codec(name: str) -> str:
@@ -84,12 +117,20 @@ def edges_by_column(edges: Mapping[str, Iterable[Any]]) -> dict[str, tuple[float
 
 def _edges(column: str, values: Iterable[Any]) -> tuple[float, ...]:
     try:
-        edges = tuple(map(float, values))
+        edges = tuple(map(_edge, values))
     except (TypeError, ValueError):
         edges = ()
     if not edges or list(edges) != sorted(set(edges)) or not all(map(math.isfinite, edges)):
         raise UsageError(f"--bins for {column!r} must be rising numbers, like {column}=18,30,50.")
     return edges
+
+
+def _edge(value: Any) -> float:
+    """A date or a time of day counts in days."""
+    with suppress(TypeError, ValueError):
+        return float(value)
+    moment = datetime.fromisoformat(re.sub(r"^(?=\d\d:)", "1970-01-01 ", str(value).strip()))
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86400
 
 
 def weights_by_column(value: Mapping[str, float] | Iterable[str]) -> dict[str, float]:

@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from streamclust.databases.catalog import Column, Kind, listed, literal
+from streamclust.engine.joining import Joined
 from streamclust.report.agreement import Agreement
-from streamclust.report.published import Published
 from streamclust.util.errors import DataError
 
 _FIRST_ROWS = 10_000
@@ -30,20 +30,20 @@ def is_number(text: str) -> bool:
     return bool(re.match(_NUMBER, text))
 
 
-def first_values(published: Published, column: Column, limit: int) -> list[str]:
+def first_values(joined: Joined, column: Column, limit: int) -> list[str]:
     """Distinct values of the first rows that have one."""
     first = (
-        f"SELECT s.{column.sql}::text AS v FROM {published.source.sql} s "
+        f"SELECT s.{column.sql}::text AS v FROM {joined.source.sql} s "
         f"WHERE s.{column.sql} IS NOT NULL LIMIT {_FIRST_ROWS}"
     )
-    with published.job.reading() as session:
+    with joined.database.reading() as session:
         return [
             value for (value,) in session.rows(f"SELECT DISTINCT v FROM ({first}) t LIMIT {limit}")
         ]
 
 
 def count_values(
-    published: Published, columns: Sequence[Column], limit: int, optional: Collection[Column]
+    joined: Joined, columns: Sequence[Column], limit: int, optional: Collection[Column]
 ) -> dict[Column, Agreement | None]:
     """None for a column of over `limit` values, or an `optional` one that varies in a basket."""
     if not columns:
@@ -51,7 +51,7 @@ def count_values(
     places = range(len(columns))
     # These types are grouped faster as they are, and equal values of them are spelled alike.
     plain = [not c.array and c.kind in (Kind.BOOLEAN, Kind.INTEGER) for c in columns]
-    lines = _in_lines(published)
+    lines = _in_lines(joined)
     values = [f"s.{c.sql}" + "::text" * (lines or not plain[at]) for at, c in enumerate(columns)]
     sets = ", ".join(f"(id, v{at})" for at in places)
     place = " ".join(f"WHEN grouping(v{at}) = 0 THEN {at}" for at in places)
@@ -60,10 +60,10 @@ def count_values(
         f"SELECT CASE {place} END AS place, id, "
         f"coalesce({', '.join(f'v{at}::text' for at in places)}) AS v, count(*) AS n, "
         f"{f'CASE {torn} END' if lines else 'false'} AS torn "
-        f"FROM ({_rows(published, columns, values)}) t GROUP BY GROUPING SETS ({sets})"
+        f"FROM ({_rows(joined, columns, values)}) t GROUP BY GROUPING SETS ({sets})"
     )
     ranked = f"SELECT *, dense_rank() OVER (PARTITION BY place ORDER BY v) AS nth FROM ({cells}) c"
-    with published.job.reading() as session:
+    with joined.database.reading() as session:
         found = session.rows(
             f"SELECT place, id, v, n, torn FROM ({ranked}) r WHERE nth <= {limit + 1}"
         )
@@ -87,26 +87,26 @@ def count_values(
     return agreements
 
 
-def can_sum(published: Published, flag: Column) -> bool:
+def can_sum(joined: Joined, flag: Column) -> bool:
     """Whether a flag's rate is the mean of its column."""
-    return flag.kind in (Kind.BOOLEAN, Kind.INTEGER) and not (flag.array or _in_lines(published))
+    return flag.kind in (Kind.BOOLEAN, Kind.INTEGER) and not (flag.array or _in_lines(joined))
 
 
 def sum_numbers(
-    published: Published, numbers: Sequence[Column], flags: Sequence[Column] = ()
+    joined: Joined, size: int, numbers: Sequence[Column], flags: Sequence[Column] = ()
 ) -> dict[Column, tuple[dict[int | None, Sums], bool]]:
     """Each column's sums by cluster id, with None for all; and whether lines were added up.
 
-    A number that is the same on all lines of every basket is the basket's, and counts once.
+    `size` is the number of transactions. A number that is the same on all lines of every basket is
+    the basket's, and counts once.
     """
     if not (columns := [*numbers, *flags]):
         return {}
-    rows = _rows(published, columns, list(map(_as_number, columns)), sums=True)
+    rows = _rows(joined, columns, list(map(_as_number, columns)), sums=True)
     places = range(len(columns))
-    assert published.run.summary
-    size, summed = published.run.summary["rows"] * len(numbers), [False] * len(columns)
-    with published.job.reading() as session:
-        if _in_lines(published):
+    size, summed = size * len(numbers), [False] * len(columns)
+    with joined.database.reading() as session:
+        if _in_lines(joined):
             torn = ", ".join(f"coalesce(bool_or(torn{at}), false)" for at in places)
             summed = list(session.rows(f"SELECT {torn} FROM ({rows}) t")[0])
         figures = ", ".join(
@@ -130,25 +130,25 @@ def sum_numbers(
     }
 
 
-def _in_lines(published: Published) -> bool:
+def _in_lines(joined: Joined) -> bool:
     """Whether a transaction may be several rows of the source."""
-    key = tuple(column.name for column in published.plan.key)
-    return published.plan.baskets and key not in ((), published.source.primary_key)
+    key = tuple(column.name for column in joined.plan.key)
+    return joined.plan.baskets and key not in ((), joined.source.primary_key)
 
 
 def _rows(
-    published: Published, columns: Sequence[Column], values: Sequence[str], sums: bool = False
+    joined: Joined, columns: Sequence[Column], values: Sequence[str], sums: bool = False
 ) -> str:
     """A row for each clustered transaction: `id`, and `v0`, `v1` and so on."""
-    rows = f"FROM {published.beside_source(columns)} WHERE a.cluster_id IS NOT NULL"
-    if not _in_lines(published):
+    rows = f"FROM {joined.rows(columns)} WHERE a.cluster_id IS NOT NULL"
+    if not _in_lines(joined):
         named = (f"{value} AS v{at}" for at, value in enumerate(values))
         return f"SELECT a.cluster_id AS id, {', '.join(named)} {rows}"
     named = (
         f"min({v}) AS v{at}, min({v}) <> max({v}) AS torn{at}" + f", sum({v}) AS sum{at}" * sums
         for at, v in enumerate(values)
     )
-    key = listed(published.plan.identity(), "a")
+    key = listed(joined.plan.identity(), "a")
     return f"SELECT a.cluster_id AS id, {', '.join(named)} {rows} GROUP BY a.cluster_id, {key}"
 
 

@@ -60,20 +60,23 @@ class Outcome:
 
 def compare(published: Published, names: Sequence[str]) -> tuple[list[Outcome], Agreement | None]:
     """The outcomes, and for a single column with few values its agreement with the clusters."""
-    columns = published.source.select(names, "--against")
+    columns = published.source.table.select(names, "--against")
     if len(columns) > MAX_OUTCOMES:
         raise UsageError(f"--against takes at most {MAX_OUTCOMES} columns. Name fewer.")
-    seen = {column: first_values(published, column, MAX_VALUES + 1) for column in columns}
+    assert published.run.summary
+    joined, size = published.beside_source(columns), published.run.summary["rows"]
+    columns = list(joined.columns)
+    seen = {column: first_values(joined, column, MAX_VALUES + 1) for column in columns}
     numbers = [c for c in columns if _holds_numbers(c, seen[c], bool(published.run.options.file))]
     for column in columns:
         if column not in numbers and len(seen[column]) > MAX_VALUES:
             raise _too_many(column)
     may_be_label = len(columns) == 1 and len(seen[columns[0]]) <= MAX_VALUES
     # Flags can share the query of the numbers, which saves a join.
-    flags = [c for c in columns if numbers and c not in numbers and can_sum(published, c)]
+    flags = [c for c in columns if numbers and c not in numbers and can_sum(joined, c)]
     counted = [c for c in columns if may_be_label or c not in (*numbers, *flags)]
-    agreements = count_values(published, counted, MAX_VALUES, optional=numbers)
-    sums = sum_numbers(published, numbers, flags)
+    agreements = count_values(joined, counted, MAX_VALUES, optional=numbers)
+    sums = sum_numbers(joined, size, numbers, flags)
     # The first rows of a number may all be 0 or 1.
     late = [c for c in flags if not _is_flag(sums[c][0])] + [
         column
@@ -82,7 +85,7 @@ def compare(published: Published, names: Sequence[str]) -> tuple[list[Outcome], 
         and _has_number_type(column)
         and (agreement is None or not _yes(list(agreement.totals)))
     ]
-    sums |= sum_numbers(published, late)
+    sums |= sum_numbers(joined, size, late)
     outcomes = []
     for column in columns:
         if column in numbers or column in late:

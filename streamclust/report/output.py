@@ -13,9 +13,9 @@ from streamclust.util.errors import StreamclustError, UsageError
 def replacing(output: Path, inputs: Mapping[str, str]) -> Iterator[Path]:
     """A scratch path beside `output`, which takes its place if all goes well.
 
-    `inputs` says what must not be replaced, and where that is if it is a file.
+    `inputs` has the places that must not be replaced if they are files, and what each is.
     """
-    for what, path in inputs.items():
+    for path, what in inputs.items():
         if output.exists() and os.path.isfile(path) and output.samefile(path):  # noqa: PTH113
             raise UsageError(f"{output} is the job's {what}. Give --output another name.")
     if not output.parent.is_dir() or (output.exists() and not output.is_file()):

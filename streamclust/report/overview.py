@@ -51,6 +51,7 @@ class Trait:
     lift: float
     median: float | None
     overall_median: float | None
+    median_texts: tuple[str, str] | None  # the two as they are shown, such as dates
     same: list[str] = field(default_factory=list)  # other columns' traits with the same counts
 
 
@@ -95,6 +96,7 @@ class Overview:
     medians: dict[str, float]  # of all clustered rows, by column
     sampled_medians: bool
     baskets: bool
+    ranks_items: bool  # and not columns
     unassigned: int
     algorithm: str
     structure: str | None
@@ -194,4 +196,6 @@ def _trait(row: Any, counts: Counts, medians: Mapping[str, Median]) -> Trait:
         lift=count / among / (overall_count / overall_among),
         median=median.own if median else None,
         overall_median=median.overall if median else None,
+        median_texts=median
+        and (attribute.number_text(median[0]), attribute.number_text(median[1])),
     )

@@ -1,19 +1,21 @@
 """Reading a job's published result, alone or beside the source's columns."""
 
 from collections.abc import Generator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC
 from functools import cached_property
 
 import pyarrow as pa
 
-from streamclust.databases.catalog import Column, Form, Kind, Read, Table, listed, quote
+from streamclust.databases.catalog import Column, Form, Kind, Read, Table
+from streamclust.engine.joining import Joined
 from streamclust.engine.medians import is_exact
 from streamclust.engine.result.counts import Counts
 from streamclust.engine.summary import Summary
 from streamclust.report.overview import Median, Night, Overview, read_clusters
 from streamclust.report.ranking import rank_columns
-from streamclust.source.opening import reopen_source
+from streamclust.source.base import Source
+from streamclust.source.opening import input_files, reopen_source
 from streamclust.source.plan import ROW_NUMBER, Plan
 from streamclust.source.table import TableSource
 from streamclust.store.jobs import Job, Run
@@ -44,12 +46,26 @@ class Published:
         return Plan.from_json(self.run.plan)
 
     @cached_property
-    def source(self) -> Table:
-        return reopen_source(self.job, self.run).table
+    def source(self) -> Source:
+        source, version = reopen_source(self.job, self.run), self._summary.source_version
+        by_number = [column.name for column in self.plan.key] == [ROW_NUMBER.name]
+        if by_number and version and source.was_replaced(version):
+            raise UsageError(
+                f"{source} has changed since the job's last run, so its rows no longer have the "
+                "numbers that they had. Run the job again."
+            )
+        return source
 
     @property
     def inputs(self) -> dict[str, str]:
-        return {"source file": self.run.options.source, "database": self.job.database.location}
+        """What each file is that must not be overwritten."""
+        sources = dict.fromkeys(input_files(self.run.options), "source file")
+        return sources | {self.job.database.location: "database"}
+
+    @property
+    def _summary(self) -> Summary:
+        assert self.run.summary
+        return Summary.from_json(self.run.summary)
 
     def sql(self, kind: str) -> str:
         """The name of a result table."""
@@ -94,17 +110,18 @@ class Published:
             for run in self.job.history()
             if run.summary and (run.status == "complete" or run.id == self.run.id)
         ]
-        latest = runs[-1][1]
+        latest, only_items = runs[-1][1], self.plan.baskets and len(self.plan.fields) == 1
         return Overview(
             name=self.job.name,
             rows=counts.rows,
             cluster_count=len(every),
             clusters=read_clusters(clusters, counts, medians, latest.cluster_stability, traits),
             counts=counts,
-            ranking=rank_columns(values, counts, self.plan.baskets) if len(ids) > 1 else [],
+            ranking=rank_columns(values, counts, only_items) if len(ids) > 1 else [],
             medians={name: m.overall for own in medians.values() for name, m in own.items()},
             sampled_medians=bool(medians) and not is_exact(latest.rows, self.plan),
             baskets=self.plan.baskets,
+            ranks_items=only_items,
             unassigned=latest.unassigned,
             algorithm=latest.algorithm or "",
             structure=latest.structure,
@@ -142,34 +159,8 @@ class Published:
         names = [field.column.name for field in self.plan.measures]
         return {n: {name: found[n, name] for name in names if (n, name) in found} for n in ids}
 
-    def beside_source(self, columns: Sequence[Column]) -> str:
-        """A FROM clause: the assignments `a`, and these columns of their source rows `s`.
-
-        A row that has since left the source, or changed in a source without a key, has NULLs.
-        """
-        assignments, identity = self.sql("assignments"), self.plan.identity()
-        if not columns:
-            return f"{assignments} a"
-        plan = replace(self.plan, fields=[] if self.plan.key else self.plan.fields)
-        copied = plan.on(self.source, "Run the job again with --full-refresh.").copied
-        if self.plan.key:
-            same = " AND ".join(
-                f"a.{a.sql} = s.{s.sql}" for a, s in zip(identity, copied, strict=True)
-            )
-            return f"{assignments} a LEFT JOIN {self.source.sql} s ON {same}"
-        # Without a key, rows pair up by content: the nth of equal rows with the nth.
-        content, place, nth = (quote(f"streamclust {word}") for word in ("content", "place", "nth"))
-
-        def numbered(kept: str, same: Sequence[Column], position: str, table: str) -> str:
-            return (
-                f"(SELECT *, row_number() OVER (PARTITION BY {content} ORDER BY {place}) AS {nth} "
-                f"FROM (SELECT {kept}, md5(ROW({listed(same, 't')})::text) AS {content}, "
-                f"{position} AS {place} FROM {table} t) t)"
-            )
-
-        ours = numbered("t.*", identity[1:], f"t.{ROW_NUMBER.sql}", assignments)
-        theirs = numbered(listed(columns, "t"), copied, "row_number() OVER ()", self.source.sql)
-        return f"{ours} a LEFT JOIN {theirs} s USING ({content}, {nth})"
+    def beside_source(self, columns: Sequence[Column]) -> Joined:
+        return Joined.of(self.job, self.plan, self.sql("assignments"), self.source, columns)
 
 
 def _reads(forms: Mapping[str, Form]) -> list[Read]:

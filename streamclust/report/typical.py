@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from streamclust.databases.catalog import listed
+from streamclust.databases.catalog import Read, listed, typed
+from streamclust.engine.joining import CHANGED
 from streamclust.report.published import Published
+from streamclust.source.base import Source
 from streamclust.source.encoding import encode
 from streamclust.source.plan import Plan
 from streamclust.source.reading import Rows, read_transactions
@@ -24,10 +26,7 @@ def typical_rows(published: Published, cluster: int, profile: pa.Table, count: i
     """
     shares = {(row["attribute"], row["value"]): row["share"] for row in profile.to_pylist()}
     usual_length = sum(shares.values())
-    plan, query = _sample(published, cluster)
-    source = TableSource.of_query(
-        published.job.database, query, [read.column for read in plan.reads]
-    )
+    plan, source = _sample(published, cluster)
     best: dict[str, tuple[float, Row]] = {}
     for rows in read_transactions(source, plan, SAMPLE_ROWS):
         for items, row in _transactions(rows, plan):
@@ -36,23 +35,34 @@ def typical_rows(published: Published, cluster: int, profile: pa.Table, count: i
     return [row for _, row in sorted(best.values(), key=lambda pair: -round(pair[0], 9))[:count]]
 
 
-def _sample(published: Published, cluster: int) -> tuple[Plan, str]:
+def _sample(published: Published, cluster: int) -> tuple[Plan, Source]:
     """The cluster's first rows, under the source's column names."""
     plan, identity = published.plan, published.plan.identity()
-    first = (
-        f"(SELECT * FROM {published.sql('assignments')} a WHERE cluster_id = {cluster} "
-        f"ORDER BY {listed(identity[: plan.key_width], 'a')} LIMIT {SAMPLE_ROWS}) a"
+    pairs = zip(identity[-len(plan.copied) :], plan.copied, strict=True)
+    query = (
+        f"SELECT {', '.join(f'a.{a.sql} AS {s.sql}' for a, s in pairs)} "
+        f"FROM {published.sql('assignments')} a WHERE cluster_id = {cluster} "
+        f"ORDER BY {listed(identity[: plan.key_width], 'a')} LIMIT {SAMPLE_ROWS}"
     )
-    pairs = list(zip(identity[-len(plan.copied) :], plan.copied, strict=True))
+    first = TableSource.of_query(published.job.database, query, [c.copied for c in plan.copied])
     if not plan.key:
-        return plan, f"SELECT {', '.join(f'a.{a.sql} AS {s.sql}' for a, s in pairs)} FROM {first}"
-    plan = plan.on(published.source, "Run the job again with --full-refresh.")
-    columns = list(dict.fromkeys(read.column for read in plan.reads))
-    same = " AND ".join(f"a.{a.sql} = s.{s.sql}" for a, s in pairs)
-    return (
-        plan,
-        f"SELECT {listed(columns, 's')} FROM {first} JOIN {published.source.sql} s ON {same}",
+        return plan.on(first.table, CHANGED, copying=False), first
+    source = published.source
+    plan, batches = (
+        plan.on(source.table, CHANGED),
+        first.read(list(map(Read.exact, first.table.columns))),
     )
+    keys = (
+        f"({typed(list(row.values()), plan.key)})" for batch in batches for row in batch.to_pylist()
+    )
+    columns = list(dict.fromkeys(read.column for read in plan.reads))
+    # The rows may have left the assignments, and a list must not be empty.
+    nothing = f"({', '.join(f'NULL::{column.safe_type}' for column in plan.key)})"
+    query = (
+        f"SELECT {listed(columns, 's')} FROM {source.table.sql} s "
+        f"WHERE ({listed(plan.key, 's')}) IN (VALUES {', '.join(keys) or nothing})"
+    )
+    return plan, TableSource.of_query(source.database, query, columns)
 
 
 def _transactions(rows: Rows, plan: Plan) -> Iterator[tuple[list[Item], Row]]:
@@ -70,6 +80,8 @@ def _transactions(rows: Rows, plan: Plan) -> Iterator[tuple[list[Item], Row]]:
                 row[name] = sorted(value for of, value in items if of == name and value is not None)
             else:
                 value = rows.table.column(plan.reads.index(field.read))[start].as_py()
+                if isinstance(value, float) and field.unit:
+                    value = field.unit.text(value)
                 whole = isinstance(value, float) and value.is_integer()
                 row[name] = None if value is None else str(int(value) if whole else value)
         yield items, row

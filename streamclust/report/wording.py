@@ -44,4 +44,4 @@ def highest(outcome: Outcome) -> int | None:
 
 def idle_columns(overview: Overview) -> list[str]:
     """Those whose mix of values is about the same in every cluster."""
-    return [each.name for each in overview.ranking if not (each.matters or overview.baskets)]
+    return [each.name for each in overview.ranking if not (each.matters or overview.ranks_items)]

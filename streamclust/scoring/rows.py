@@ -58,7 +58,9 @@ def _adapted(field: Field, table: Table) -> Field:
             f"The job clustered lists, and column {column.name!r} of {table} is not an array. "
             "Make it one in a view, with string_to_array()."
         )
-    if field.use is Use.BINS:
+    if field.unit:
+        fits = column.kind in (Kind.TIME, Kind.TEXT)
+    elif field.use is Use.BINS:
         fits = column.kind in (Kind.INTEGER, Kind.NUMBER)
     else:
         fits = {column.kind, field.column.kind} <= {Kind.TEXT, Kind.INTEGER, Kind.UUID}

@@ -41,6 +41,9 @@ class Source(Protocol):
     ) -> Generator[pa.Table, None, None]:
         """Batches in the order of the key. The `coded` reads may arrive as dictionaries."""
 
+    def distinct(self, columns: Sequence[Column]) -> "Source":
+        """One row for each combination of these columns' values."""
+
     def check_key(self, key: Sequence[Column]) -> None:
         """Refuse what reading cannot notice: a NULL key, and one key in two spellings."""
 

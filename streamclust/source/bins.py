@@ -1,16 +1,17 @@
 """Cutting numbers into bins with round edges and readable names."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import ROUND_FLOOR, Decimal
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.source.sketches import Histogram
+from streamclust.source.times import Unit, roundest_moment
 
 _SPECIAL = ("-inf", "inf", "NaN")
 _SPIKE_SHARE = 0.3  # a value this common would swallow several quantiles
@@ -25,6 +26,7 @@ class Bins:
     # The edges of a finer scale, for an algorithm that measures numbers. An item is then a *cell*:
     # the part of a bin that lies in one step. Users see only the bins.
     steps: Sequence[float] = field(default=(), compare=False)
+    unit: Unit | None = None  # of dates and times
 
     def locate(self, numbers: NDArray[np.float64]) -> NDArray[np.int32]:
         """Each number's cell. Without steps, that is its place in `names`."""
@@ -49,21 +51,21 @@ class Bins:
         return np.union1d(self.edges, self.steps)
 
 
-def bins_at(edges: Sequence[float], whole: bool) -> Bins:
+def bins_at(edges: Sequence[float], whole: bool, unit: Unit | None = None) -> Bins:
     """Name the bins between given edges."""
     if not edges:
-        return Bins([], ["any number", *_SPECIAL])
+        return Bins([], ["any time" if unit else "any number", *_SPECIAL], unit=unit)
     whole &= all(float(edge).is_integer() for edge in edges)
-    first, last = edges[0], edges[-1]
+    first, last, text = edges[0], edges[-1], unit.text if unit else _text
     names = [
-        f"≤ {_text(_before(first))}" if _is_nudged(first) else f"< {_text(first)}",
-        *(_range(low, high, whole) for low, high in pairwise(edges)),
-        f"> {_text(_before(last))}" if _is_nudged(last) else f"≥ {_text(last)}",
+        f"≤ {text(_before(first))}" if _is_nudged(first) else f"< {text(first)}",
+        *(_range(low, high, whole, unit) for low, high in pairwise(edges)),
+        f"> {text(_before(last))}" if _is_nudged(last) else f"≥ {text(last)}",
     ]
-    return Bins(list(edges), [*names, *_SPECIAL])
+    return Bins(list(edges), [*names, *_SPECIAL], unit=unit)
 
 
-def quantile_bins(histogram: Histogram, count: int) -> Bins:
+def quantile_bins(histogram: Histogram, count: int, unit: Unit | None = None) -> Bins:
     """About `count` bins of equal share. A value that fills much of the column stands alone."""
     lows, highs, counts = histogram.lows, histogram.highs, histogram.counts.copy()
     whole = histogram.whole and bool((np.abs(highs) < 2**53).all())
@@ -78,21 +80,20 @@ def quantile_bins(histogram: Histogram, count: int) -> Bins:
     for start, stop in pairwise([-1, *spikes, len(counts)]):
         part = slice(start + 1, stop)
         bins = round(float(counts[part].sum() * spare))
-        edges |= _cuts(lows[part], highs[part], counts[part], bins)
-    return bins_at(sorted(filter(math.isfinite, edges)), whole)
+        gaps = _gaps(lows[part], highs[part], counts[part], bins)
+        edges.update(starmap(roundest_moment if unit else _roundest, gaps))
+    return bins_at(sorted(filter(math.isfinite, edges)), whole, unit)
 
 
-def _cuts(
+def _gaps(
     lows: NDArray[np.float64], highs: NDArray[np.float64], counts: NDArray[np.int64], bins: int
-) -> set[float]:
-    """The roundest edge near each quantile."""
+) -> Iterator[tuple[float, float]]:
+    """For each quantile, the numbers between which an edge is near enough to it."""
     below = np.cumsum(counts)[:-1] / max(counts.sum(), 1)  # the share left of each gap
-    cuts = set()
     for quantile in range(1, bins if len(below) else 0):
         distances = np.abs(below - quantile / bins)
         near = np.flatnonzero(distances <= max(distances.min(), 0.05 / bins))
-        cuts.add(_roundest(float(highs[near[0]]), float(lows[near[-1] + 1])))
-    return cuts
+        yield float(highs[near[0]]), float(lows[near[-1] + 1])
 
 
 def _roundest(above: float, at_most: float) -> float:
@@ -106,12 +107,13 @@ def _roundest(above: float, at_most: float) -> float:
         exponent -= 1
 
 
-def _range(low: float, high: float, whole: bool) -> str:
+def _range(low: float, high: float, whole: bool, unit: Unit | None) -> str:
+    text = unit.text if unit else _text
     top = high - 1 if whole and abs(high) < 2**53 else _before(high) if _is_nudged(high) else high
     if low in (top, _before(high)):
-        return _text(low)
-    bottom = f"> {_text(_before(low))}" if _is_nudged(low) else _text(low)
-    return f"{bottom}{' to ' if low < 0 or _is_nudged(low) else '–'}{_text(top)}"
+        return text(low)
+    bottom = f"> {text(_before(low))}" if _is_nudged(low) else text(low)
+    return f"{bottom}{' to ' if unit or low < 0 or _is_nudged(low) else '–'}{text(top)}"
 
 
 def _before(edge: float) -> float:

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from streamclust.databases.catalog import Kind, Read
 from streamclust.source.hashing import distinct, hash_numbers, hash_text, salt_of
 from streamclust.source.plan import Field, Plan, Use
-from streamclust.source.reading import Rows
+from streamclust.source.reading import Rows, key_text
+from streamclust.source.times import as_days
 from streamclust.util.compiled import lean_kernel
 from streamclust.util.errors import DataError, LimitError
 from streamclust.util.hashes import GOLDEN, Hashes
@@ -40,6 +41,7 @@ class Block(NamedTuple):
     codes: NDArray[Any]  # rows of `words`, transaction after transaction
     words: pa.Table  # hash, attribute, value, count
     numbers: pa.Table  # the values of `plan.measures`
+    longest: int  # the most items that the first field gives one transaction
 
 
 class _Items(NamedTuple):
@@ -58,13 +60,15 @@ def encode(rows: Rows, plan: Plan) -> Block:
         for read, values in zip(plan.reads, rows.table.columns, strict=True)
     }
     size = len(rows.starts)
-    owners = np.repeat(
-        np.arange(size, dtype=np.int32), np.diff(rows.starts, append=len(rows.table))
-    )
+    each_once = np.arange(size, dtype=np.int32)
+    lines = np.repeat(each_once, np.diff(rows.starts, append=len(rows.table)))
     hashes, lengths = np.zeros(size, np.uint64), np.zeros(size, np.int64)
     fields, words, details = [], [], np.zeros(size, np.uint64)
+    measured, longest = {}, 0
     for attribute, field in enumerate(plan.fields):
-        values = columns[field.read]
+        values, owners = columns[field.read], lines
+        if attribute and size < len(lines):
+            values, owners = _of_baskets(values, lines, rows, field, plan), each_once
         if field.use is Use.BINS:
             values = _numbers(values, field)
             if plan.key:  # without one, the text below has the number already
@@ -72,12 +76,14 @@ def encode(rows: Rows, plan: Plan) -> Block:
                 details += hash_numbers(numbers, salt_of(field.column.name))
         if not plan.key and field.use is not Use.CATEGORY:
             hashes += hash_text(_text(columns[Read.copy(field.column)]), salt_of(field.column.name))
+        measured[field.column.name] = values
         items = _items(values, owners, field, plan)
         if plan.multivalued[attribute]:
             items = _as_sets(items)
         kept = plan.keep_missing | items.values.is_valid().to_numpy(zero_copy_only=False)
         counts = np.zeros(len(kept), np.int64)
         _tally(items.owners, items.places, kept, items.contents, counts, lengths, hashes)
+        longest = longest if attribute else int(lengths.max())
         fields.append((items, counts > 0))
         words.append([items.hashes, np.full(len(kept), attribute, np.int32), items.values, counts])
     if lengths.max() > MAX_ITEMS:
@@ -97,8 +103,10 @@ def encode(rows: Rows, plan: Plan) -> Block:
     keys = pa.table([columns[read] for read in plan.copy_reads], [c.name for c in plan.copied])
     if size < len(keys):
         keys = keys.take(rows.starts)
-    measured = pa.table({field.column.name: columns[field.read] for field in plan.measures})
-    return Block(keys, hashes, narrow(details), narrow(lengths), codes, dictionary, measured)
+    measures = pa.table({field.column.name: measured[field.column.name] for field in plan.measures})
+    return Block(
+        keys, hashes, narrow(details), narrow(lengths), codes, dictionary, measures, longest
+    )
 
 
 def decode(
@@ -132,15 +140,38 @@ def narrow(values: NDArray[Any]) -> NDArray[Any]:
 
 def _numbers(values: pa.Array, field: Field) -> pa.Array:
     try:
-        return values.cast(pa.float64())
+        is_date = field.unit and values.type == pa.string()
+        return as_days(values) if is_date else values.cast(pa.float64())
     except pa.ArrowInvalid as error:
         raise DataError(
-            f"Column {field.column.name!r} was clustered as numbers and now holds text. {error}. "
+            f"Column {field.column.name!r} was clustered as {'dates' if field.unit else 'numbers'} "
+            f"and now holds text. {error}. "
             "Fix the value, or refit with --full-refresh."
         ) from None
 
 
+def _of_baskets(values: pa.Array, owners: Places, rows: Rows, field: Field, plan: Plan) -> pa.Array:
+    """An attribute's value for each basket, which all its lines must agree on."""
+    spelled = _text(values) if field.use is Use.ELEMENTS else values
+    if field.use is Use.CATEGORY and field.column.kind is Kind.NUMBER:
+        spelled = _spelled_alike(values)
+    codes = spelled.dictionary_encode().indices.fill_null(-1).to_numpy()
+    if (differs := codes != codes[rows.starts][owners]).any():
+        line = int(differs.argmax())
+        both = (values[at].as_py() for at in (int(rows.starts[owners[line]]), line))
+        one, other = ("NULL" if value is None else repr(value) for value in both)
+        raise DataError(
+            f"Column {field.column.name!r} is both {one} and {other} in the basket "
+            f"{key_text(rows.table, line, plan)}. An attribute needs one value for each key. "
+            "Correct the rows, or leave it out of --columns."
+        )
+    return values.take(rows.starts)
+
+
 def _text(values: pa.Array) -> pa.StringArray:
+    if pa.types.is_list(values.type):
+        filled = pa.ListArray.from_arrays(values.offsets, values.values.fill_null("\0"))
+        return pc.if_else(values.is_valid(), pc.binary_join(filled, "\x1f"), None)
     return values if values.type == pa.string() else values.cast(pa.string())
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from streamclust.databases.base import Database
 from streamclust.databases.catalog import Column, Kind, Read, listed
 from streamclust.source.base import Source
+from streamclust.source.sparse import ITEMS, IsItem, gathered, is_sparse, of_matrix, of_pandas
 from streamclust.source.table import TableSource
 from streamclust.util.errors import DataError, UsageError
 
@@ -37,33 +38,62 @@ def transaction_of_each_row(source: Source, key: Sequence[Column]) -> NDArray[np
     return np.concatenate([batch[0].to_numpy() for batch in places])
 
 
-def as_table(frame: Any) -> tuple[pa.Table, bool]:
-    """The input as Arrow data, and whether it was a list of baskets."""
+def as_table(frame: Any, is_item: IsItem) -> tuple[pa.Table, bool]:
+    """The input as Arrow data, and whether baskets or sparse columns became a column ITEMS."""
     if hasattr(type(frame), "collect"):
         raise UsageError("This frame is lazy. Give frame.collect().")
-    is_table = isinstance(frame, Mapping | pa.RecordBatchReader) or hasattr(frame, "columns")
     try:
-        if not is_table:
-            return pa.table({"items": _baskets(frame)}), True
-        table = _from_pandas(frame) if hasattr(frame, "iloc") else pa.table(frame)
-        table = pa.table([_plain(column) for column in table.columns], table.column_names)
+        made = {}
+        if hasattr(frame, "tocsc"):
+            table, made = pa.table({}), gathered(of_matrix(frame), frame.shape[0], is_item)
+        elif isinstance(frame, np.ndarray) and (frame.ndim == 2 or frame.dtype.names):
+            table = _from_numpy(frame)
+        elif hasattr(frame, "iloc") and hasattr(frame, "columns"):
+            table, made = _from_pandas(frame, is_item)
+        elif isinstance(frame, Mapping | pa.RecordBatchReader) or hasattr(frame, "columns"):
+            table = pa.table(frame)
+        else:
+            table, made = pa.table({}), {ITEMS: _baskets(frame)}
+        columns = [*map(_plain, table.columns), *made.values()]
+        table = pa.table(columns, [*table.column_names, *made])
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise DataError(
             f"The frame cannot be read: {error}. Give each column one type and its own name."
         ) from error
     if len({name.casefold() for name in table.column_names if name}) < table.num_columns:
-        raise DataError("A column has no name, or the same name as another, letter case aside.")
-    return table, False
+        ours = f" Sparse columns are gathered as {ITEMS!r}." * (ITEMS in made)
+        raise DataError(f"Give each column its own name, letter case aside.{ours}")
+    return table, ITEMS in made
 
 
-def _from_pandas(frame: Any) -> pa.Table:
+def _from_numpy(matrix: NDArray[Any]) -> pa.Table:
+    """Columns are named by their numbers. NaN is missing, as in pandas."""
+    matrix = np.asarray(matrix) if isinstance(matrix, np.matrix) else matrix
+    names = matrix.dtype.names or list(map(str, range(matrix.shape[1])))
+    columns = [matrix[name] for name in names] if matrix.dtype.names else matrix.T
+    plain = (
+        column
+        if column.dtype.kind != "O" or _has_plain_type(column)
+        else [None if _is_missing(value) else str(value) for value in column]
+        for column in columns
+    )
+    return pa.table([pa.array(column, from_pandas=True) for column in plain], list(names))
+
+
+def _from_pandas(frame: Any, is_item: IsItem) -> tuple[pa.Table, dict[str, pa.Array]]:
     """Without the index. What has no type in Arrow goes by its name: intervals, mixed values."""
-    frame = frame.copy(deep=False)
-    for place, (_, column) in enumerate(frame.items()):
+    names, arrays, sparse = [], [], []
+    for name, column in frame.items():
+        if is_sparse(column):
+            sparse.append(of_pandas(str(name), column))
+            continue
+        column = column.sparse.to_dense() if hasattr(column.dtype, "fill_value") else column
         values = column.cat.categories if str(column.dtype) == "category" else column
         if values.dtype.kind == "O" and not _has_plain_type(values):
-            frame.isetitem(place, column.astype(object).map(str, na_action="ignore"))
-    return pa.Table.from_pandas(frame, preserve_index=False)
+            column = column.astype(object).map(str, na_action="ignore")
+        names.append(str(name))
+        arrays.append(pa.array(column, from_pandas=True))
+    return pa.table(arrays, names), gathered(iter(sparse), len(frame), is_item)
 
 
 def _has_plain_type(values: Any) -> bool:
@@ -75,8 +105,8 @@ def _has_plain_type(values: Any) -> bool:
 
 def _baskets(baskets: Any) -> pa.Array:
     wrong = UsageError(
-        "Give a pandas, Polars or Arrow table, or a list of baskets like [['a', 'b'], ['c']]. "
-        "For a file, use streamclust.run(file=...); wrap a matrix in a DataFrame."
+        "Give a pandas, Polars or Arrow table, a matrix, or a list of baskets like "
+        "[['a', 'b'], ['c']]. For a file, use streamclust.run(file=...)."
     )
 
     def listed(values: Any) -> Iterable[Any]:

@@ -1,20 +1,23 @@
 """Opening the source that the options name. No other module asks which kind it is."""
 
-import re
+import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from contextlib import ExitStack, contextmanager, suppress
 
 from streamclust.databases import Dsn, open_database, scratch_database
-from streamclust.databases.base import Database, Session
-from streamclust.databases.catalog import Access, quote
-from streamclust.options import DEFAULT_FILE, Given, Options
+from streamclust.databases.base import Database
+from streamclust.databases.catalog import quote
+from streamclust.options import DEFAULT_FILE, QUERY, Given, Options
 from streamclust.source.base import Source
-from streamclust.source.files import FileSource, load_file
-from streamclust.source.table import TableSource
+from streamclust.source.files import CopiedFiles, load_files
+from streamclust.source.files.folders import Files, default_name
+from streamclust.source.files.parquet import open_parquet
+from streamclust.source.plan import Plan
+from streamclust.source.replica import VARIABLE, source_database
+from streamclust.source.table import TableSource, query_table
 from streamclust.store.jobs import Job, Run
 from streamclust.store.lease import Lease
-from streamclust.util.errors import DamagedStateError, NoDatabaseError, UsageError
+from streamclust.util.errors import DamagedStateError, NoDatabaseError, StreamclustError
 
 Note = Callable[[str], None]
 Progress = Callable[[int], None]
@@ -23,80 +26,108 @@ Progress = Callable[[int], None]
 @contextmanager
 def home_database(dsn: Dsn, given: Given, note: Note, *, writes: bool) -> Iterator[Database]:
     """The job's database. A file goes to a real one only if that is named."""
-    file = given.get("file")
-    if file and not Path(file).is_file():
-        raise UsageError(f"There is no file {file!r}. Check --file.")
+    if file := given.get("file"):
+        Files.find(file)
     if file and writes and not dsn:
         note(f"The results go into the DuckDB file {DEFAULT_FILE}.")
-    address, create = dsn or (DEFAULT_FILE if file else None), bool(file) and writes
+    is_elsewhere = bool(file or given.get("source_dsn") or os.environ.get(VARIABLE))
+    address = dsn or (DEFAULT_FILE if file else None)
     with ExitStack() as stack:
         try:
             database = stack.enter_context(
-                open_database(address, read_only=not writes, create=create)
+                open_database(address, read_only=not writes, create=is_elsewhere and writes)
             )
         except NoDatabaseError:
-            if writes or not file:
+            if writes or not is_elsewhere:
                 raise
             database = stack.enter_context(scratch_database())  # only looking creates no file
+        database.source_dsn = given.get("source_dsn")
         yield database
 
 
-def identify(session: Session, given: Given) -> tuple[Given, str, str] | None:
+def identify(home: Database, given: Given) -> tuple[Given, str, str]:
     """The option that names the source, in full, and its job's default schema and name."""
+    with home.transaction() as session:
+        schema = session.default_schema()
     if "table" in given:
-        table = session.find_table(given["table"])
-        return {"table": f"{quote(table.schema)}.{quote(table.name)}"}, table.schema, table.name
-    if "file" in given:
-        stem = Path(re.sub(r"(?i)\.gz$", "", given["file"])).stem
-        return {"file": given["file"]}, session.default_schema(), stem
-    return None
+        table = open_table(source_database(home, given.get("source_dsn")), given["table"]).table
+        named = {"table": f"{quote(table.schema)}.{quote(table.name)}"}
+        return named, schema if given.get("source_dsn") else table.schema, table.name
+    return {}, schema, default_name(given["file"]) if "file" in given else QUERY
 
 
-def open_table(database: Database, name: str) -> Source:
+def input_files(options: Options) -> list[str]:
+    """The files that a job reads, as far as they still exist."""
+    with suppress(StreamclustError):
+        if options.file:
+            return list(map(str, Files.find(options.source).paths))
+    return [str(options.source_dsn or "")]
+
+
+def open_table(database: Database, name: str) -> TableSource:
     with database.transaction() as session:
         return TableSource(database, session.find_table(name))
 
 
-def inspect_source(database: Database, options: Options) -> Source | None:
-    """The source, if its columns can be known without reading it."""
-    return open_table(database, options.table) if options.table else None
+def inspect_source(home: Database, options: Options) -> Source | None:
+    """The source, if it is in a database already."""
+    database = source_database(home, options.source_dsn)
+    if options.table:
+        source = open_table(database, options.table)
+    elif options.query:
+        source = TableSource(database, query_table(database, options.query, "--query"))
+    else:
+        return None
+    return source.filtered(options.where).seen_from(home)
 
 
-def open_source(lease: Lease, run: Run, options: Options, note: Note, progress: Progress) -> Source:
-    """The source of a new run."""
+def open_source(
+    lease: Lease, run: Run, options: Options, last: Plan | None, note: Note, progress: Progress
+) -> Source:
+    """The source of a new run. `last` is the plan that the run will keep to, if there is one."""
     job = lease.job
-    if source := inspect_source(job.database, options):
+    if source := inspect_source(job.database, options) or _in_place(job.database, options, note):
         return source
     with lease.commit("load file") as session:
-        table, untyped = load_file(session, job.schema, run.file_table, options, note, progress)
-    return FileSource(job.database, table, untyped=untyped, path=options.source)
+        table = load_files(session, job.schema, run.file_table, options, last, note, progress)
+    return CopiedFiles(job.database, table, path=options.source).filtered(options.where)
 
 
 def reopen_source(job: Job, run: Run) -> Source:
     """The source that a run has read, as it is now."""
-    if run.options.table:
-        return open_table(job.database, run.options.table)
-    loaded = open_table(job.database, f"{quote(job.schema)}.{run.file_table}")
-    with job.database.transaction() as session:
-        if not session.rows(f"SELECT 1 FROM {loaded.table.sql} LIMIT 1"):  # a crash emptied it
-            raise DamagedStateError(
-                "The job's copy of the file is gone. Run the job again.", run.id
-            )
-    return FileSource(job.database, loaded.table, path=run.options.source)
+    home, options = job.database, run.options
+    with home.transaction() as session:
+        copy = session.describe(job.schema, run.file_table) if options.file else None
+        is_filled = copy and session.rows(f"SELECT 1 FROM {copy.sql} LIMIT 1")  # not after a crash
+    if copy and is_filled:
+        return CopiedFiles(home, copy, path=options.source).filtered(options.where)
+    if source := not copy and (inspect_source(home, options) or _in_place(home, options)):
+        return source
+    raise DamagedStateError("The job's copy of the file is gone. Run the job again.", run.id)
 
 
-@contextmanager
 def preview_source(
-    database: Database, options: Options, note: Note, progress: Progress
-) -> Iterator[Source]:
+    home: Database, options: Options, last: Plan | None, note: Note, progress: Progress
+) -> Source:
     """The source, opened without writing to the job's database."""
-    if source := inspect_source(database, options):
-        database.limit_memory(options.budget.database)
-        database.check_access(Access(source.table, source.table.columns))
-        yield source
-        return
-    with scratch_database() as scratch:
-        scratch.limit_memory(options.budget.database)
-        with scratch.transaction() as session:
-            table, untyped = load_file(session, "main", "file", options, note, progress)
-        yield FileSource(scratch, table, untyped=untyped, path=options.source)
+    home.limit_memory(options.budget.database)
+    if source := inspect_source(home, options) or _in_place(home, options, note):
+        return source
+    scratch = scratch_beside(home)
+    with scratch.transaction() as session:
+        table = load_files(session, "main", "file", options, last, note, progress)
+    source = CopiedFiles(scratch, table, path=options.source)
+    return source.filtered(options.where).seen_from(home)
+
+
+def scratch_beside(home: Database) -> Database:
+    return home.companion("scratch", scratch_database)
+
+
+def _in_place(home: Database, options: Options, note: Note = lambda _: None) -> Source | None:
+    """Parquet files, which DuckDB reads where they are."""
+    files = Files.find(options.source, note)
+    if not files.are_parquet:
+        return None
+    database = scratch_beside(home) if home.shared else home
+    return open_parquet(database, files, options).filtered(options.where).seen_from(home)

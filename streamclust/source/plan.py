@@ -8,11 +8,12 @@ from typing import Any, Self
 
 from streamclust.databases.catalog import Column, Form, Kind, Read, Table
 from streamclust.source.bins import Bins
+from streamclust.source.times import Unit
 from streamclust.util.errors import UsageError
 
 ROW_NUMBER = Column("row_number", "bigint", Kind.INTEGER)
 RESULT_COLUMNS = ("cluster_id",)
-FEW_NUMBERS_REASON = "few numbers"
+FEW_NUMBERS_REASON, CODES_REASON = "few numbers", "codes"
 
 
 class Use(StrEnum):
@@ -32,6 +33,10 @@ class Field:
     bins: Bins | None = None
     # Planned from the first rows alone: right only if there are no more distinct values than this.
     at_most: int | None = None
+
+    @property
+    def unit(self) -> Unit | None:
+        return self.bins.unit if self.bins else None
 
     @property
     def read(self) -> Read:
@@ -67,7 +72,12 @@ class Plan:
 
     @property
     def multivalued(self) -> list[bool]:
-        return [self.baskets or field.use is Use.ELEMENTS for field in self.fields]
+        return [field is self.items or field.use is Use.ELEMENTS for field in self.fields]
+
+    @property
+    def items(self) -> Field | None:
+        """The field of `--items`. Any others are the baskets' attributes."""
+        return self.fields[0] if self.baskets else None
 
     @cached_property
     def measures(self) -> list[Field]:
@@ -79,7 +89,7 @@ class Plan:
         own = [] if self.key else [ROW_NUMBER]
         reserved = [*beside, *(column.name for column in own)]
         names = unclashed([column.name for column in self.copied], reserved)
-        pairs = zip(self.copied, names, strict=True)
+        pairs = zip((column.copied for column in self.copied), names, strict=True)
         return own + [replace(c, name=name, nullable=True, comment=None) for c, name in pairs]
 
     @property
@@ -99,7 +109,7 @@ class Plan:
                 raise UsageError(f"Column {planned.name!r} is missing from {table}. {cure}")
             same_kind = (column.kind, column.array) == (planned.kind, planned.array)
             exactly = copying and planned in self.copied
-            if not same_kind or (exactly and not column.has_type_of(planned)):
+            if not same_kind or (exactly and not column.copied.has_type_of(planned.copied)):
                 raise UsageError(
                     f"Column {planned.name!r} of {table} has changed its type from "
                     f"{planned.full_type} to {column.full_type}. {cure}"
@@ -120,6 +130,7 @@ class Plan:
 
         def field(stored: dict[str, Any]) -> Field:
             bins = stored["bins"] and Bins(**stored["bins"])
+            bins = replace(bins, unit=Unit(bins.unit)) if bins and bins.unit else bins
             use = Use(stored["use"])
             return replace(Field(**stored), column=column(stored["column"]), use=use, bins=bins)
 

@@ -16,7 +16,7 @@ from streamclust.databases.catalog import Column, Kind
 from streamclust.options import Options
 from streamclust.source.base import Source
 from streamclust.source.bins import bins_at, quantile_bins
-from streamclust.source.plan import FEW_NUMBERS_REASON, Field, Plan, Use
+from streamclust.source.plan import CODES_REASON, FEW_NUMBERS_REASON, Field, Plan, Use
 from streamclust.source.scales import step_edges
 from streamclust.source.statistics import Statistics, gather
 from streamclust.util.errors import LimitError, UsageError
@@ -46,18 +46,17 @@ def outline(
     """The plan as far as it follows from the catalog. `owned` columns hold cluster ids."""
     table, items = source.table, "items" if options.baskets else options.items
     key = table.select(options.key or default_key, "--key")
-    named = (
-        [table.column(items, "--items")] if items else table.select(options.columns, "--columns")
-    )
+    basket = table.column(items, "--items") if items else None
+    named = [*filter(None, [basket]), *table.select(options.columns, "--columns")]
     excluded = table.select(options.exclude, "--exclude")
     categorical = table.select(options.categorical, "--categorical")
     binned = [table.column(name, "--bins") for name in options.edges]
     for column in (*key, *named, *categorical, *binned):
         if column.name in owned:
             raise UsageError(f"Column {column.name!r} holds streamclust's own ids. Leave it out.")
-    if items and named[0] in key:
+    if basket and basket in key:
         raise UsageError(
-            f"--items {named[0].name!r} is part of the key, so no basket has two items. "
+            f"--items {basket.name!r} is part of the key, so no basket has two items. "
             "Give --key with the column(s) that rows of one basket share."
         )
 
@@ -78,9 +77,13 @@ def outline(
             skipped[column.name] = _UNFIT[column.kind]
         elif column.array:
             fields.append(Field(column, Use.ELEMENTS, "array"))
+        elif column == basket:
+            fields.append(
+                Field(column, Use.SPLIT if options.separator else Use.CATEGORY, "basket items")
+            )
         else:
-            use = Use.SPLIT if options.separator and not options.baskets else Use.CATEGORY
-            fields.append(Field(column, use, "basket items" if items else "as asked"))
+            fields.append(Field(column, Use.CATEGORY, "as asked"))
+    fields.sort(key=lambda field: field.column != basket)
     if len(fields) > MAX_COLUMNS:
         raise LimitError(
             f"{len(fields):,} columns are above the limit of {MAX_COLUMNS:,}. "
@@ -102,18 +105,24 @@ def make_plan(
     """Complete an outline. Unless `exact`, fields may carry bounds for the snapshot to check."""
     table = source.table
     as_they_are = table.select(options.categorical, "--categorical")
-    columns = [field.column for field in plan.fields if field.column not in as_they_are]
-    if plan.baskets or not columns:
+    columns = [f.column for f in plan.fields[plan.baskets :] if f.column not in as_they_are]
+    if not columns:
         return _weighable(plan, source, options)
+    edges = {table.column(name, "--bins"): at for name, at in options.edges.items()}
+    in_lines = plan.baskets and {c.name for c in plan.key} != set(table.primary_key) and plan.key
 
     def statistics_of(columns: list[Column], limit: int | None) -> tuple[list[Statistics], int]:
-        statistics = [Statistics(column, source.untyped) for column in columns]
-        return statistics, gather(source, statistics, progress, limit) if columns else 0
+        statistics = [
+            Statistics(c, source.untyped, bool(options.columns) or c in edges) for c in columns
+        ]
+        # An attribute counts once for each basket, however many lines that has.
+        once = in_lines and not limit and columns
+        rows = source.distinct(list(dict.fromkeys([*plan.key, *columns]))) if once else source
+        return statistics, gather(rows, statistics, progress, limit) if columns else 0
 
-    edges = {table.column(name, "--bins"): at for name, at in options.edges.items()}
     statistics, rows = statistics_of(columns, None if exact else HEAD_ROWS)
     bounds = {}
-    if not exact and rows == HEAD_ROWS:
+    if not exact and (rows == HEAD_ROWS or in_lines):
         bounds = {s.column: b for s in statistics if s.column not in edges and (b := _bound(s))}
         unsure, _ = statistics_of([column for column in columns if column not in bounds], None)
         statistics = [each for each in statistics if each.column in bounds] + unsure
@@ -122,21 +131,23 @@ def make_plan(
     for each in statistics:
         column = each.column
         if column in edges:
-            if not each.numeric:
+            if not (each.numeric or each.dated):
                 raise UsageError(f"--bins: column {column.name!r} does not hold only numbers.")
-            bins = bins_at(edges[column], each.histogram.whole)
+            bins = bins_at(edges[column], each.histogram.whole, each.unit)
             fields[column] = Field(column, Use.BINS, "numbers, at the given edges", bins)
         elif not options.columns and (reason := reason_to_skip(each)):
             skipped[column.name] = reason
             del fields[column]
         elif _is_measure(each, options.bin_count):
-            bins = quantile_bins(each.histogram, options.bin_count)
+            bins = quantile_bins(each.histogram, options.bin_count, each.unit)
             if algorithm_class(options.algorithm).measures_numbers:
                 bins = replace(bins, steps=step_edges(each.histogram, len(plan.fields)))
-            fields[column] = Field(column, Use.BINS, "numbers with many values", bins)
+            reason = "dates or times" if each.dated else "numbers with many values"
+            fields[column] = Field(column, Use.BINS, reason, bins)
         else:
-            few = each.numeric and each.distinct.count <= FEW_NUMBERS and not _is_code(each)
-            reason = "array" if column.array else FEW_NUMBERS_REASON if few else "repeated values"
+            reason = "array" if column.array else "repeated values"
+            if each.numeric:
+                reason = CODES_REASON if _is_code(each) else FEW_NUMBERS_REASON
             fields[column] = replace(fields[column], reason=reason, at_most=bounds.get(column))
     return _weighable(
         _usable(replace(plan, fields=list(fields.values()), skipped=skipped)), source, options
@@ -168,7 +179,7 @@ def _weighable(plan: Plan, source: Source, options: Options) -> Plan:
 
 def _bound(head: Statistics) -> int | None:
     """How many distinct values keep a column a plain category, if its head suggests that it is."""
-    if head.times or head.json:
+    if head.times or head.json or head.dated:
         return None
     bound = FEW_NUMBERS if head.numeric else FEW_IDS if _is_named_id(head.column) else 1000
     return bound if head.distinct.count <= bound and head.filled >= 2 * bound else None
@@ -201,6 +212,8 @@ def _is_serial(seen: Statistics) -> bool:
 
 def _is_measure(seen: Statistics, bins: int) -> bool:
     count = seen.distinct.count
+    if seen.dated and count:
+        return True
     if not seen.numeric or _is_code(seen):
         return False
     # In a small table even a few fractions are measurements, if they hardly repeat.

@@ -55,7 +55,7 @@ def read_transactions(
             held, starts = held.slice(starts[first]), starts[first:] - starts[first]
             if len(held) - starts[-1] > MAX_LINES:
                 raise LimitError(
-                    f"More than {MAX_LINES:,} rows share the key {_key_text(held, -1, plan)}, "
+                    f"More than {MAX_LINES:,} rows share the key {key_text(held, -1, plan)}, "
                     "too many for one basket. Check --key."
                 )
     if held is not None:
@@ -74,7 +74,7 @@ def _starts(held: pa.Table, seen: int, plan: Plan) -> NDArray[np.intp]:
             raise null_key(column.name)
         begins[first:] |= pc.not_equal(values[first:], values[first - 1 : -1]).to_numpy()
     if not plan.baskets and not begins[seen:].all():
-        repeated = _key_text(held, seen + int(begins[seen:].argmin()), plan)
+        repeated = key_text(held, seen + int(begins[seen:].argmin()), plan)
         raise DataError(
             f"The key {repeated} is repeated. Give a --key that is unique, "
             "or add --items COLUMN if rows that share a key are one basket."
@@ -82,6 +82,6 @@ def _starts(held: pa.Table, seen: int, plan: Plan) -> NDArray[np.intp]:
     return seen + np.flatnonzero(begins[seen:])
 
 
-def _key_text(rows: pa.Table, row: int, plan: Plan) -> str:
+def key_text(rows: pa.Table, row: int, plan: Plan) -> str:
     pairs = zip(plan.key, rows.columns, strict=False)
     return ", ".join(f"{column.name} = {values[row].as_py()!r}" for column, values in pairs)

@@ -1,5 +1,6 @@
 """Column statistics for the plan. They depend neither on row order nor on the database."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from streamclust.databases.catalog import Column, Form, Kind, Read
 from streamclust.source.base import Source
 from streamclust.source.hashing import hash_numbers, hash_text
 from streamclust.source.sketches import Distinct, Histogram
+from streamclust.source.times import CLOCK, Unit, as_days
 
 NUMBER = r"^[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?$|^(?i:nan|[-+]?inf(inity)?)$"
 _DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
@@ -29,22 +31,32 @@ class Statistics:
 
     column: Column
     numbers_in_text: bool  # a file has no types, so its text may be numbers
+    dates_in_text: bool = False  # whether they are wanted as numbers
     filled: int = 0
     distinct: Distinct = field(default_factory=Distinct)
     histogram: Histogram = field(default_factory=Histogram)
 
     def __post_init__(self) -> None:
         text = self.column.kind is Kind.TEXT and not self.column.array
-        typed = self.column.kind in (Kind.INTEGER, Kind.NUMBER) and not self.column.array
+        typed = self.column.kind in (Kind.INTEGER, Kind.NUMBER, Kind.TIME) and not self.column.array
         self.form = Form.LIST if self.column.array else Form.NUMBER if typed else Form.TEXT
         # Each holds until a value contradicts it.
         self.numeric = typed or (text and self.numbers_in_text)
-        self.times = self.json = text
+        self.times = self.json = self._clock = text
+        self.dated = self.dates_in_text if text else typed and self.column.kind is Kind.TIME
+
+    @property
+    def unit(self) -> Unit | None:
+        """Of a `dated` column. An interval is a plain number of days."""
+        own = (self.column.base_type or self.column.type).lower()
+        if not self.dated or own.startswith("interval"):
+            return None
+        return Unit.CLOCK if self._clock or re.match("time(?!stamp)", own) else Unit.DATE
 
     @property
     def settled(self) -> bool:
         """Whether further rows can change nothing."""
-        return self.distinct.many and not self.numeric
+        return self.distinct.many and not (self.numeric or self.dated)
 
     def add(self, values: pa.Array) -> None:
         values = (values.flatten() if self.form is Form.LIST else values).drop_null()
@@ -62,6 +74,12 @@ class Statistics:
         self.numeric = self.numeric and _all_match(words, NUMBER)
         if self.numeric:
             self.histogram.add(words.cast(pa.float64()).to_numpy()[places])
+        if self.dated:
+            try:
+                self.histogram.add(as_days(words).to_numpy()[places])
+                self._clock = self._clock and _all_match(words, CLOCK)
+            except pa.ArrowInvalid:
+                self.dated = False
 
 
 def gather(

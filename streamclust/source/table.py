@@ -1,4 +1,4 @@
-"""A table or view as a source."""
+"""A table, view or query as a source."""
 
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,9 +7,9 @@ from typing import Any, Self
 import pyarrow as pa
 
 from streamclust.databases.base import Database
-from streamclust.databases.catalog import Column, Key, Read, Scan, Table, between, listed
+from streamclust.databases.catalog import Column, Key, Read, Scan, Table, between, listed, quote
 from streamclust.source.base import Bounds
-from streamclust.util.errors import DataError, RejectedError
+from streamclust.util.errors import DataError, RejectedError, UsageError
 
 _INTACT = 0.7  # with a smaller share of its rows unchanged, a table counts as replaced
 _BATCH_CELLS, _BATCH_ROWS = 1_600_000, 65_536
@@ -25,7 +25,27 @@ class TableSource:
 
     @classmethod
     def of_query(cls, database: Database, query: str, columns: Sequence[Column]) -> Self:
-        return cls(database, Table("", "", f"({query})", tuple(columns), (), True, None, None))
+        return cls(database, Table.of_query(query, columns))
+
+    def filtered(self, condition: str | None) -> Self:
+        """It keeps its name and key, so that it is still read by its index."""
+        if not condition:
+            return self
+        alias = quote(self.table.name or "query")
+        query = f"SELECT * FROM {self.table.sql} {alias} WHERE\n{condition}"
+        sql = query_table(self.database, query, "--where").sql
+        return replace(self, table=replace(self.table, sql=sql, is_view=True, estimated_rows=None))
+
+    def seen_from(self, home: Database) -> Self:
+        """With the types that its columns get in the job's database."""
+        if home is self.database:
+            return self
+        columns = tuple(replace(c, copy_type=home.type_for(c)) for c in self.table.columns)
+        return replace(self, table=replace(self.table, columns=columns))
+
+    def distinct(self, columns: Sequence[Column]) -> Self:
+        query = f"SELECT DISTINCT {listed(columns, 's')} FROM {self.table.sql} s"
+        return replace(self, table=Table.of_query(query, columns))
 
     def __str__(self) -> str:
         return str(self.table)
@@ -46,7 +66,7 @@ class TableSource:
 
     def check_key(self, key: Sequence[Column]) -> None:
         rows = f"{self.table.sql} s"
-        with self.database.transaction() as session:
+        with self.database.reading() as session:
             for column in (column for column in key if column.nullable):
                 if session.rows(f"SELECT 1 FROM {rows} WHERE s.{column.sql} IS NULL LIMIT 1"):
                     raise null_key(column.name)
@@ -65,7 +85,7 @@ class TableSource:
         if all(isinstance(part, int) for part in first):
             return list(first) <= list(second)
         try:
-            with self.database.transaction() as session:
+            with self.database.reading() as session:
                 return session.in_order(self.table, key, first, second)
         except RejectedError:  # an old key is no value of its type any more, as in an altered enum
             return True
@@ -73,16 +93,17 @@ class TableSource:
     def ranges(
         self, key: Sequence[Column], after: Key | None, rows: int
     ) -> Iterator[Bounds] | None:
-        with self.database.transaction() as session:
+        with self.database.reading() as session:
             paged = self.paged and session.can_page(self.table, key)
         return self._ranges(key, after, rows) if paged else None
 
     def fingerprint(self, key: Sequence[Column]) -> Any:
-        with self.database.transaction() as session:
-            return session.row_versions(self.table) if session.can_page(self.table, key) else []
+        with self.database.reading() as session:
+            paged = self.paged and session.can_page(self.table, key)
+            return session.row_versions(self.table) if paged else []
 
     def was_replaced(self, fingerprint: Any) -> bool:
-        with self.database.transaction() as session:
+        with self.database.reading() as session:
             return bool(fingerprint) and session.count_versions(
                 self.table, fingerprint
             ) < _INTACT * len(fingerprint)
@@ -91,7 +112,7 @@ class TableSource:
         return replace(self, paged=False)
 
     def remarks(self) -> list[str]:
-        with self.database.transaction() as session:
+        with self.database.reading() as session:
             hidden = session.hides_rows(self.table)
         remark = f"Row-level security is active on {self}: only the rows that this role can see"
         return [f"{remark} were clustered."] * hidden
@@ -100,7 +121,7 @@ class TableSource:
         """Rows that share a key fall into one range."""
         as_text = ", ".join(f"b.{column.sql}::text" for column in key)
         while True:
-            with self.database.transaction() as session:
+            with self.database.reading() as session:
                 found = session.rows(
                     f"SELECT {as_text} FROM (SELECT {listed(key, 's')} FROM {self.table.sql} s "
                     f"WHERE {between(key, 's', after, None)} ORDER BY {listed(key, 's')} "
@@ -112,8 +133,17 @@ class TableSource:
             after = found[0]
 
 
+def query_table(database: Database, query: str, option: str) -> Table:
+    """A user's SQL, once the database has found it to be a single query."""
+    try:
+        with database.reading() as session:
+            return Table.of_query(query, session.query_columns(query))
+    except UsageError as error:
+        raise UsageError(f"{option}: {str(error).rstrip()}") from None
+
+
 def null_key(name: str) -> DataError:
     return DataError(
         f"The key column {name!r} is NULL in some rows. "
-        "Fill them in, leave them out with a view, or give another --key."
+        "Fill them in, leave them out with --where, or give another --key."
     )

@@ -62,9 +62,10 @@ class VocabularyBuilder:
             )
 
     def finish(self, kept_counts: tuple[float, float]) -> "Vocabulary":
-        """Number the items whose counts lie in the given range, commonest first."""
+        """Number the items, commonest first. A basket's are kept if their counts are in range."""
         words = pa.concat_tables(self._words).sort_by("hash").append_column("count", [self._counts])
-        kept = np.flatnonzero((self._counts >= kept_counts[0]) & (self._counts <= kept_counts[1]))
+        within = (self._counts >= kept_counts[0]) & (self._counts <= kept_counts[1])
+        kept = np.flatnonzero(within | (words["attribute"].to_numpy() > 0))
         return Vocabulary(words.take(kept[np.argsort(-self._counts[kept], kind="stable")]))
 
     def __len__(self) -> int:

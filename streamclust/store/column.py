@@ -1,6 +1,7 @@
 """`--write-column`: the cluster id in the source table itself."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from streamclust.databases.base import Session
 from streamclust.databases.catalog import Column, ColumnFill, Key, Table, between, quote
@@ -69,8 +70,12 @@ def write_range(
     keys: Sequence[tuple[Column, Column]],
     bounds: tuple[Key | None, Key | None],
     wait: bool,
+    filtered: bool,
 ) -> tuple[int, int]:
-    """Copy the ids that differ, as `fill_column` does. `keys` pairs source and assignments."""
+    """Copy the ids that differ, as `fill_column` does. `keys` pairs source and assignments.
+
+    In a table that is `filtered`, a row can be left out of the result, and then loses its id.
+    """
     ours, theirs = [key[1] for key in keys], [key[0] for key in keys]
     joins = [f"s.{source.sql} = a.{assigned.sql}" for source, assigned in keys]
     if job.database.shared:  # lets the planner use both indexes
@@ -79,7 +84,13 @@ def write_range(
     fill = ColumnFill(
         table.sql, quote(name), ids, " AND ".join(joins), between(theirs, "s", *bounds)
     )
-    return session.fill_column(fill, wait)
+    differed, written = session.fill_column(fill, wait)
+    if not filtered:
+        return differed, written
+    unassigned = f"NOT EXISTS (SELECT 1 FROM {ids} a WHERE {fill.joins})"
+    clear = replace(fill, ids="(SELECT NULL::integer AS cluster_id)", joins=unassigned)
+    stale, cleared = session.fill_column(clear, wait and differed == written)
+    return differed + stale, written + cleared
 
 
 def _place(table: Table) -> str:

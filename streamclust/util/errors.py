@@ -78,6 +78,10 @@ class LockWaitError(BusyError):
     """A lock was not granted in time. A run retries this from its checkpoint."""
 
 
+class CancelledError(LockWaitError):
+    """A standby cancelled a query that held up its replay. Every command retries this."""
+
+
 def redacted(text: str) -> str:
     """Text that a user typed, without what could be a password or token in a mistyped DSN."""
     text = re.sub(r"(?i)((?:password|token|secret|_key)\w*\s*=\s*)('[^']*'|\S+)", r"\1***", text)

@@ -86,15 +86,35 @@ def test_header_settles_a_first_row_that_could_be_data(text):
     assert cli("run", "--file", "t.csv", "--header", "--json").json["rows"] == 3
 
 
-def test_the_run_says_what_keeps_a_column_from_being_numbers():
-    lines = [f'{n % 70},"${n:,}.50",x' for n in range(3000)]
-    Path("t.csv").write_text("\n".join(["age,spend,a", *lines, "n/a,,x"]))
-    remarks = " ".join(cli("run", "--file", "t.csv", "--json").json["remarks"])
-    assert "line 3002 has 'n/a'" in remarks
-    assert "the sign in '$0.50'" in remarks
+def test_money_and_gaps_give_the_clusters_of_the_plain_numbers():
+    rows = [(n % 3, 1000 * (n % 3) + n / 4, None if n % 9 else "NA") for n in range(300)]
+    plain = "".join(f"k{k},{spend},{'' if gap else spend // 7}\n" for k, spend, gap in rows)
+    saved = "".join(f'k{k},"${spend:,.2f}",{gap or f"{spend // 7}%"}\n' for k, spend, gap in rows)
+    db, profiles = Db("streamclust.duckdb"), []
+    for name, text in {"plain": plain, "saved": saved}.items():
+        Path(f"{name}.csv").write_text("kind,spend,share\n" + text)
+        assert streamclust.run(file=f"{name}.csv").skipped == {}
+        profiles.append(db.sql(f"FROM {name}_profiles ORDER BY ALL"))
+    assert profiles[0] == profiles[1]
 
 
-def test_parquet_types_that_no_database_has_are_loaded_and_exported():
+def test_a_job_s_columns_stay_text_or_numbers_whatever_a_night_brings():
+    def night(last):
+        body = "".join(f"{n},{n % 3},{n % 2}0115\n" for n in range(30))
+        Path("t.csv").write_text(f"id,grade,zip\n{body}98,NA,NA\n99,{last},10115\n")
+        return streamclust.run(file="t.csv", key="id", repulsion=2)
+
+    night("A")
+    assert night("1").changed == 1  # the grade NA is still a value, though all others are numbers
+
+
+def test_a_gap_among_codes_is_missing_on_every_night():
+    Path("t.csv").write_text("a,zip\n" + "x,10115\ny,80331\n" * 9 + "x,NA\n")
+    assert [streamclust.run(file="t.csv", repulsion=2).changed for _ in range(2)] == [0, 0]
+    assert ("NA",) not in Db("streamclust.duckdb").sql("SELECT value FROM t_profiles")
+
+
+def test_parquet_types_that_no_database_has_are_read_and_exported():
     columns = {
         "half": np.float16([1, 2]),
         "wide": pa.array([1, 2], pa.decimal256(50, 2)),
@@ -107,7 +127,7 @@ def test_parquet_types_that_no_database_has_are_loaded_and_exported():
     assert exported["at"].equals(pa.chunked_array([columns["at"]]))
     assert (exported["half"].to_pylist(), exported["wide"].to_pylist()) == (
         [1, 2],
-        ["1.00", "2.00"],
+        [1, 2],
     )
 
 

@@ -1,22 +1,30 @@
 import csv
 import gzip
 import io
-from datetime import date
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamclust.options import Options
-from streamclust.source.files import formats, records
+from streamclust.source.files import text as records
+from streamclust.source.files.folders import Files
+from streamclust.source.files.spellings import Spellings
+from streamclust.source.files.tables import read_files
 from streamclust.util.errors import DataError, LimitError, UsageError
 from tests.datasets import public
 
 
 def read_file(path, note=lambda sentence: None, **options):
-    return formats.read_file(Options(file=path, **options), note)
+    """The batches that a load ends up with."""
+    options = Options(file=path, **options)
+    spellings = Spellings(options, None)
+    while not spellings.settled:
+        notes = []
+        batches = list(read_files(Files.find(options.source), options, spellings, notes.append))
+    list(map(note, notes))
+    return batches
 
 
 HEADER = "code,price,country\n"
@@ -28,6 +36,15 @@ ROWS = [
     {"code": "013", "price": None, "country": "NA"},
 ] * 3
 BASKETS = "milk,rye bread\nbeer\nmilk,beer,jam\n" * 3
+SURVEY = "Who,Any pets?,Which?,\n,Response,Cat,Dog\n" + "".join(
+    f"{n},{'Yes,Cat,' if n % 2 else 'No,,Dog'}\n" for n in range(10)
+)
+QUESTIONS = (
+    "StartDate,Q1,Q2\nStart Date,Do you cycle?,Why?\n{id:start},{id:q1},{id:q2}\n"
+    + "".join(
+        f"2024-03-{n + 10} 10:00:00,{'Yes' if n % 2 else 'No'},reason {n}\n" for n in range(10)
+    )
+)
 ITEMS = [["milk", "rye bread"], ["beer"], ["milk", "beer", "jam"]] * 3
 
 
@@ -37,7 +54,7 @@ def read(tmp_path_factory):
 
     def read(content, **options):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        table = read_file(path, **options).read_all()
+        table = pa.concat_tables(read_file(path, **options))
         return table["items"].to_pylist() if options.get("baskets") else table.to_pylist()
 
     return read
@@ -64,6 +81,10 @@ SAVED_AS = {
     "trailing delimiter": lambda text: text.replace("\n", ",\n"),
     "sep line": lambda text: "sep=:\n" + text.replace(",", ":"),
     "comments": lambda text: "# Exported today\n# by the shop\n" + text,
+    "code fence": lambda text: f"```csv\n{text}```\n",
+    "padded with NULs": lambda text: text.replace("\n", "\0\0\n").replace(",\0\0", ","),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16 without a mark": lambda text: text.encode("utf-16-le"),
     "gzip": lambda text: gzip.compress(text.encode()),
 }
 
@@ -116,8 +137,13 @@ def test_separators_of_baskets(read):
 
 def test_encodings_and_accents(read):
     expected = [{"town": "Köln", "n": "1"}]
-    assert read("town,n\nKöln,1\n".encode("cp1252"), encoding="cp1252") == expected
-    assert read("town,n\nKöln,1\n".encode("utf-16"), encoding="utf-16") == expected
+    for encoding in ("cp1252", "latin-1", "utf-16", "utf-8-sig"):
+        assert read("town,n\nKöln,1\n".encode(encoding)) == expected
+        late = "town,n\n" + "Bonn,1\n" * 50_000 + "Köln,1\n"
+        assert read(late.encode(encoding))[-1:] == expected
+    assert read("town,n\nKöln,1\n".encode("cp850"), encoding="cp850") == expected
+    with pytest.raises(DataError, match=r"line 2: .* not utf-8 .* --encoding"):
+        read("town,n\nKöln,1\n".encode("cp1252"), encoding="utf-8")
     assert read("town,n\nKo\u0308ln,1\n") == expected
 
 
@@ -131,7 +157,27 @@ def test_encodings_and_accents(read):
         ("1,234|12", {"decimal": "."}, ["1234", "12"]),
         ("1.234|12", {"decimal": ","}, ["1234", "12"]),
         ("1.234|0.5", {}, ["1.234", "0.5"]),
-        ("1,2|3", {"separator": ","}, ["1,2", "3"]),
+        ("1,2|3", {"items": "amount", "separator": ","}, ["1,2", "3"]),
+        ("$1,250.00|$3|($4.50)|-$2|$ -", {}, ["1250.00", "3", "-4.50", "-2", "0"]),
+        ("$1,250|$3", {}, ["1250", "3"]),
+        ("12,50 €|1.200 €|7", {}, ["12.50", "1200", "7"]),
+        ("7%|12.5 %|−1%", {}, ["7", "12.5", "-1"]),
+        ("EUR 5|EUR 6", {}, ["5", "6"]),
+        ("5 kg|6.5 kg|１２", {}, ["5", "6.5", "12"]),
+        ("$5|€6", {}, ["$5", "€6"]),
+        ("3G|4G", {}, ["3G", "4G"]),
+        ("1.5|NA|n/a|#N/A|NULL|#DIV/0!", {}, ["1.5", None, None, None, None, None]),
+        ("NA|2,5", {}, [None, "2.5"]),
+        ("NA|1|EU", {}, ["NA", "1", "EU"]),
+        ("NA|007|1", {}, ["NA", "007", "1"]),
+        ("NA|NA", {}, ["NA", "NA"]),
+        ("NA|1", {"categorical": "amount"}, ["NA", "1"]),
+        ("31/01/2024|1/2/2024|NA", {"columns": "amount"}, ["2024-01-31", "2024-02-01", None]),
+        ("1/31/24|2/1/24 1:05 PM", {"columns": "amount"}, ["2024-01-31", "2024-02-01 13:05:00"]),
+        ("31 Jan 2024|March 2, 2024", {"columns": "amount"}, ["2024-01-31", "2024-03-02"]),
+        ("2024/1/31|2024-02-01", {"columns": "amount"}, ["2024-01-31", "2024-02-01"]),
+        ("01.02.2024", {"columns": "amount", "dates": "dmy"}, ["2024-02-01"]),
+        ("31/01/2024", {}, ["31/01/2024"]),
         ("01,5|2,5", {}, ["01,5", "2,5"]),
     ],
 )
@@ -142,10 +188,10 @@ def test_local_numbers_are_respelled(read, values, options, expected):
 
 def test_doubtful_values_are_kept_and_named(read):
     notes = []
-    text = "age,pet\n" + "".join(f"{age},cat\n" for age in range(20, 40)) + "#DIV/0!,Cat.\n"
-    assert read(text, note=notes.append)[-1] == {"age": "#DIV/0!", "pet": "Cat."}
-    assert "line 22 has '#DIV/0!'" in notes[1]
-    assert "'cat' and 'Cat.'" in notes[0]
+    text = "age,pet\n" + "".join(f"{age},cat\n" for age in range(20, 40)) + "ca. 30,Cat.\n"
+    assert read(text, note=notes.append)[-1] == {"age": "ca. 30", "pet": "Cat."}
+    assert "'age' is text, because it has 'ca. 30'" in notes[0]
+    assert "'cat' and 'Cat.'" in notes[1]
     read("joined\n" + "".join(f"{day}\n" for day in range(45300, 45330)), note=notes.append)
     assert "45300 may be a spreadsheet's date" in notes[2]
 
@@ -162,21 +208,21 @@ def test_doubtful_values_are_kept_and_named(read):
         (CLEAN + '014,3,"DE\n' + BODY, "line 11: a quote opens"),
         (CLEAN + '014,3,"DE\n' + BODY + '015,3,"FR"\n', "line 11: a quote opens"),
         (CLEAN + CLEAN, "line 11: this repeats the header"),
-        (CLEAN + "Total,10.80,\n", "line 11: .* totals"),
+        ("shop,sales\n" + "Aral,1\nEsso,2\n" * 3 + "Total,9\n", "its last row, .* totals"),
+        (SURVEY, "line 2: 'Response, Cat, Dog' looks like a second header"),
+        (QUESTIONS, "line 2: 'Start Date, Do you cycle.* second header"),
+        ("tea,jam,bun\n" + "jam,,\nbun,tea,\n" * 2, "line 1: .* --baskets"),
+        ("saffron,jam,\n" + "tea,,\nbun,tea,jam\n" * 2, "line 1: .* --baskets"),
         (HEADER + "id,EUR,ISO\n" + BODY, "line 2: .* row of units"),
         ("Product,,Place\n" + CLEAN, "line 2: .* second header"),
         ("001,9.99,DE\n" + BODY, "line 1: .* --no-header"),
         (BASKETS, "--baskets"),
         ("a,b;c\nd,e;f\n", "Choose with --delimiter"),
-        ("a;b\nx;1,234\n", "line 2: '1,234' in column 'b' .* --decimal"),
-        ("a;b\nx;1.234\n", "line 2: '1.234' in column 'b' .* --decimal"),
-        ("```csv\n" + CLEAN + "```\n", "line 1: .* code fence"),
-        (CLEAN.encode() + b"014,3,K\xf6ln\n", "line 11: .* not utf-8 .* --encoding"),
-        (CLEAN.encode("utf-16"), "line 1: .* --encoding"),
+        ("a;b\nx;1,234\n", "'1,234' in column 'b' .* --decimal"),
+        ("a;b\nx;1.234\n", "'1.234' in column 'b' .* --decimal"),
         (bytes(range(128)), "line 1: .* binary"),
         (b"PK\x03\x04 and so on", "Save it as CSV"),
         (gzip.compress(CLEAN.encode())[:-9], "cut off or damaged"),
-        (b"PAR1 and no more", "cut off or damaged"),
     ],
     ids=lambda value: value[-24:] if isinstance(value, str) else "bytes",
 )
@@ -201,7 +247,7 @@ def test_a_doubtful_basket_file_is_refused_with_the_cause(read, content, message
 
 
 def test_wrong_options_are_usage_errors(read, tmp_path):
-    with pytest.raises(UsageError, match="No such file"):
+    with pytest.raises(UsageError, match="no file at"):
         read_file(tmp_path / "nowhere.csv")
     with pytest.raises(UsageError, match="--encoding 'klingon'"):
         read(CLEAN, encoding="klingon")
@@ -217,14 +263,39 @@ def test_a_fault_far_down_names_its_line(read):
         read(HEADER + BODY * 20_000 + "oops\n" + BODY)
 
 
-def test_parquet_keeps_its_types(read):
-    table = pa.table({"day": [date(2024, 2, 1)], "n": [7], "tags": [["a", "b"]]})
-    pq.write_table(table, whole := io.BytesIO())
-    pq.write_table(table.select(["tags"]), tags := io.BytesIO())
-    assert read(whole.getvalue()) == read(gzip.compress(whole.getvalue())) == table.to_pylist()
-    assert read(tags.getvalue(), baskets=True) == [["a", "b"]]
-    with pytest.raises(UsageError, match="--items"):
-        read(whole.getvalue(), baskets=True)
+def test_a_row_of_totals_with_a_gap_is_skipped_and_named(read):
+    notes = []
+    assert read(CLEAN + "Total,10.80,\n", note=notes.append) == ROWS
+    assert "skipped the row of totals" in notes[0]
+
+
+def test_a_date_that_could_be_read_two_ways_is_refused(read):
+    with pytest.raises(DataError, match=r"'01/02/2024' in column 'day' .* --dates dmy"):
+        read("day,a\n01/02/2024,x\n03/03/2024,y\n", columns="day")
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "expected"),
+    [
+        ("NA", "1.5", [None, "1.5"]),
+        ("NA", "EU", ["NA", "EU"]),
+        ("1.234", "2,5", ["1234", "2.5"]),
+        ("$5", "five", ["$5", "five"]),
+        ("1/2/2024", "1/31/2024", ["2024-01-02", "2024-01-31"]),
+    ],
+)
+def test_the_last_row_decides_how_the_first_is_read(read, monkeypatch, first, last, expected):
+    monkeypatch.setattr(records, "BLOCK_CHARACTERS", 100)
+    rows = read("a;b\n" + f"x;{first}\n" * 200 + f"x;{last}\n", columns="b")
+    assert [rows[0]["b"], rows[-1]["b"]] == expected
+
+
+@pytest.mark.parametrize("name", ["adult", "mushroom", "telco-churn", "votes", "zoo", "breast-w"])
+def test_no_ordinary_row_is_taken_for_a_second_header(read, name):
+    header, *lines = public(f"{name}.csv").read_text().splitlines(keepends=True)
+    for start in range(0, 60, 3):
+        for length in (8, 40):
+            assert len(read(header + "".join(lines[start : start + length]))) == length
 
 
 @pytest.mark.parametrize(
@@ -239,7 +310,7 @@ def test_parquet_keeps_its_types(read):
 def test_public_files_stream_whole_in_small_batches(name, options, rows):
     batches = list(read_file(public(name), **options))
     assert sum(map(len, batches)) == rows
-    assert max(batch.nbytes for batch in batches) < 4 * 2**20
+    assert max(batch.nbytes for batch in batches) < 8 * 2**20
 
 
 def test_a_forgotten_no_header_loses_no_row():

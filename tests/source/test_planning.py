@@ -76,7 +76,7 @@ def test_numbers_are_binned_unless_exempted(db, customers):
 
 def test_named_columns_are_never_skipped(db, customers):
     summary = db.run(**customers, columns="email,joined", dry_run=True)
-    assert {name for name, use in uses(summary).items() if use == "category"} == {"email", "joined"}
+    assert (uses(summary)["email"], uses(summary)["joined"]) == ("category", "bins")
 
 
 def test_nan_and_infinities_are_items_of_their_own(db):

@@ -52,7 +52,7 @@ class Columns:
         else:
             total = max(constants.SHARPNESS * total, constants.LEAST_WEIGHT)
         return ModelSpec(
-            weights=self.weights(),
+            weights=(self.weights() * self.shortening).round(6).tolist(),
             sharpness=float(total / sum(self.weights())),
             numbers=numbers,
             spikes=find_spikes(self.stats, numbers, most=0.5),
@@ -66,6 +66,17 @@ class Columns:
         if labels is not None:  # a copy is one in any cluster, even where it has a single value
             shares = np.minimum(self._within(labels).weights(), 1 / self._overall.copies())
         return list((self._given * shares).round(6).tolist())
+
+    @cached_property
+    def shortening(self) -> Floats:
+        """By column: the factor that keeps a long basket from drowning the columns beside it."""
+        several = self.stats.multivalued
+        lengths = np.bincount(self.stats.attributes, self.stats.counts, len(several))
+        beside = np.count_nonzero(~several & (self._given > 0))
+        room = (
+            max(constants.ITEMS_PER_ATTRIBUTE * beside, constants.FEWEST_ITEMS) * self.stats.filled
+        )
+        return np.where(several & (beside > 0), room / np.maximum(lengths, room), 1)
 
     @property
     def related(self) -> bool:

@@ -81,6 +81,7 @@ UNSTABLE, STABLE, STABILITY_WORTH = 0.4, 0.85, 5  # between these, 1 is worth so
 FURTHER_COUNTS = 2  # that are tried beyond the best so far
 SHARPNESS, LEAST_WEIGHT = 0.85, 6.0  # a factor on the weights, and the least that they add up to
 BASKET_SHARPNESS = 1.35  # the factor for baskets, whose few items leave much doubt
+ITEMS_PER_ATTRIBUTE, FEWEST_ITEMS = 1.5, 3.5  # a basket beside other columns counts as no more
 SMOOTHING = 0.25  # of the whole table's shares, added to a segment's
 POOLING = 0.5  # the part of a segment's variance that is the mean of all segments'
 EXTRA_VARIANCE = 0.05  # of the column's, added to a segment's

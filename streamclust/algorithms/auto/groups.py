@@ -133,7 +133,9 @@ def _judge(
     if _is_overfull(mixture) and not asked:  # some groups share a cluster, but the rest are found
         natural |= np.median(stability.by_cluster) >= constants.CLUSTER_STABILITY
     clear = decisive and bool(refits) and clarity >= constants.CLEAR
-    if baskets:
+    if columns.shortening.min() < 1:  # a search has no weights, so the basket has had the say
+        usable = False
+    elif baskets:
         usable = clear or stability.overall >= constants.REPRODUCIBLE
     elif asked:
         usable = clear and not tied and not columns.any_tie_within(drawn, spec)

@@ -4,6 +4,7 @@ Per-row tables get no key or index, since an index lives in memory.
 """
 
 import math
+import os
 import re
 import tempfile
 import time
@@ -16,8 +17,8 @@ import pyarrow as pa
 import sqlalchemy as sa
 from duckdb_sqlalchemy import ConnectionWrapper
 
-from streamclust.databases.base import Database
-from streamclust.databases.catalog import Scan
+from streamclust.databases.base import Address, Database
+from streamclust.databases.catalog import Column, Scan
 from streamclust.databases.duckdb.scanning import queries_for
 from streamclust.databases.duckdb.session import HERE, DuckDBSession
 from streamclust.databases.duckdb.settings import (
@@ -46,7 +47,8 @@ class DuckDB(Database):
     driver_error = duckdb.Error
 
     def __init__(self, dsn: str, read_only: bool, create: bool) -> None:
-        path = Path(re.sub(r"^duckdb:///?", "", dsn, flags=re.IGNORECASE)).expanduser()
+        super().__init__()
+        path = _path_of(dsn)
         if not path.is_file() and not (create and path.parent.is_dir()):
             raise NoDatabaseError(
                 f"There is no DuckDB file {redacted(str(path))!r}. "
@@ -64,7 +66,10 @@ class DuckDB(Database):
                     f"{path} is a data file, not a DuckDB database. Give it as --file."
                 )
             self._limit = stack.enter_context(memory_limiter(self._root, file))
-            self._opened = stack.pop_all()
+            if read_only and not os.access(path.parent, os.W_OK):  # it would spill beside the file
+                folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="streamclust-"))
+                self._root.execute("SET temp_directory = ?", [folder])
+            self.resources.push(stack.pop_all())
         self.engine = sa.create_engine(
             "duckdb://",
             creator=lambda: ConnectionWrapper(self._cursor()),
@@ -73,14 +78,22 @@ class DuckDB(Database):
             execution_options={"catalog": catalog},
         )
 
-    def limit_memory(self, size: int) -> None:
+    @staticmethod
+    def address(dsn: str) -> Address:
+        path = _path_of(dsn)
+        return Address(str(path.absolute()), str(path.resolve()))
+
+    def type_for(self, column: Column) -> str:
+        common = super().type_for(column)
+        size = re.search(r"\((\d+), ?(\d+)\)", column.base_type or column.type)
+        if common == "numeric" and size and int(size[2]) <= int(size[1]) <= 38:
+            return f"DECIMAL({size[1]},{size[2]})"
+        own = re.sub(r"text|numeric", "varchar", common)  # DuckDB has no numbers of any length
+        return re.sub(r" precision| without time zone", "", own).upper()
+
+    def set_memory(self, size: int) -> None:
         with self.translated():
             self._limit(size)
-
-    def close(self) -> None:
-        super().close()
-        with self.translated():
-            self._opened.close()
 
     def translate(self, error: BaseException) -> StreamclustError:
         if "transaction is aborted" in str(error) and isinstance(error.__context__, duckdb.Error):
@@ -98,7 +111,7 @@ class DuckDB(Database):
 
     def stream(self, scan: Scan) -> Generator[pa.Table, None, None]:
         with self.translated(), closing(self._cursor()) as cursor:
-            cursor.begin()
+            cursor.execute("BEGIN TRANSACTION READ ONLY")
             left = math.inf if scan.limit is None else scan.limit
             try:
                 for query in queries_for(cursor, scan):
@@ -135,6 +148,10 @@ def scratch(memory: int) -> Iterator[duckdb.DuckDBPyConnection]:
                 f"Sorting the rows failed: {cause}. Raise --memory, or free some space in "
                 f"{tempfile.gettempdir()}."
             ) from None
+
+
+def _path_of(dsn: str) -> Path:
+    return Path(re.sub(r"^duckdb:///?", "", dsn, flags=re.IGNORECASE)).expanduser()
 
 
 def _open(path: Path, read_only: bool) -> duckdb.DuckDBPyConnection:

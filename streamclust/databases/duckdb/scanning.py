@@ -1,10 +1,22 @@
 """The queries for a scan, spared a sort where it can be, and with repetitive text as codes."""
 
+import json
+import re
 from collections.abc import Iterator
 
 import duckdb
 
-from streamclust.databases.catalog import Form, Kind, Read, Scan, abridged, between, listed, literal
+from streamclust.databases.catalog import (
+    Form,
+    Kind,
+    Read,
+    Scan,
+    Table,
+    abridged,
+    between,
+    listed,
+    literal,
+)
 from streamclust.databases.duckdb.session import PACKED, dimensions
 
 # In a shorter or wider table, finding the values costs more than it saves.
@@ -12,6 +24,8 @@ CODED_FROM_ROWS, _CODED_COLUMNS = 200_000, 200
 _HEAD_ROWS = 30_000
 _WINDOW_BYTES = 8 * 10**6
 _REPEATS = 16  # a dictionary travels with every batch, so it must be this much shorter than one
+_STREAMING = {"PROJECTION", "FILTER", "SEQ_SCAN", "READ_PARQUET"}
+_BY_CHANCE = re.compile(r"(random|uuid\w*)\(|Sample Method")
 
 Cursor = duckdb.DuckDBPyConnection
 
@@ -33,7 +47,7 @@ def queries_for(cursor: Cursor, scan: Scan) -> Iterator[str]:
 
 def _mean_text_bytes(cursor: Cursor, scan: Scan) -> int:
     texts = [read.column for read in scan.reads if read.brief and read.column.type == "VARCHAR"]
-    if not (texts and scan.table.estimated_rows) or scan.table.find("rowid"):
+    if not (texts and scan.table.estimated_rows) or scan.table.is_view or scan.table.find("rowid"):
         return 0
     lengths = ", ".join(f"stats({column.sql}).total_string_length::BIGINT" for column in texts)
     for (first,) in cursor.execute(f"SELECT rowid FROM {scan.table.sql} LIMIT 1").fetchall():
@@ -46,12 +60,24 @@ def _query(cursor: Cursor, scan: Scan, window: str) -> str:
     rows = (
         f"{scan.table.sql} s WHERE {between(scan.order, 's', scan.after, scan.until)} AND {window}"
     )
-    codes = _codes(cursor, scan, rows)
+    plain = bool(scan.order or scan.coded) and _is_plain(cursor, scan.table)
+    codes = _codes(cursor, scan, rows) if plain else {}
     selected = (f"{codes.get(read, _value(read))} AS c{at}" for at, read in enumerate(scan.reads))
     query = f"SELECT {', '.join(selected)} FROM {rows}"
-    if scan.order and not _is_stored_in_order(cursor, scan):
+    if scan.order and not (plain and _is_stored_in_order(cursor, scan)):
         query += f" ORDER BY {listed(scan.order, 's')}"
     return query if scan.limit is None else f"{query} LIMIT {scan.limit}"
+
+
+def _is_plain(cursor: Cursor, table: Table) -> bool:
+    """Whether it is cheap to read twice, and then gives the same rows in the same order."""
+    if not table.is_view:
+        return True
+    [(_, plan)] = cursor.execute(f"EXPLAIN (FORMAT json) FROM {table.sql}").fetchall()
+    steps = json.loads(plan)
+    for step in steps:
+        steps += step["children"]
+    return {step["name"].strip() for step in steps} <= _STREAMING and not _BY_CHANCE.search(plan)
 
 
 def _value(read: Read) -> str:
@@ -59,6 +85,9 @@ def _value(read: Read) -> str:
     if read.packed:
         parts = f"(variant_to_parquet_variant({value})::STRUCT(metadata BLOB, value BLOB))"
         return f"{literal(PACKED)} || hex({parts}.metadata) || hex({parts}.value)"
+    if read.form is Form.NUMBER and read.column.kind is Kind.TIME:
+        endless = f"if({value}::VARCHAR LIKE '-%', '-inf', 'inf')::DOUBLE"
+        return f"coalesce(epoch({value}) / 86400, if({value} IS NULL, NULL, {endless}))"
     if read.form is Form.LIST:
         for _ in range(dimensions(type_name) - 1):
             value = f"flatten({value})"
@@ -83,8 +112,10 @@ def _codes(cursor: Cursor, scan: Scan, rows: str) -> dict[Read, str]:
 
     DuckDB stores such text as a dictionary, and TRY_CAST, unlike CAST, converts only that.
     """
-    length = scan.table.estimated_rows or 0  # a view has none, and may be costly to read twice
-    if length < CODED_FROM_ROWS or len(scan.reads) > _CODED_COLUMNS:
+    counting = f"SELECT count(*) FROM (SELECT 1 FROM {rows} LIMIT {CODED_FROM_ROWS})"
+    if not scan.coded or len(scan.reads) > _CODED_COLUMNS:
+        return {}
+    if (scan.table.estimated_rows or cursor.execute(counting).fetchall()[0][0]) < CODED_FROM_ROWS:
         return {}
     most = scan.batch_rows // _REPEATS
     texts = (read for read in scan.coded if read.column.type == "VARCHAR")
@@ -115,7 +146,7 @@ def _passing(cursor: Cursor, tests: dict[Read, str], clauses: str = "") -> list[
 
 def _is_stored_in_order(cursor: Cursor, scan: Scan) -> bool:
     """Looking costs one read of the key; a needless sort would spill the whole table."""
-    if scan.table.is_view or any(column.kind is Kind.TEXT for column in scan.order[1:]):
+    if any(column.kind is Kind.TEXT for column in scan.order[1:]):
         return False  # inside a tuple, text may not compare by its collation
     key = f"({listed(scan.order, 's')})"
     descents = f"SELECT {key} < lag({key}) OVER () AS falls FROM {scan.table.sql} s"

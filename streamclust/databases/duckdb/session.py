@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
-from streamclust.databases.base import BLOBS, BUCKET_SHIFT, Session
+from streamclust.databases.base import BLOBS, BUCKET_SHIFT, ONE_SELECT, Session
 from streamclust.databases.catalog import (
     Column,
     ColumnFill,
@@ -25,6 +25,7 @@ from streamclust.databases.catalog import (
     literal,
     quote,
 )
+from streamclust.util.errors import UsageError
 from streamclust.util.streams import gathered
 
 _KINDS = {
@@ -108,6 +109,20 @@ class DuckDBSession(Session):
             f"WHERE {named('table_name')} AND constraint_type = 'PRIMARY KEY'"
         )
         return Table(schema, name, sql, columns, tuple(key or ()), is_view, comment, rows)
+
+    def query_columns(self, query: str) -> tuple[Column, ...]:
+        try:
+            kinds = [statement.type for statement in self.driver.extract_statements(query)]
+            if kinds != [duckdb.StatementType.SELECT]:
+                raise UsageError(ONE_SELECT)
+            # Never on its own, where a WITH clause may write a file.
+            described = self.rows(f"DESCRIBE FROM ({query}\n)")
+        except duckdb.Error as error:
+            raise UsageError(ONE_SELECT if "the top level" in str(error) else str(error)) from None
+        return tuple(_column(name, type_name, True, None) for name, type_name, *_ in described)
+
+    def forbid_writes(self) -> None:
+        self.run("COMMIT; BEGIN TRANSACTION READ ONLY")
 
     def may_respell(self, table: Table, column: Column) -> bool:
         """The catalog does not tell a column's collation, but comparing does."""

@@ -11,13 +11,14 @@ import pyarrow as pa
 import sqlalchemy as sa
 from psycopg import errors
 
-from streamclust.databases.base import Database
-from streamclust.databases.catalog import Scan
+from streamclust.databases.base import Address, Database
+from streamclust.databases.catalog import Read, Scan
 from streamclust.databases.postgres.copy import copy_out
-from streamclust.databases.postgres.dsn import parse_dsn
+from streamclust.databases.postgres.dsn import parse_dsn, without_secrets
 from streamclust.databases.postgres.session import PostgresSession
 from streamclust.util.errors import (
     BusyError,
+    CancelledError,
     ConnectionLostError,
     DatabaseError,
     LimitError,
@@ -46,6 +47,7 @@ class Postgres(Database):
     driver_error = psycopg.Error
 
     def __init__(self, dsn: str, read_only: bool, create: bool) -> None:
+        super().__init__()
         settings = _CONNECTION_DEFAULTS | parse_dsn(dsn) | {"client_encoding": "UTF8"}
         self._settings = settings
         conninfo = psycopg.conninfo.make_conninfo(**settings)
@@ -65,6 +67,13 @@ class Postgres(Database):
                 "Check the host, port, database, user and password in --dsn."
             ) from None
 
+    @staticmethod
+    def address(dsn: str) -> Address:
+        settings = parse_dsn(dsn)
+        server = settings.get("host") or settings.get("hostaddr") or settings.get("service", "")
+        place = f"{server}:{settings.get('port', 5432)}/{settings.get('dbname', '')}"
+        return Address(without_secrets(settings) or "postgresql://", place)
+
     def portable_dsn(self) -> str:
         """With what PG* variables filled in, but with no password that the DSN did not have."""
         with self.transaction() as session:
@@ -76,6 +85,9 @@ class Postgres(Database):
         cause = " ".join(str(error).partition("\nLINE ")[0].partition("\nCONTEXT")[0].split())
         cause = cause.rstrip(".") + ("" if cause.endswith("?") else ".")
         state = getattr(error, "sqlstate", None)
+        if isinstance(error, errors.SerializationFailure):  # only a standby raises it for us
+            self.engine.dispose()  # it may have ended the connection too
+            return CancelledError(f"The standby cancelled a query: {cause} Run again.")
         if isinstance(error, errors.LockNotAvailable | errors.DeadlockDetected):
             return LockWaitError(f"Another session holds a lock that is needed: {cause} Run again.")
         broken = state is None and isinstance(error, psycopg.OperationalError)
@@ -94,25 +106,28 @@ class Postgres(Database):
 
     def stream(self, scan: Scan) -> Generator[pa.Table, None, None]:
         """In pages where an index makes them cheap: a long snapshot would hold up vacuum."""
-        with self.transaction() as session:
+        with self.reading() as session:
             # A view or a policy may use the time zone, and must mean what it means to the user.
             zoned = scan.table.is_view or session.hides_rows(scan.table)
             setting = "" if zoned else "SET LOCAL TimeZone = 'UTC';"
-            paged = scan.paged and scan.limit is None and session.can_page(scan.table, scan.order)
-            if not paged:
+            order = scan.order
+            if not order and session.value("SELECT pg_is_in_recovery()"):  # it cancels long queries
+                order = list(filter(None, map(scan.table.find, scan.table.primary_key)))
+            if not (scan.paged and scan.limit is None and session.can_page(scan.table, order)):
                 # With its usual costs, a view keeps its usual plan.
                 session.run(f"{setting} SET LOCAL random_page_cost TO DEFAULT")
                 yield from copy_out(session.driver, scan)
                 return
-        columns = [read.column for read in scan.reads]
+        wanted, key = range(len(scan.reads)), list(map(Read.exact, order))
+        reads = [*scan.reads, *(read for read in key if read not in scan.reads)]
+        page = replace(scan, reads=reads, order=order, limit=PAGE_ROWS)
         while True:
             rows = 0
-            with self.transaction() as session:
+            with self.reading() as session:
                 session.run(setting)
-                for batch in copy_out(session.driver, replace(scan, limit=PAGE_ROWS)):
+                for batch in copy_out(session.driver, page):
                     rows += len(batch)
-                    yield batch
+                    yield batch.select(wanted)
             if rows < PAGE_ROWS:
                 return
-            last = [batch.column(columns.index(column))[-1].as_py() for column in scan.order]
-            scan = replace(scan, after=last)
+            page = replace(page, after=[batch[reads.index(read)][-1].as_py() for read in key])

@@ -3,10 +3,12 @@
 from collections import Counter
 
 import pyarrow as pa
+from psycopg.errors import error_from_result
+from psycopg.pq import ExecStatus
 
-from streamclust.databases.base import Session
+from streamclust.databases.base import ONE_SELECT, Session
 from streamclust.databases.catalog import Column, Kind, literal, quote
-from streamclust.util.errors import DataError
+from streamclust.util.errors import DataError, UsageError
 
 _KINDS = {
     "bool": Kind.BOOLEAN,
@@ -31,6 +33,7 @@ _LOADED_TYPES = {
     pa.types.is_large_string: "text",
     pa.types.is_null: "text",
 }
+_MISTAKES = ("0A", "22", "3F", "42")  # the classes of errors that lie in a query's text
 _ELEMENT = "CASE t.typcategory WHEN 'A' THEN t.typelem ELSE t.oid END"
 _OWN_ELEMENT = "CASE WHEN d.typtype <> 'd' AND d.typcategory = 'A' THEN d.typelem ELSE d.oid END"
 # NOT NULL binds neither a foreign table, nor every child, nor rows that are older than a NOT VALID.
@@ -47,12 +50,48 @@ _COMMENT = (
 
 
 def columns_of(session: Session, oid: int) -> tuple[Column, ...]:
+    own = f"attrelid = {oid} AND attnum > 0 AND NOT attisdropped"
+    return _columns(session, f"SELECT *, attnum AS place FROM pg_attribute WHERE {own}")
+
+
+def query_columns(session: Session, query: str) -> tuple[Column, ...]:
+    """A column that comes straight from a table has that one's collation and comment."""
+    connection = session.driver.pgconn
+    # Unlike a plain call, this takes only one statement, and runs none.
+    alone = connection.prepare(b"", query.encode())
+    if alone.status != ExecStatus.COMMAND_OK:
+        error = error_from_result(alone)
+        if "multiple commands" in str(error):
+            raise UsageError(ONE_SELECT)
+        raise UsageError(str(error)) if (error.sqlstate or "")[:2] in _MISTAKES else error
+    described = connection.describe_prepared(b"")
+    nested = connection.prepare(b"", f"SELECT FROM ({query}\n) s".encode())
+    if nested.status != ExecStatus.COMMAND_OK or not described.nfields:
+        raise UsageError(ONE_SELECT)
+    fields = ", ".join(
+        f"({at}, {literal(described.fname(at).decode())}, {described.ftype(at)}::oid, "
+        f"{described.fmod(at)}, {described.ftable(at)}::oid, {described.ftablecol(at)})"
+        for at in range(described.nfields)
+    )
+    columns = _columns(
+        session,
+        "SELECT f.*, o.attcollation, false AS attnotnull "
+        f"FROM (VALUES {fields}) f (place, attname, atttypid, atttypmod, attrelid, attnum) "
+        "LEFT JOIN pg_attribute o USING (attrelid, attnum)",
+    )
+    for name, count in Counter(column.name for column in columns).items():
+        if count > 1:
+            raise UsageError(f"It has {count} columns called {name!r}. Rename them with AS.")
+    return columns
+
+
+def _columns(session: Session, attributes: str) -> tuple[Column, ...]:
     """A domain is read as the type it is based on, and an array by its elements."""
     # With no search path, a type's name has its schema, and is the same for every role and night.
     path = session.value("SHOW search_path")
     session.run("SET LOCAL search_path = ''")
     domains = _domains(_OWN_ELEMENT)
-    attributes = session.rows(
+    rows = session.rows(
         "SELECT a.attname, format_type(a.atttypid, a.atttypmod), e.typname, e.typcategory, "
         f"t.typcategory = 'A', {_NULLABLE}, {_COMMENT}, "
         "nullif(a.attcollation, d.typcollation)::regcollation::text, "
@@ -61,16 +100,16 @@ def columns_of(session: Session, oid: int) -> tuple[Column, ...]:
         "WHERE typbasetype <> 0 ORDER BY depth DESC LIMIT 1), "
         f"({domains} SELECT count(*) > 0 FROM chain JOIN pg_constraint k "
         "ON k.contypid = chain.oid AND NOT k.convalidated) "
-        "FROM pg_attribute a JOIN pg_type d ON d.oid = a.atttypid "
-        "JOIN pg_class c ON c.oid = a.attrelid "
+        f"FROM ({attributes}) a JOIN pg_type d ON d.oid = a.atttypid "
+        "LEFT JOIN pg_class c ON c.oid = a.attrelid "
         f"JOIN pg_type t ON t.oid = {_base('d.oid')} "
         f"JOIN pg_type e ON e.oid = {_base(_ELEMENT)} "
-        f"WHERE a.attrelid = {oid} AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum"
+        "ORDER BY a.place"
     )
     session.run(f"SELECT set_config('search_path', {literal(path)}, true)")
     return tuple(
         Column(column, type_name, _kind(type_name, base, group), *rest)
-        for column, type_name, base, group, *rest in attributes
+        for column, type_name, base, group, *rest in rows
     )
 
 

@@ -17,7 +17,7 @@ from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGconn
 from pyarrow import csv
 
-from streamclust.databases.catalog import Form, Read, Scan, abridged, between, listed, quote
+from streamclust.databases.catalog import Form, Kind, Read, Scan, abridged, between, listed, quote
 
 CHUNK_BYTES = 2**21
 
@@ -38,7 +38,13 @@ def copy_out(connection: psycopg.Connection[Any], scan: Scan) -> Iterator[pa.Tab
     """The rows of a scan. A limit never parts rows that share a key."""
     # A query has at most 1,664 columns, so a number that is wanted as text too is sent only once.
     reads = set(scan.reads)
-    numbers = (read for read in reads if read.form is Form.NUMBER and read.column.type != "money")
+    numbers = (
+        read
+        for read in reads
+        if read.form is Form.NUMBER
+        and read.column.type != "money"
+        and read.column.kind != Kind.TIME
+    )
     twice = {read: text for read in numbers if (text := Read.exact(read.column)) in reads}
     sent = [read for read in scan.reads if read not in twice]
     query = (
@@ -82,6 +88,8 @@ def copy_in(
 
 def _selected(read: Read) -> str:
     value, column = f"s.{read.column.sql}", read.column
+    if read.form is Form.NUMBER and column.kind is Kind.TIME:
+        return f"date_part('epoch', {value}) / 86400"
     if re.fullmatch(r"timestamp.* with time zone(\[\])?", column.base_type or column.type):
         if read.form is Form.LIST:
             elements = f"ARRAY(SELECT {_in_utc('e')} FROM unnest({value}) e)"

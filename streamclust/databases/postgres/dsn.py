@@ -5,7 +5,7 @@ from contextlib import suppress
 from urllib.parse import quote, unquote
 
 from psycopg import ProgrammingError
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from streamclust.util.errors import UsageError
 
@@ -14,6 +14,7 @@ _URL = re.compile(
     r"(?P<scheme>[\w+]+)://(?:(?P<user>[^:/?]*):(?!\d+(?:/[^@?]*)?\?\w+=)(?P<password>.*)@)?(?P<rest>.*)",
     re.DOTALL,
 )
+_SECRET = re.compile("password|secret|scram")
 
 
 def parse_dsn(dsn: str) -> dict[str, str]:
@@ -33,6 +34,11 @@ def parse_dsn(dsn: str) -> dict[str, str]:
         "--dsn is not a valid Postgres address. Write postgresql://user:password@host:5432/"
         "database, with special characters percent-encoded."
     )
+
+
+def without_secrets(settings: dict[str, str]) -> str:
+    kept = {name: value for name, value in settings.items() if not _SECRET.search(name)}
+    return make_conninfo(**kept)
 
 
 def _escaped(text: str) -> str:

@@ -14,7 +14,8 @@ Need = tuple[str, str]  # a statement, and the test that makes it needless
 
 def missing_grants(session: Session, access: Access) -> list[str]:
     role = session.value("SELECT quote_ident(current_user)")
-    needs = list(_to_read(session, role, access.source, access)) if access.source else []
+    source = access.source  # a query has no id, and Postgres itself says what that lacks
+    needs = list(_to_read(session, role, source, access)) if source and source.id else []
     needs += _to_write(session, role, access.schema, access.tables) if access.schema else []
     return [cure for cure, test in dict(needs).items() if not session.value(f"SELECT {test}")]
 

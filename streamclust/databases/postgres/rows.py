@@ -1,7 +1,7 @@
 """Single rows of a user's table: writing them without deadlocks, and noticing their replacement."""
 
 from streamclust.databases.base import Session
-from streamclust.databases.catalog import ColumnFill, Table, literal
+from streamclust.databases.catalog import ColumnFill, literal
 
 _VERSIONS, _SAMPLED_ROWS = 100, 1000
 
@@ -25,22 +25,22 @@ def fill_column(session: Session, fill: ColumnFill, wait: bool) -> tuple[int, in
     return differed, written
 
 
-def row_versions(session: Session, table: Table) -> list[list[str]]:
+def row_versions(session: Session, table: str) -> list[list[str]]:
     """From the smallest sample of pages that has enough rows."""
     for percent in (0.01, 0.1, 1, 10, 100):
         found = session.rows(
             "SELECT count(*) OVER (), s.ctid::text, s.tableoid || ' ' || s.xmin "
-            f"FROM {table.sql} s TABLESAMPLE SYSTEM ({percent}) ORDER BY random() LIMIT {_VERSIONS}"
+            f"FROM {table} s TABLESAMPLE SYSTEM ({percent}) ORDER BY random() LIMIT {_VERSIONS}"
         )
         if found and found[0][0] >= _SAMPLED_ROWS:
             break
     return [[place, version] for _, place, version in found]
 
 
-def count_versions(session: Session, table: Table, versions: list[list[str]]) -> int:
+def count_versions(session: Session, table: str, versions: list[list[str]]) -> int:
     places = ", ".join(literal(place) for place, _ in versions)
     found = session.rows(
-        f"SELECT s.ctid::text, s.tableoid || ' ' || s.xmin FROM {table.sql} s "
+        f"SELECT s.ctid::text, s.tableoid || ' ' || s.xmin FROM {table} s "
         f"WHERE s.ctid = ANY (ARRAY[{places}]::tid[])"
     )
     return len(set(found) & set(map(tuple, versions)))

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from streamclust.databases.base import BLOBS, BUCKET_SHIFT, Session
 from streamclust.databases.catalog import Access, Column, ColumnFill, Kind, Table, literal, quote
 from streamclust.databases.postgres import rows
-from streamclust.databases.postgres.columns import columns_of, definitions
+from streamclust.databases.postgres.columns import columns_of, definitions, query_columns
 from streamclust.databases.postgres.copy import copy_in
 from streamclust.databases.postgres.grants import RELATIONS, missing_grants
 from streamclust.util.figures import ASCII
@@ -92,6 +92,12 @@ class PostgresSession(Session):
             schema, name, sql, columns, names, is_view, comment, max(length, 0) or None, oid
         )
 
+    def query_columns(self, query: str) -> tuple[Column, ...]:
+        return query_columns(self, query)
+
+    def forbid_writes(self) -> None:
+        self.run("SET TRANSACTION READ ONLY")
+
     def insert(self, table: str, batches: Iterable[pa.Table], fresh: bool = False) -> None:
         """Frozen rows spare their first reader, and vacuum, from writing every page again."""
         copy_in(self.driver, table, batches, freeze=fresh)
@@ -147,10 +153,10 @@ class PostgresSession(Session):
         return missing_grants(self, access)
 
     def hides_rows(self, table: Table) -> bool:
-        return bool(self.value(f"SELECT row_security_active(to_regclass({literal(table.sql)}))"))
+        return bool(table.id and self.value(f"SELECT row_security_active({self._oid(table)})"))
 
     def is_indexed(self, table: Table, columns: Sequence[Column]) -> bool:
-        if table.is_view and not table.name:  # a subquery
+        if not table.id:  # a query
             return False
         indexes = self.rows(
             "SELECT array(SELECT a.attname::text FROM generate_series(0, i.indnkeyatts - 1) place "
@@ -159,7 +165,7 @@ class PostgresSession(Session):
             "AND i.indclass[place] IN (SELECT oid FROM pg_opclass WHERE opcdefault) "
             "ORDER BY place) FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid "
             "JOIN pg_am m ON m.oid = c.relam AND m.amname = 'btree' "
-            f"WHERE i.indrelid = {literal(table.sql)}::regclass "
+            f"WHERE i.indrelid = {self._oid(table)} "
             "AND i.indisvalid AND i.indpred IS NULL"
         )
         names = [column.name for column in columns]
@@ -172,10 +178,10 @@ class PostgresSession(Session):
         )
 
     def row_versions(self, table: Table) -> list[list[str]]:
-        return rows.row_versions(self, table)
+        return rows.row_versions(self, self.qualified(table.schema, table.name))
 
     def count_versions(self, table: Table, versions: list[list[str]]) -> int:
-        return rows.count_versions(self, table, versions)
+        return rows.count_versions(self, self.qualified(table.schema, table.name), versions)
 
     def child_with_column(self, table: Table, name: str, unless_marked: str) -> str | None:
         child: str | None = self.value(
@@ -243,6 +249,10 @@ class PostgresSession(Session):
             f"WHERE l.locktype = 'advisory' AND l.classid = {token >> 32} "
             f"AND l.objid = {token & 0xFFFFFFFF} AND a.usename = session_user"
         )
+
+    def _oid(self, table: Table) -> str:
+        """Of the table that has its name now. Its `sql` may hold a filter."""
+        return f"to_regclass({literal(self.qualified(table.schema, table.name))})"
 
 
 def _on(bucket: int) -> str:

@@ -48,7 +48,8 @@ def statuses(database: Database, name: str | None, output_schema: str | None) ->
 
 def drop(job: Job) -> list[str]:
     job.state()  # refuses the tables of a newer release
-    name = job.history()[-1].options.table
+    options = job.history()[-1].options
+    name = None if options.source_dsn else options.table
     with job.database.transaction() as session:
         source = None
         with suppress(UsageError):  # it may be gone, or have another name

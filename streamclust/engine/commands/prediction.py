@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Generator, Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 
@@ -12,11 +12,14 @@ from streamclust.databases.base import Session
 from streamclust.databases.catalog import Access, Column, unquote
 from streamclust.engine.result import Result
 from streamclust.engine.setup.locating import spelled
-from streamclust.engine.setup.preflight import check_width
+from streamclust.engine.setup.preflight import check_access, check_width
 from streamclust.engine.summary import Observer
+from streamclust.options import Options
 from streamclust.scoring.rows import plan_for, scored_rows
 from streamclust.scoring.scorer import Scores
+from streamclust.source.base import Source
 from streamclust.source.opening import open_table
+from streamclust.source.replica import given_address, source_database
 from streamclust.store.jobs import Job
 from streamclust.store.ownership import create_table, own_table, predictions_mark
 from streamclust.store.result_tables import columns_of
@@ -39,14 +42,13 @@ def predict_into(
     """Create the table, or refill it if this job's predictions made it, in one transaction."""
     result = Result.load(job, job.published_run())
     job.database.limit_memory(result.options.budget.database)
-    source = open_table(job.database, table_name)
+    source = _open(job, result.options, table_name)
     table = source.table
     with job.database.transaction() as session:
         schema, name = _target(session, job, into)
         own_table(session, schema, name, predictions_mark(job, name), _OTHER_NAME)
     plan = plan_for(result.plan, table, key)
-    read = [read.column for read in plan.reads]
-    job.database.check_access(Access(table, read, plan.copied, schema=schema, tables=[name]))
+    check_access(job, source, plan, Access(schema=schema, tables=[name]))
     columns = [*plan.identity(Scores._fields), *SCORES]
     check_width(job, columns)
     prediction = Prediction(f"{schema}.{name}")
@@ -63,6 +65,20 @@ def predict_into(
         first = list(islice(batches, 1))
         _refill(job, schema, name, columns, chain(first, batches))
     return prediction
+
+
+def _open(job: Job, options: Options, table: str) -> Source:
+    """The table is beside the job's source, or else beside its results."""
+    home = job.database
+    given = given_address(home) if home.source_dsn else None
+    database = source_database(home, given.dsn if given else options.source_dsn)
+    try:
+        return open_table(database, table).seen_from(home)
+    except UsageError:
+        if not given:
+            with suppress(UsageError):
+                return open_table(home, table)
+        raise
 
 
 def _refill(

@@ -23,13 +23,14 @@ def dry_run(database: Database, given: Given, observer: Observer) -> Summary:
     options = resolve(given, state.latest)
     preflight.check(job, options, state)
     summary, loading = new_summary(job, options), partial(monitor.report, "load")
-    with preview_source(database, options, summary.remarks.append, loading) as source:
-        plan = preflight.plan_of(job, state, source, options, monitor, exact=True)
-        if state.published and state.published.summary and not options.full_refresh:
-            summary.weights = Summary.from_json(state.published.summary).weights
-        elif options.algorithm == "auto" and not plan.baskets:
-            with on_first_compile(observer.note), spooled(source, plan, options, monitor) as rows:
-                summary = _with_trial(summary, rows, options)
+    last = preflight.last_plan(state, options)
+    source = preview_source(database, options, last, summary.remarks.append, loading)
+    plan = preflight.plan_of(job, state, source, options, monitor, exact=True)
+    if state.published and state.published.summary and not options.full_refresh:
+        summary.weights = Summary.from_json(state.published.summary).weights
+    elif options.algorithm == "auto" and (options.columns or not plan.baskets):
+        with on_first_compile(observer.note), spooled(source, plan, options, monitor) as rows:
+            summary = _with_trial(summary, rows, options)
     fields = {field.column.name: field for field in plan.fields}
     summary.skipped, summary.plan = plan.skipped, []
     for column in source.table.columns:

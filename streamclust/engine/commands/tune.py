@@ -7,6 +7,7 @@ from functools import partial
 from streamclust.algorithms.base import OWN_PARAMETERS
 from streamclust.algorithms.tuning import Candidate, compare
 from streamclust.databases.base import Database
+from streamclust.databases.catalog import Access
 from streamclust.engine.commands.spool import spooled
 from streamclust.engine.cursor import BlockCursor
 from streamclust.engine.monitor import Monitor
@@ -39,9 +40,10 @@ def compare_candidates(database: Database, given: Given, observer: Observer) -> 
     options = resolve(given | {"full_refresh": True, "forget": _METHOD}, latest, to_run=False)
     with on_first_compile(observer.note), ExitStack() as stack:
         loading = partial(monitor.report, "load")
-        with preview_source(database, options, lambda _: None, loading) as source:
-            plan = preflight.plan_of(job, JobState(), source, options, monitor, exact=True)
-            snapshot = stack.enter_context(spooled(source, plan, options, monitor))
+        source = preview_source(database, options, None, lambda _: None, loading)
+        source.database.check_access(Access(source.table, source.table.columns))
+        plan = preflight.plan_of(job, JobState(), source, options, monitor, exact=True)
+        snapshot = stack.enter_context(spooled(source, plan, options, monitor))
         if not snapshot.filled:
             raise DataError(f"No row of {source} has any item. Check the source.")
         candidates = compare(BlockCursor(snapshot), parameters_of(options), given.keys())

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from streamclust import __version__
 from streamclust.databases import connect
+from streamclust.databases.base import Database
 from streamclust.store.jobs import Job
 from streamclust.store.lease import Lease
 from streamclust.util.errors import ClusterError, ConnectionLostError, DatabaseError
@@ -19,6 +20,12 @@ class Login:
 
     def check(self) -> None:
         connect(self.dsn).close()
+
+    def connect(self) -> Database:
+        try:
+            return connect(self.dsn)
+        except DatabaseError as error:  # the login was tried before, so the server is away
+            raise ConnectionLostError(f"A worker could not reach Postgres. {error}") from None
 
 
 @dataclass(frozen=True)
@@ -38,9 +45,5 @@ class WorkerContext:
                 f"A worker has streamclust {__version__}, and the run has {self.version}. "
                 "Install the same version on all workers."
             )
-        try:
-            database = connect(self.login.dsn)
-        except DatabaseError as error:  # the login was tried before, so the server is away
-            raise ConnectionLostError(f"A worker could not reach Postgres. {error}") from None
-        with database:
+        with self.login.connect() as database:
             yield Lease(Job(database, self.schema, self.job), self.token)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from streamclust.databases.catalog import Table
-from streamclust.engine.dask.context import WorkerContext
+from streamclust.engine.dask.context import Login, WorkerContext
 from streamclust.engine.dask.pool import WorkerPool
 from streamclust.engine.monitor import Monitor
 from streamclust.engine.snapshot import SnapshotBuilder, outline_of, parts_of
@@ -30,7 +30,8 @@ def read_in_ranges(
         return ["The main process read the source alone: workers need an index on its key."]
     first = reading.blocks[-1][0] // SHARD + 1 if reading.blocks else 0
     table = replace(source.table, columns=())  # the plan has those that count
-    calls = ((context, table, plan, shard, bounds) for shard, bounds in enumerate(ranges, first))
+    login = Login(source.database.portable_dsn())
+    calls = ((context, login, table, plan, *each) for each in enumerate(ranges, first))
     with closing(pool.map(read_range, calls, monitor)) as results:
         for outlines in results:
             for number, outline in outlines:
@@ -42,7 +43,7 @@ def read_in_ranges(
 
 
 def read_range(
-    context: WorkerContext, table: Table, plan: Plan, shard: int, bounds: Bounds
+    context: WorkerContext, login: Login, table: Table, plan: Plan, shard: int, bounds: Bounds
 ) -> list[tuple[int, dict[str, Any]]]:
     """On a worker: store a range as the blocks of one shard.
 
@@ -51,9 +52,11 @@ def read_range(
     """
     outlines = []
     with context.lease() as lease:
-        first = shard * SHARD + secrets.randbelow(SHARD // 2)
+        first, database = shard * SHARD + secrets.randbelow(SHARD // 2), lease.job.database
+        if login != context.login:
+            database = database.companion("source", login.connect)
         # Read to the end first, so that the task needs only one connection.
-        blocks = list(read_blocks(TableSource(lease.job.database, table), plan, SHARD, bounds))
+        blocks = list(read_blocks(TableSource(database, table), plan, SHARD, bounds))
         with lease.job.writing("store range") as session:
             session.mark(lease.token)
             for number, block in enumerate(blocks, first):

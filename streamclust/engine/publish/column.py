@@ -7,7 +7,7 @@ from streamclust.databases.catalog import Key
 from streamclust.engine.monitor import Monitor, Paused
 from streamclust.engine.result import Result
 from streamclust.source.base import Bounds
-from streamclust.source.opening import reopen_source
+from streamclust.source.opening import open_table
 from streamclust.store.blobs import Part
 from streamclust.store.column import add_column, check_column, write_range
 from streamclust.store.jobs import Run
@@ -29,9 +29,9 @@ def write_column(lease: Lease, run: Run, name: str, monitor: Monitor) -> None:
 
 def _write(lease: Lease, run: Run, name: str, monitor: Monitor) -> None:
     job = lease.job
-    result, table = Result.load(job, run), reopen_source(job, run).table
+    result, table = Result.load(job, run), open_table(job.database, run.options.source).table
     plan = replace(result.plan, fields=[]).on(table, "Run with --full-refresh.")
-    total = result.blocks.rows
+    total, filtered = result.blocks.rows, bool(run.options.where)
     with lease.commit("add column", in_schema=False) as session:
         column = check_column(session, table, plan.key, name, job)
         if column is None:
@@ -45,7 +45,7 @@ def _write(lease: Lease, run: Run, name: str, monitor: Monitor) -> None:
         """If nothing is left, also record that so many rows are `done`."""
         with lease.commit("write range", in_schema=False) as session:
             differed, written = write_range(
-                session, table, column.name if column else name, job, keys, bounds, wait
+                session, table, column.name if column else name, job, keys, bounds, wait, filtered
             )
             if done and written == differed:
                 session.use(job.schema)
@@ -92,5 +92,6 @@ def _ranges(result: Result, run: Run, step: int) -> Iterator[tuple[Bounds, int]]
         if place.end - done >= step or done < place.end == result.blocks.rows:
             keys = result.blocks.read(Part.KEYS, block=place.number)["keys"]
             until = [values[-1].as_py() for values in keys.columns]
-            yield (after, until), place.end
+            is_open = run.options.where and place.end == result.blocks.rows  # for rows that left
+            yield (after, None if is_open else until), place.end
             after, done = until, place.end

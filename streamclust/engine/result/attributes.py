@@ -12,7 +12,7 @@ import pyarrow as pa
 from streamclust.source.bins import Bins, bins_at
 from streamclust.source.plan import Field, Plan
 from streamclust.source.vocabulary import as_numbers
-from streamclust.util.figures import ASCII
+from streamclust.util.figures import ASCII, amount
 
 YES_NO = {"true": "false", "t": "f", "yes": "no", "y": "n", "1": "0"}
 TERM_CHARACTERS, NAME_CHARACTERS = 40, 24
@@ -46,9 +46,9 @@ class Attribute:
         for field, own, several in zip(plan.fields, values, plan.multivalued, strict=True):
             ordered = _in_order(field, own) if field in plan.measures else []
             rest = sorted(set(own) - set(ordered), key=lambda value: (value is None, value))
-            name, count = field.column.name, len(ordered)
+            name, count, items = field.column.name, len(ordered), field is plan.items
             attributes.append(
-                cls(name, ordered + rest, start, count, field.bins, not several, plan.baskets)
+                cls(name, ordered + rest, start, count, field.bins, not several, items)
             )
             start += len(own)
         flags = [None if each.items or each.bins else yes_of(each.values) for each in attributes]
@@ -108,8 +108,11 @@ class Attribute:
         edges, places = self.bins.edges, _places(self.bins)
         low = [] if lowest else [edges[places[str(first)] - 1]]
         high = [] if highest else [edges[places[str(last)]]]
-        whole = list(self.bins.names) == bins_at(edges, whole=True).names
-        return bins_at(low + high, whole).names[len(low)]
+        whole = list(self.bins.names) == bins_at(edges, True, self.bins.unit).names
+        return bins_at(low + high, whole, self.bins.unit).names[len(low)]
+
+    def number_text(self, number: float) -> str:
+        return self.bins.unit.text(number) if self.bins and self.bins.unit else amount(number)
 
 
 def yes_of(values: Sequence[str | None]) -> str | None:

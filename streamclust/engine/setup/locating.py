@@ -3,10 +3,11 @@
 import hashlib
 
 from streamclust.databases.base import Database
-from streamclust.databases.catalog import Access
-from streamclust.options import MAX_NAME_BYTES, Given
+from streamclust.databases.catalog import Access, unquote
+from streamclust.options import MAX_NAME_BYTES, QUERY, Given, Options
 from streamclust.source.opening import identify
-from streamclust.store.jobs import Job, job_names
+from streamclust.source.replica import given_address
+from streamclust.store.jobs import Job, Run, job_names
 from streamclust.store.tables import VERSION_TABLE, jobs
 from streamclust.util.errors import UsageError, suggestion
 
@@ -49,29 +50,47 @@ def find_job(database: Database, name: str | None, output_schema: str | None) ->
 def place_job(database: Database, given: Given) -> tuple[Job, Given]:
     """The job that a run means, new or not, and the options with its address spelled in full."""
     with database.transaction() as session:
-        identity, schema = identify(session, given), given.get("output_schema")
-        schema = schema and spelled(schema, session.schemas())
-    if identity is None:
+        schema = given.get("output_schema") and spelled(given["output_schema"], session.schemas())
+    if not given.keys() & {"table", "query", "file"}:
         if "name" not in given:
-            raise UsageError("Say what to cluster: give --table, --file, or a job's --name.")
+            raise UsageError(
+                "Say what to cluster: give --table, --query, --file, or a job's --name."
+            )
         job = find_job(database, given["name"], schema)
+        given = _with_source_address(database, given, job.state().latest)
         return job, given | {"output_schema": job.schema}
 
-    source, home, default_name = identity
-    name = given.get("name") or _short(default_name)
+    # The table is not known yet: where to look for it depends on the job.
+    typed = given.get("name") or given.get("table", QUERY)
+    likely = {_short(unquote(name)).casefold() for name in (typed, typed.partition(".")[2])}
+    known = all_jobs(database, schema)
+    namesakes = (job.state().latest for job in known if job.name.casefold() in likely)
+    given = _with_source_address(database, given, next(filter(None, namesakes), None))
+    source, home, default_name = identify(database, given)
+    given |= source | {"name": given.get("name") or _short(default_name)}
     if schema is None:
         # The job may have been sent to another schema on its first run.
         earlier = [
             job.schema
-            for job in all_jobs(database)
-            if job.name == name
+            for job in known
+            if job.name == given["name"]
             and (run := job.state().latest)
-            and run.options.source in source.values()
+            and run.options.source == Options(**given).source
         ]
         if home not in earlier and len(earlier) > 1:
-            find_job(database, name, None)  # raises, naming the schemas
+            find_job(database, given["name"], None)  # raises, naming the schemas
         schema = earlier[0] if earlier and home not in earlier else home
-    return Job(database, schema, name), given | source | {"name": name, "output_schema": schema}
+    return Job(database, schema, given["name"]), given | {"output_schema": schema}
+
+
+def _with_source_address(database: Database, given: Given, latest: Run | None) -> Given:
+    """With `source_dsn` as a job stores it. The variable never redirects a job that has none."""
+    stored = latest.options.source_dsn if latest else None
+    is_local = "file" in given or "source_dsn" in given.get("forget", ()) or (latest and not stored)
+    if is_local and "source_dsn" not in given:
+        return dict(given)
+    address = given_address(database)
+    return given | ({"source_dsn": address.dsn if address else stored} if address or stored else {})
 
 
 def spelled(typed: str, existing: list[str]) -> str:

@@ -31,21 +31,39 @@ def check(job: Job, options: Options, state: JobState) -> None:
     if moves and is_marked(moves, results_mark(job)):
         access = replace(access, tables=[*access.tables, moves.name])
     if source:
-        table, plan = source.table, _remembered_plan(job, state, source, options)
-        plan = plan or _outline(job, state, source, options)
-        read, alter = [read.column for read in plan.reads], bool(options.write_column)
-        access = replace(access, source=table, read=read, copied=plan.copied, alter=alter)
+        plan = _remembered_plan(state, source, options) or _outline(job, state, source, options)
         if options.write_column:
             with job.database.transaction() as session:
+                table = session.find_table(options.source)
                 check_column(session, table, plan.key, options.write_column, job)
-    job.database.check_access(access)
+        check_access(job, source, plan, replace(access, alter=bool(options.write_column)))
+    else:
+        job.database.check_access(access)
+
+
+def check_access(job: Job, source: Source, plan: Plan, writing: Access) -> None:
+    """To read the source, and what else is wanted in the job's database."""
+    read = [read.column for read in plan.reads]
+    if source.database is job.database:
+        writing = replace(writing, source=source.table, read=read, copied=plan.copied)
+    else:
+        source.database.check_access(Access(source.table, read))
+    job.database.check_access(writing)
+
+
+def last_plan(state: JobState, options: Options) -> Plan | None:
+    """The plan that a run keeps to, unless it is a first one or a refit."""
+    refit = options.full_refresh or (state.pending and state.pending.full_refresh)
+    if refit or not state.published or not state.published.plan:
+        return None
+    return Plan.from_json(state.published.plan)
 
 
 def plan_of(
     job: Job, state: JobState, source: Source, options: Options, monitor: Monitor, exact: bool
 ) -> Plan:
     """The plan of the last result; or a new one, for a first run or a refit."""
-    plan = _remembered_plan(job, state, source, options) or make_plan(
+    plan = _remembered_plan(state, source, options) or make_plan(
         source,
         options,
         _outline(job, state, source, options),
@@ -70,14 +88,9 @@ def to_write(job: Job) -> Access:
     return Access(schema=job.schema, tables=[job.table(kind) for kind in KINDS])
 
 
-def _remembered_plan(job: Job, state: JobState, source: Source, options: Options) -> Plan | None:
-    refit = options.full_refresh or (state.pending and state.pending.full_refresh)
-    if refit or not state.published or not state.published.plan:
-        return None
-    # Another database has its own names for types.
-    return Plan.from_json(state.published.plan).on(
-        source.table, REFIT, source.database is job.database
-    )
+def _remembered_plan(state: JobState, source: Source, options: Options) -> Plan | None:
+    plan = last_plan(state, options)
+    return plan and plan.on(source.table, REFIT)
 
 
 def _default_key(source: Source, options: Options, state: JobState) -> Sequence[str]:

@@ -1,12 +1,15 @@
 """The options in force, and the algorithm that they describe."""
 
+import textwrap
 from dataclasses import replace
 from typing import Any
 
 from streamclust.algorithms.base import OWN_PARAMETERS, Algorithm, Parameters, algorithm_class
 from streamclust.algorithms.core.cursor import DataStats
+from streamclust.databases import address_of
 from streamclust.options import Given, MethodOptions, Options, flag, flags
 from streamclust.options.base import Scope
+from streamclust.options.parsing import sql_words
 from streamclust.store.jobs import Run
 from streamclust.util.errors import UsageError
 
@@ -21,7 +24,9 @@ def resolve(given: Given, latest: Run | None, to_run: bool = True) -> Options:
     remembered = latest.options if latest else Options()
     source, bound = Options(**given).source, remembered.source
     if not source and not bound:
-        raise UsageError(f"Job {given['name']!r} has never finished a run. Give --table or --file.")
+        raise UsageError(
+            f"Job {given['name']!r} has never finished a run. Give --table, --query or --file."
+        )
     if source and bound and source != bound:
         raise UsageError(
             f"Job {remembered.name!r} belongs to {bound}, not to {source}. "
@@ -53,6 +58,8 @@ def resolve(given: Given, latest: Run | None, to_run: bool = True) -> Options:
         kept = options.chosen(_SHAPING - given.keys())
         cure = f" The job remembers {flags(kept)}; --full-refresh with --forget resets an option."
         raise UsageError(f"{message}{cure if kept else ''}")
+    if latest and not (options.full_refresh or options.force):
+        _check_place(options, remembered)
     if latest and not options.full_refresh and (names := differences(options, latest)):
         changes = "; ".join(
             f"{flag(name)} was {_shown(getattr(remembered, name))}, "
@@ -66,6 +73,19 @@ def resolve(given: Given, latest: Run | None, to_run: bool = True) -> Options:
     return options
 
 
+def _check_place(options: Options, remembered: Options) -> None:
+    """A table of the same name in another database must not take over a job by accident."""
+    now, then = (
+        address_of(str(each.source_dsn)).place if each.source_dsn else "its own database"
+        for each in (options, remembered)
+    )
+    if now != then:
+        raise UsageError(
+            f"Job {options.name!r} reads from {then}, not from {now}. If that is the same data at "
+            "a new address, add --force. Otherwise give another --name."
+        )
+
+
 def differences(options: Options, run: Run) -> list[str]:
     """The options that would give another result than those of the run."""
     now, then = options.remembered(), run.options.remembered()
@@ -73,6 +93,7 @@ def differences(options: Options, run: Run) -> list[str]:
         then["key"] = options.key  # the default key, spelled out
     for lists in (now, then):
         lists |= {name: set(lists[name]) for name in ("columns", "exclude", "categorical")}
+        lists |= {name: sql_words(lists[name]) for name in ("query", "where")}
     return [name for name in now if name in _SHAPING and now[name] != then[name]]
 
 
@@ -90,4 +111,6 @@ def _shown(value: Any) -> str:
         value = ",".join(value)
     if isinstance(value, dict):
         value = " ".join(f"{column}={setting}" for column, setting in value.items())
+    if isinstance(value, str):
+        value = textwrap.shorten(value, 200, placeholder="…") or value
     return "not set" if value in (None, "") else repr(value)

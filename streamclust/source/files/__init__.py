@@ -1,7 +1,10 @@
-"""A file as a source. It is loaded into a table, with its rows numbered."""
+"""Files as a source, with their rows numbered. Text files are loaded into a table."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,63 +12,73 @@ import pyarrow as pa
 from streamclust.databases.base import Session
 from streamclust.databases.catalog import Table
 from streamclust.options import Options
-from streamclust.source.plan import ROW_NUMBER, unclashed
+from streamclust.source.files.folders import Files
+from streamclust.source.plan import ROW_NUMBER, Plan, unclashed
 from streamclust.source.table import TableSource
 from streamclust.util.errors import UsageError
+from streamclust.util.streams import ahead
 
 
 @dataclass(frozen=True)
-class FileSource(TableSource):
+class CopiedFiles(TableSource):
     numbered: bool = True
+    untyped: bool = True
     path: str = ""
 
     def __str__(self) -> str:
         return self.path
 
+    def fingerprint(self, key: Any) -> None:
+        """The copy never changes."""
 
-def load_file(
+
+def load_files(
     session: Session,
     schema: str,
     name: str,
     options: Options,
+    last: Plan | None,
     note: Callable[[str], None],
     progress: Callable[[int], None],
-) -> tuple[Table, bool]:
-    """The new table, and whether the file had no types."""
-    from streamclust.source.files.formats import TYPED, read_file  # slow to load, seldom needed
+) -> Table:
+    """If later rows show that the first were respelled wrongly, all are loaded again."""
+    from streamclust.source.files.spellings import Spellings  # slow to load, seldom needed
+    from streamclust.source.files.tables import read_files
 
-    reader = read_file(options, note)
-    names = [ROW_NUMBER.name, *unclashed(reader.schema.names, [ROW_NUMBER.name])]
-    _refuse_ambiguous(options, reader.schema.names, names[1:])
-    numbered_schema = pa.schema(zip(names, [pa.int64(), *reader.schema.types], strict=True))
-
-    def numbered() -> Iterator[pa.Table]:
+    def numbered(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
         rows = 0
-        for batch in reader:
+        for batch in batches:
             numbers = np.arange(rows + 1, rows + len(batch) + 1)
-            yield pa.table([numbers, *batch.columns], schema=numbered_schema)
-            rows += len(batch)
-            progress(rows)
+            yield pa.table([numbers, *batch.columns], numbered_names(batch.column_names, options))
+            progress(rows := rows + len(batch))
 
-    sql = session.qualified(schema, name)
-    session.run(f"DROP TABLE IF EXISTS {sql}")
-    session.create(sql, numbered_schema)
-    if session.publication(schema):  # no subscriber could have a table that is new every night
-        session.unlog(sql)
-    session.insert(sql, numbered())
+    files, sql = Files.find(options.source), session.qualified(schema, name)
+    spellings, notes = Spellings(options, last), list[str]()
+    while not spellings.settled:
+        notes.clear()
+        with closing(ahead(read_files(files, options, spellings, notes.append))) as batches:
+            first = next(rest := numbered(batches))
+            session.run(f"DROP TABLE IF EXISTS {sql}")
+            session.create(sql, first.schema)
+            if session.publication(schema):  # no subscriber has a table that is new every night
+                session.unlog(sql)
+            session.insert(sql, chain([first], rest), fresh=True)
+    for sentence in list(dict.fromkeys(notes))[:20]:
+        note(sentence)
     session.add_key(sql, [ROW_NUMBER.name])
     table = session.describe(schema, name)
     assert table
-    return table, reader.schema.metadata != TYPED
+    return table
 
 
-def _refuse_ambiguous(options: Options, written: list[str], loaded: list[str]) -> None:
-    """The file's own `row_number` is renamed, so an option must not reach ours in its place."""
+def numbered_names(own: Sequence[str], options: Options) -> list[str]:
+    """A file's own `row_number` is renamed, so an option must not reach ours in its place."""
+    names = unclashed(own, [ROW_NUMBER.name])
     named = [*options.key, *options.columns, *options.exclude, *options.categorical, *options.edges]
-    if ROW_NUMBER.name in (name.strip().casefold() for name in named):
-        for own, renamed in zip(written, loaded, strict=True):
-            if own != renamed:
-                raise UsageError(
-                    f"The file's column {own!r} is called {renamed!r} here, since streamclust "
-                    "numbers the rows itself. Use that name."
-                )
+    for written, renamed in zip(own, names, strict=True):
+        if written != renamed and written.casefold() in (n.strip().casefold() for n in named):
+            raise UsageError(
+                f"The file's column {written!r} is called {renamed!r} here, since streamclust "
+                "numbers the rows itself. Use that name."
+            )
+    return [ROW_NUMBER.name, *names]

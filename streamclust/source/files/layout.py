@@ -2,26 +2,25 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
+from typing import NamedTuple
 
-from streamclust.source.files.records import DELIMITERS, Records, TextFile, excerpt
+from streamclust.source.files.spellings import NO_NUMBER
+from streamclust.source.files.text import DELIMITERS, Row, TextFile, excerpt
 from streamclust.util.errors import DataError
 
-Row = list[str]
-
-NUMBER_OR_DATE = re.compile(r"[-+]?\d[\d.,:/ -]*(?:[eE][-+]?\d+)?")
-NO_VALUE = {"", "?", "na", "n/a", "nan", "null", "none", "unknown", "missing", "\\n", "#n/a"}
+NUMBER_OR_DATE = re.compile(r"[-+(]?[$€£¥]? ?\d[\d.,:/ TZ+-]*([eE][-+]?\d+)?[$€£¥%)]?")
 TITLE_ROWS = 20  # a title is looked for no further down
 EVIDENCE_ROWS = 5  # fewer rows say nothing about what a column usually holds
 
+_NO_VALUE = {"", "unknown", "missing", "none", "nan", "inf", "-inf", *map(str.lower, NO_NUMBER)}
 
-@dataclass(frozen=True)
-class Layout:
+
+class Layout(NamedTuple):
     names: list[str]
     header: Row | None  # as written, if it is only presumed: then no row may repeat it
     first_line: int  # of the data
-    most_fields: int  # more than the names where rows end in delimiters
+    fields: int  # more than the names where rows end in delimiters
 
 
 def find_delimiter(file: TextFile) -> str:
@@ -33,80 +32,79 @@ def find_delimiter(file: TextFile) -> str:
         if widths.total() * 2 >= len(rows) > 0:
             votes[delimiter] = max(widths.values())
     best = [delimiter for delimiter, count in votes.items() if count == max(votes.values())]
-    if "\t" in best:  # unlike the others, a tab is hardly ever part of a value
-        return "\t"
-    if len(best) > 1:
-        raise DataError(
-            f"{file.name}: {' and '.join(map(repr, best))} both split it into columns. "
-            "Choose with --delimiter."
-        )
-    return best[0] if best else ","
+    if len(best) > 1 and "\t" not in best:  # a tab is hardly ever part of a value
+        both = " and ".join(map(repr, best))
+        raise DataError(f"{file.name}: {both} both split it into columns. Choose with --delimiter.")
+    return "\t" if "\t" in best else next(iter(best), ",")
 
 
-def find_layout(file: TextFile, opening: Records, header: bool | None) -> Layout:
-    """If `header` is None there is one, unless it looks wrong."""
-    rows, lines = opening.head(), opening.lines.tolist()
+def find_layout(file: TextFile, header: bool | None, known: list[str] | None) -> Layout:
+    """If `header` is None there is one, unless it looks wrong. Earlier files had those `known`."""
+    lines, rows = file.head()
     # Ties go to the widest: a short row is the odd one out.
-    lengths = Counter(len(row) for row in rows if any(row))
-    if not lengths:
+    if not (lengths := Counter(len(row) for row in rows if any(row))):
         raise DataError(f"{file.name} has only empty rows. Check the export that made it.")
     length = max(lengths, key=lambda length: (lengths[length], length))
     top = _below_title(rows, length, header is not False)
-    if title := [number for number in range(top) if any(rows[number])]:
-        file.note(
-            f"{file.name}: the table starts on line {lines[top]}; "
-            f"skipped the title above it, {excerpt(rows[title[0]])}."
-        )
+    if title := next(filter(any, rows[:top]), None):
+        start = f"{file.name}: the table starts on line {lines[top]}"
+        file.note(f"{start}; skipped the title above it, {excerpt(title)}.")
     if header is False:
         return Layout(_unique([""] * length), None, lines[top], length)
 
-    names = rows[top]
-    names = names[: max(_extent(row[: len(names)]) for row in rows[top:])]
+    names = rows[top][: max(extent(row[: len(rows[top])]) for row in rows[top:])]
     below = [n for n in range(top + 1, len(rows)) if any(rows[n]) and len(rows[n]) >= len(names)]
     body = [rows[number][: len(names)] for number in below]
-    if not header and body and _looks_like_data(names, body):
+    is_in_doubt = body and not (header or known)
+    if is_in_doubt and (_looks_like_data(names, body) or _are_baskets(names, body)):
         raise file.error(
             lines[top],
             f"{excerpt(names)} looks like data, not column names. Pass --no-header (or --baskets "
             "for one basket a line); if these are names, pass --header.",
         )
-    if not header and _looks_like_names(body, gaps_above=not all(names[1:])):
-        raise file.error(
-            lines[below[0]],
-            f"{excerpt(body[0])} looks like a second header or a row of units. "
-            "Keep one row of column names, and delete the other; or pass --header if it is data.",
-        )
+    for number, row in zip(below[:2], body, strict=False):
+        if (
+            not header
+            and len(body) > EVIDENCE_ROWS
+            and row != names
+            and _looks_like_names(row, names, body[2:])
+        ):
+            raise file.error(
+                lines[number],
+                f"{excerpt(row)} looks like a second header or a row of units. Keep one row of "
+                "column names, and delete the others; or pass --header if it is data.",
+            )
     # Extra empty fields pass only where most rows have them. In one row they betray a shift.
-    padded = all(len(row) != length or _extent(row) <= len(names) for row in rows[top:])
-    most_fields = max(len(rows[top]), length if padded else 0)
-    return Layout(_unique(names), None if header else names, lines[top] + 1, most_fields)
+    padded = all(len(row) != length or extent(row) <= len(names) for row in rows[top:])
+    after = lines[top] + 1 + "".join(rows[top]).count("\n")
+    first_line, fields = (*lines, after)[top + 1], max(len(names), length * padded)
+    return Layout(_unique(names), None if header else names, first_line, fields)
 
 
-def _extent(row: Row) -> int:
+def extent(row: Row) -> int:
     return max((place for place, field in enumerate(row, 1) if field), default=0)
 
 
 def _below_title(rows: list[Row], length: int, header: bool) -> int:
     """The first row of the table proper: below comments, lone cells and what a gap sets off."""
-    width = max(_extent(row) for row in rows if len(row) == length)
-    last = max(number for number, row in enumerate(rows) if any(row))
-    top = 0
+    width = max(extent(row) for row in rows if len(row) == length)
+    last, top = max(number for number, row in enumerate(rows) if any(row)), 0
     for number, row in enumerate(rows[: min(TITLE_ROWS, last)]):
         # Without a header, a row of full length may be data with missing values.
-        narrow = _extent(row) < width and (header or len(row) < length)
+        narrow = extent(row) < width and (header or len(row) < length)
         comment = row[0].startswith("#") and len(row) != length
-        lone = header and narrow and _extent(row) == 1 and (len(row) < length or width > 2)
+        lone = header and narrow and extent(row) == 1 and (len(row) < length or width > 2)
         if not any(row) and (header or len(row) == 1):
             top = number + 1
         elif comment or lone:
-            top = number + 1 if top == number else top
+            top += top == number
         elif not narrow:
             break
     return top
 
 
 def _is_numeric(column: tuple[str, ...]) -> bool:
-    values = [value for value in column if value.lower() not in NO_VALUE]
+    values = [value for value in column if value.lower() not in _NO_VALUE]
     return bool(values) and all(map(NUMBER_OR_DATE.fullmatch, values))
 
 
@@ -124,32 +122,39 @@ def _looks_like_data(names: Row, body: list[Row]) -> bool:
     return names not in body and alike * 2 > sum(map(bool, names))
 
 
-def _looks_like_names(body: list[Row], gaps_above: bool) -> bool:
-    """Whether the first row has nothing in common with the rest, and words above numbers."""
-    if len(body) <= EVIDENCE_ROWS:
+def _are_baskets(names: Row, body: list[Row]) -> bool:
+    """Whether the rows are lists of any length, and share their items with each other's places."""
+    lists = [row[: extent(row)] for row in (names, *body)]
+    if not all(map(all, lists)) or len(set(map(len, lists))) < 2:
         return False
-    cells = [
-        (cell, column)
-        for cell, column in zip(body[0], zip(*body[1:], strict=True), strict=True)
-        if cell.lower() not in NO_VALUE
-    ]
-    if any(cell in column or NUMBER_OR_DATE.fullmatch(cell) for cell, column in cells):
-        return False
-    if any(_is_numeric(column) for _, column in cells):
-        return True
-    repetitive = any(len(set(column)) * 2 < len(column) for _, column in cells)
-    return gaps_above and repetitive and len(cells) == len(body[0])
+    places = {(item, place) for row in lists for place, item in enumerate(row)}
+    homes = Counter(item for item, _ in places)
+    roaming = sum(homes[item] > 1 for item in chain(*lists))
+    return roaming * 4 > sum(map(len, lists)) and not set(lists[0]).isdisjoint(chain(*lists[1:]))
+
+
+def _looks_like_names(row: Row, names: Row, body: list[Row]) -> bool:
+    """Whether its cells are odd for their columns. Filling the gaps in the names is a sign too."""
+    odd, ordinary, gaps = 0.0, 0, not all(names[1:]) and all(map(any, zip(row, names, strict=True)))
+    for cell, name, column in zip(row, names, zip(*body, strict=True), strict=True):
+        if not cell:
+            odd += gaps and all(column)
+        elif cell in column or NUMBER_OR_DATE.fullmatch(cell):
+            ordinary += bool(name) or not gaps
+        elif cell.lower() not in _NO_VALUE:
+            closed = min(Counter(filter(None, column)).values(), default=0) > 1
+            wordy = len(cell) > 2 * max(map(len, column))
+            odd += _is_numeric(column) or cell == name or closed * (gaps or wordy / 2)
+    return odd >= 1 and odd > ordinary / (1 + gaps)
 
 
 def _unique(names: Row) -> list[str]:
     """A name for every column. DuckDB takes names that differ only in case for the same."""
     wanted = [" ".join(name.split()) or f"column{place}" for place, name in enumerate(names, 1)]
-    reserved = {name.casefold() for name in wanted}
-    given: dict[str, str] = {}
+    reserved, given = {name.casefold() for name in wanted}, dict[str, str]()
     for name in wanted:
         free, number = name, 1
         while free.casefold() in given or (number > 1 and free.casefold() in reserved):
-            number += 1
-            free = f"{name}_{number}"
+            free = f"{name}_{(number := number + 1)}"
         given[free.casefold()] = free
     return list(given.values())

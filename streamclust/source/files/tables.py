@@ -1,156 +1,170 @@
-"""A text file with one row a record."""
+"""Text files as batches of rows. Every field is text, and an empty one is NULL."""
 
 import re
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv
 
 from streamclust.options import Options
-from streamclust.source.files.layout import NUMBER_OR_DATE, Layout, find_delimiter, find_layout
-from streamclust.source.files.notes import (
-    is_numbers,
-    note_day_numbers,
-    note_lookalikes,
-    note_stray,
-    note_units,
+from streamclust.source.files.baskets import read_baskets
+from streamclust.source.files.folders import Files, opened
+from streamclust.source.files.layout import (
+    NUMBER_OR_DATE,
+    Layout,
+    extent,
+    find_delimiter,
+    find_layout,
 )
-from streamclust.source.files.numbers import find_marks, respell
-from streamclust.source.files.records import Records, TextFile, excerpt, spelled_out
+from streamclust.source.files.spellings import Spellings
+from streamclust.source.files.text import TextFile, excerpt
 from streamclust.util.errors import DataError
+from streamclust.util.figures import counted
 
-TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt:?|итого:?|合计|合計", re.IGNORECASE)
-NULL = pa.scalar(None, pa.string())
+_TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt:?|итого:?|合计|合計", re.IGNORECASE)
 
 
-def read_table(file: TextFile, options: Options) -> Iterator[pa.RecordBatch]:
-    delimiter = spelled_out(options.delimiter or file.declared_delimiter or find_delimiter(file))
-    blocks = file.records(delimiter)
-    opening = next(blocks)
-    layout = find_layout(file, opening, options.header)
-    marks: dict[str, str] = {}
-    sample, numeric = None, set[str]()
-    for records in _data(file, chain([opening], blocks), layout, keyed=bool(options.key)):
-        if sample is None and records.filled.any():
-            sample = _sample(file, layout, records, options)
-            numeric = {name for name, column in sample.items() if is_numbers(column)}
-            marks = find_marks(file, sample, records, delimiter, options.decimal)
-        fields = pc.if_else(records.filled, records.fields, NULL)
-        columns = [fields.take(records.starts + place) for place in range(len(layout.names))]
-        _refuse_second_header(file, layout, records, columns)
-        for name, mark in marks.items():
-            place = layout.names.index(name)
-            columns[place] = respell(columns[place], mark)
-        batch = pa.record_batch(columns, layout.names)
-        numeric -= {
-            name for name in sorted(numeric) if note_stray(file, name, batch[name], records)
-        }
-        yield batch
-    if sample is None:
+def read_files(
+    files: Files, options: Options, spellings: Spellings, note: Callable[[str], None]
+) -> Generator[pa.Table, None, None]:
+    """In the order of the files. A basket file has one column, `items`."""
+    names, partitions, rows, problem = None, files.partitions(), 0, "is empty"
+    for at, path in enumerate(files.paths):
+        with opened(path) as stream:
+            file = TextFile(stream, str(path.relative_to(files.root)), options.encoding, note)
+            if not file.block.strip():
+                continue
+            if not (options.encoding or file.encoding.lower().startswith("utf")):
+                note(f"{file.name} was read as {file.encoding}; --encoding changes that.")
+            if options.baskets:
+                batches, problem = (
+                    read_baskets(file, options.separator or options.delimiter),
+                    "has no rows",
+                )
+            else:
+                file.split_by(options.delimiter or file.declared_delimiter or find_delimiter(file))
+                layout = find_layout(file, options.header, names)
+                names, problem = names or layout.names, "has a header and no rows"
+                order = _order(file, layout.names, names)
+                batches = (
+                    spellings.respelled(file, batch.select(order).rename_columns(names))
+                    for batch in _rows(file, layout, bool(options.key))
+                )
+            for batch in batches:
+                for name, values in partitions.items():
+                    if name.casefold() not in map(str.casefold, batch.column_names):
+                        batch = batch.append_column(
+                            name, pa.repeat(pa.scalar(values[at], "string"), len(batch))
+                        )
+                rows += len(batch)
+                yield batch
+    if not rows:
+        cure = ", or pass --no-header" * bool(names)
+        raise DataError(f"{file.name} {problem}. Check the export that made it{cure}.")
+    spellings.settle(note)
+
+
+def _order(file: TextFile, own: list[str], names: list[str]) -> list[int]:
+    places = {name.casefold(): place for place, name in enumerate(own)}
+    if odd := places.keys() ^ set(map(str.casefold, names)):
         raise DataError(
-            f"{file.name} has a header and no rows. Check the export that made it, "
-            "or pass --no-header."
+            f"{file.name} and the files before it differ in their columns: {excerpt(sorted(odd))}. "
+            "Give all the same header, or choose some with a glob."
         )
+    return [places[name.casefold()] for name in names]
 
 
-def _sample(
-    file: TextFile, layout: Layout, opening: Records, options: Options
-) -> dict[str, tuple[str, ...]]:
-    """The first values of each column, but for those that hold lists: `1,5` is two items there."""
-    as_written = [*options.key, *options.categorical, options.items or ""]  # never numbers
-    sample, exempt = {}, {name.strip().casefold() for name in as_written}
-    for name, column in zip(layout.names, zip(*opening.head(), strict=False), strict=False):
-        if options.separator and any(options.separator in value for value in column):
-            continue
-        note_lookalikes(file, column)
-        if name.casefold() not in exempt:
-            note_units(file, name, column)
-            note_day_numbers(file, name, column)
-            sample[name] = column
-    return sample
+def _rows(file: TextFile, layout: Layout, keyed: bool) -> Iterator[pa.Table]:
+    """A row of bare delimiters may be a record with every value missing.
 
-
-def _data(
-    file: TextFile, blocks: Iterator[Records], layout: Layout, keyed: bool
-) -> Iterator[Records]:
-    """The records that are rows, each with a field for every column.
-
-    A row of bare delimiters may be a record with every value missing. It stays, so that later rows
-    keep their numbers, unless the file has its own key or no data follows.
+    It stays, so that later rows keep their numbers, unless the file has a key or no data follows.
     """
-    width = len(layout.names)
-    last: Records | None = None
-    waiting = skipped = 0  # rows of bare delimiters: since the last value, and left out
-    for records in blocks:
-        blank = records.extents == 0
-        below = records.lines >= layout.first_line
-        bare = below & blank & (records.lengths >= max(width, 2))
-        skipped += int(bare.sum()) if keyed else 0
-        records = records.where((below & ~blank) | (bare & (not keyed)))
-        if not len(records) or not records.extents.any():
-            waiting += len(records)
-            continue
-        _refuse_ragged(file, layout, records)
-        yield from _empty_rows(waiting, width)
-        last = records.where(records.lines <= records.lines[records.extents > 0][-1])
-        waiting = len(records) - len(last)
-        yield last
+    last, waiting, skipped = None, list[pa.Table](), 0
+    for _ in file.blocks(layout.first_line):
+        batch = _split(file, layout)
+        filled = np.asarray(reduce(pc.or_, (column.is_valid() for column in batch.columns)))
+        if not filled.all() and (keyed or len(layout.names) == 1):
+            skipped += int((~filled).sum()) * (len(layout.names) > 1)
+            batch, filled = batch.filter(filled), filled[filled]
+        if end := int(np.flatnonzero(filled).max(initial=-1)) + 1:
+            _refuse_repeated_header(file, layout, batch)
+            yield from [last] * bool(last) + waiting
+            last, waiting = batch[:end], []
+        waiting += [batch[end:]] * (end < len(batch))
     if last:
-        _refuse_totals(file, last)
-    if last and skipped + waiting:
-        file.note(f"{file.name}: skipped rows with no value at all: {skipped + waiting:,}.")
+        yield _without_totals(file, last)
+    if skipped := skipped + sum(map(len, waiting)):
+        file.note(f"{file.name}: skipped rows with no value at all: {skipped:,}.")
 
 
-def _empty_rows(count: int, width: int) -> Iterator[Records]:
-    step = max(1, 2**18 // width)
-    for start in range(0, count, step):
-        rows = min(step, count - start)
-        yield Records(pa.repeat([""] * width, rows), np.zeros(rows, np.int64))
+def _split(file: TextFile, layout: Layout) -> pa.Table:
+    width, names = len(layout.names), list(map(str, range(layout.fields)))
+    with suppress(pa.ArrowInvalid):  # some row has another length
+        if file.is_in_order():
+            batch = csv.read_csv(
+                pa.py_buffer(text := file.block.encode()),
+                csv.ReadOptions(column_names=names, block_size=len(text) + 1, use_threads=False),
+                csv.ParseOptions(delimiter=file.delimiter, newlines_in_values=True),
+                csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, "string"),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    check_utf8=False,
+                ),
+            )
+            padded = b" " in text or b'"' in text or (b"\t" in text and file.delimiter != "\t")
+            columns = list(map(_trimmed, batch.columns)) if padded else batch.columns
+            if all(column.null_count == len(batch) for column in columns[width:]):
+                return pa.table(columns[:width], layout.names)
+    rows = []
+    for line, row in file.records():
+        if any(row) and not (width <= len(row) <= layout.fields and extent(row) <= width):
+            cause = (
+                "A value that holds the delimiter needs quotes, and every column a name."
+                if len(row) > width
+                else "The file may be cut off, or the line may be a note: complete or delete it."
+            )
+            raise file.error(
+                line,
+                f"{excerpt(row)} has {counted(len(row), 'field')} where the table has {width}. "
+                f"{cause} For one basket a line pass --baskets; for other marks, --delimiter.",
+            )
+        rows += [row[:width]] * (len(row) >= width)
+    fields = _trimmed(pa.array(rows, pa.list_(pa.string())).flatten())
+    return pa.table([fields[place::width] for place in range(width)], layout.names)
 
 
-def _refuse_ragged(file: TextFile, layout: Layout, records: Records) -> None:
-    width = len(layout.names)
-    long = (records.extents > width) | (records.lengths > layout.most_fields)
-    ragged = (records.extents > 0) & (long | (records.lengths < width))
-    if not ragged.any():
-        return
-    at = int(ragged.argmax())
-    row = records.rows[at].as_py()
-    cause = (
-        "A value that holds the delimiter needs quotes, and every column a name."
-        if long[at]
-        else "The file may be cut off, or the line may be a note: complete or delete it."
-    )
-    raise file.error(
-        records.lines[at],
-        f"{excerpt(row)} has {len(row)} field{'s' * (len(row) > 1)} where the table has {width}. "
-        f"{cause} For one basket a line pass --baskets; for another delimiter, --delimiter.",
-    )
+def _trimmed(column: pa.Array) -> pa.Array:
+    trimmed = pc.utf8_trim_whitespace(column)
+    empty = pc.equal(pc.binary_length(trimmed), 0)
+    return pc.if_else(empty, None, trimmed) if pc.any(empty).as_py() else trimmed
 
 
-def _refuse_second_header(
-    file: TextFile, layout: Layout, records: Records, columns: list[pa.StringArray]
-) -> None:
-    if layout.header is None:
-        return
-    same = np.ones(len(records), bool)
-    for name, column in zip(layout.header, columns, strict=True):
-        same &= np.asarray(pc.equal(column.fill_null(""), name))
-        if not same.any():
-            return
-    raise file.error(
-        records.lines[same.argmax()],
-        "this repeats the header. Delete it, or pass --no-header if the first line is data, "
-        "or --header if this one is.",
-    )
+def _refuse_repeated_header(file: TextFile, layout: Layout, batch: pa.Table) -> None:
+    """The first name nearly always settles it."""
+    pairs = zip(layout.header or (), batch.columns, strict=False)
+    if layout.header and all(pc.index(column, name).as_py() >= 0 for name, column in pairs if name):
+        for line, row in file.records():
+            if row[: len(layout.header)] == layout.header:
+                raise file.error(
+                    line,
+                    "this repeats the header. Delete it, or pass --no-header if the first line "
+                    "is data, or --header if this one is.",
+                )
 
 
-def _refuse_totals(file: TextFile, last: Records) -> None:
-    """A closing row like `Total,1152,,` would be clustered as one more record."""
-    row = last.rows[-1].as_py()
-    word, *rest = (field for field in row if field)
-    totals = TOTAL.fullmatch(word) and rest and all(map(NUMBER_OR_DATE.fullmatch, rest))
-    if totals and pc.sum(pc.equal(last.fields, word)).as_py() == 1:
-        raise file.error(last.lines[-1], f"{excerpt(row)} looks like a row of totals. Delete it.")
+def _without_totals(file: TextFile, batch: pa.Table) -> pa.Table:
+    """`Total,1152,` has a gap where no other row has one. Without that, it could be a record."""
+    row = [column[-1].as_py() or "" for column in batch.columns]
+    word, *rest = filter(None, row)
+    is_totals = _TOTAL.fullmatch(word) and rest and all(map(NUMBER_OR_DATE.fullmatch, rest))
+    if not is_totals or pc.index(batch[row.index(word)], word).as_py() < len(batch) - 1:
+        return batch
+    if not any(not cell and c.null_count == 1 for cell, c in zip(row, batch.columns, strict=True)):
+        raise DataError(f"{file.name}: its last row, {excerpt(row)}, looks like totals. Delete it.")
+    file.note(f"{file.name}: skipped the row of totals at its end, {excerpt(row)}.")
+    return batch[:-1]

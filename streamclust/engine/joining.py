@@ -1,0 +1,91 @@
+"""The assignments beside the source's columns, in one database.
+
+If the source is not in the job's, what is needed of both is copied into a private DuckDB.
+"""
+
+import secrets
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Self
+
+from streamclust.databases.base import Database
+from streamclust.databases.catalog import Column, Kind, Read, Table, listed, quote
+from streamclust.engine.monitor import retrying
+from streamclust.source.base import Source
+from streamclust.source.opening import scratch_beside
+from streamclust.source.plan import ROW_NUMBER, Plan
+from streamclust.source.table import TableSource
+from streamclust.store.jobs import Job
+from streamclust.util.streams import ahead
+
+CHANGED = "Run the job again with --full-refresh."
+
+_CLUSTER_ID = Column("cluster_id", "integer", Kind.INTEGER)
+
+
+@dataclass(frozen=True)
+class Joined:
+    database: Database
+    plan: Plan
+    assignments: str
+    source: Table
+    columns: Sequence[Column]  # of `source`: those that were asked for
+
+    @classmethod
+    def of(
+        cls, job: Job, plan: Plan, assignments: str, source: Source, columns: Sequence[Column]
+    ) -> Self:
+        plan = replace(plan, fields=[] if plan.key else plan.fields).on(source.table, CHANGED)
+        if source.database is job.database:
+            return cls(job.database, plan, assignments, source.table, columns)
+        scratch, identity = scratch_beside(job.database), [*plan.identity(), _CLUSTER_ID]
+        wanted = list(dict.fromkeys([*plan.copied, *columns]))
+        theirs = retrying(lambda: _copy(scratch, source, wanted, wanted))
+        # In the source's types, which the job's database may have widened.
+        typed = [*[ROW_NUMBER] * (not plan.key), *plan.copied, _CLUSTER_ID]
+        stored = TableSource.of_query(job.database, f"SELECT * FROM {assignments}", identity)
+        ours = _copy(scratch, stored, identity, typed)
+        plan = plan.on(theirs, CHANGED, copying=False)
+        return cls(scratch, plan, ours.sql, theirs, [theirs.column(c.name, "") for c in columns])
+
+    def rows(self, columns: Sequence[Column]) -> str:
+        """A FROM clause: the assignments `a`, and these columns of their source rows `s`.
+
+        A row that has since left the source, or changed in a source without a key, has NULLs.
+        """
+        identity, copied = self.plan.identity(), self.plan.copied
+        if self.plan.key:
+            pairs = zip(identity, copied, strict=True)
+            same = " AND ".join(f"a.{a.sql} = s.{s.sql}" for a, s in pairs)
+            return f"{self.assignments} a LEFT JOIN {self.source.sql} s ON {same}"
+        # Without a key, rows pair up by content: the nth of equal rows with the nth.
+        content, place, nth = (quote(f"streamclust {word}") for word in ("content", "place", "nth"))
+
+        def numbered(kept: str, same: Sequence[Column], position: str, table: str) -> str:
+            return (
+                f"(SELECT *, row_number() OVER (PARTITION BY {content} ORDER BY {place}) AS {nth} "
+                f"FROM (SELECT {kept}, md5(ROW({listed(same, 't')})::text) AS {content}, "
+                f"{position} AS {place} FROM {table} t) t)"
+            )
+
+        ours = numbered("t.*", identity[1:], f"t.{ROW_NUMBER.sql}", self.assignments)
+        theirs = numbered(listed(columns, "t"), copied, "row_number() OVER ()", self.source.sql)
+        return f"{ours} a LEFT JOIN {theirs} s USING ({content}, {nth})"
+
+
+def _copy(
+    scratch: Database, source: Source, columns: Sequence[Column], typed: Sequence[Column]
+) -> Table:
+    """A new table with these columns of the source, in types that hold those of `typed`."""
+    pairs = zip(columns, typed, strict=True)
+    marked = [replace(column, copy_type=scratch.type_for(model)) for column, model in pairs]
+    name, names = f"copy_{secrets.token_hex(4)}", [column.name for column in columns]
+    with (
+        scratch.transaction() as session,
+        closing(ahead(source.read(list(map(Read.copy, marked))))) as batches,
+    ):
+        session.run(f"CREATE TABLE {name} ({', '.join(c.copied.definition for c in marked)})")
+        session.insert(name, (batch.rename_columns(names) for batch in batches))
+    copies = tuple(column.copied for column in marked)
+    return replace(source.table, sql=name, columns=copies, is_view=False)

@@ -1,0 +1,144 @@
+"""A text file in blocks of whole lines, and the two ways to split them.
+
+Arrow splits a block whose quotes are in order. It would let a stray quote swallow the rows after
+it and cannot name a line, so any other block goes to the standard library's strict parser.
+"""
+
+import codecs
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+
+import chardet
+import pyarrow.compute as pc
+
+from streamclust.util.errors import DataError, LimitError
+
+Row = list[str]
+
+BLOCK_CHARACTERS, LINE_CHARACTERS = 2**21, 2**24
+DELIMITERS = ",;\t|"
+
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_STAND_IN = "\x1f"  # for a delimiter that is not one byte
+# Bytes that do not decode become a NUL, which is refused with its line.
+codecs.register_error("streamclust", lambda error: ("\0?", getattr(error, "end", 0)))
+
+
+class TextFile:
+    """`block` is the text that is being read, from line `first_line` on."""
+
+    def __init__(
+        self,
+        stream: io.BufferedIOBase,
+        name: str,
+        encoding: str | None,
+        note: Callable[[str], None],
+    ) -> None:
+        if stream.read(4) == b"PK\x03\x04":
+            raise DataError(f"{name} is a workbook or a ZIP archive. Save it as CSV, or unpack it.")
+        self.name, self.note, self.encoding = name, note, encoding or _encoding_of(stream)
+        stream.seek(0)
+        self._stream = io.TextIOWrapper(stream, self.encoding, "streamclust")  # type: ignore[type-var]
+        csv.field_size_limit(max(csv.field_size_limit(), 2 * LINE_CHARACTERS))
+        self.first_line, self._lines_read, self.delimiter, self._written = 1, 0, ",", ""
+        self.block = self._read(BLOCK_CHARACTERS)
+        self.declared_delimiter = None
+        if declaration := re.match(r'(?i)"?sep=(.)"?[,;\t]*(?=\n)', self.block):
+            self.declared_delimiter, self.block = declaration[1], self.block[declaration.end() :]
+
+    def error(self, line: int, problem: str) -> DataError:
+        return DataError(f"{self.name}, line {line}: {problem}")
+
+    def trial(self, delimiter: str) -> list[Row]:
+        """The first records that hold something, were this the delimiter."""
+        lines = islice(io.StringIO(self.block), 200)
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        return [row for row in rows if "".join(row).strip(DELIMITERS + " ")]
+
+    def split_by(self, typed: str) -> None:
+        self.delimiter = "\t" if typed.lower() in ("\\t", "tab") else typed.strip(" ") or " "
+        if len(self.delimiter.encode()) > 1:
+            self._written, self.delimiter = self.delimiter, _STAND_IN
+            self.block = self.block.replace(self._written, _STAND_IN)
+
+    def blocks(self, first_line: int) -> Iterator[str]:
+        self.block = self.block.split("\n", first_line - 1)[-1] or self._read(BLOCK_CHARACTERS)
+        self.first_line = first_line
+        while self.block:
+            yield self.block
+            self.first_line = self._lines_read + 1
+            self.block = self._read(BLOCK_CHARACTERS)
+
+    def is_in_order(self) -> bool:
+        """Whether each quote in the block is where a CSV writer would put it."""
+        end = f"\\n\\x{ord(self.delimiter):02x}"
+        records = f'^(?:(?:"(?:[^"]|"")*"|[^"{end}]*)[{end}])*$'
+        return '"' not in self.block or pc.match_substring_regex(self.block, records).as_py()
+
+    def records(self) -> Iterator[tuple[int, Row]]:
+        """The block's trimmed records with their lines. It grows if it ends inside one."""
+        text, ends = self.block, "\n" + re.escape(self.delimiter)
+        if self.delimiter != " " and '" ' in text:  # the parser takes no padding after a quote
+            text = re.sub(f'(?<![^{ends}]) *+("(?:[^"]++|"")*+")(?: +(?=[{ends}]))?', r"\1", text)
+        lines, last = chain(io.StringIO(text), iter(self._grow, "")), text.count("\n")
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+        while (done := reader.line_num) < last:
+            try:
+                yield self.first_line + done, list(map(str.strip, next(reader))) or [""]
+            except csv.Error as error:
+                raise self.error(
+                    self.first_line + done,
+                    "a quote opens a field and does not close at its end. Either the file is cut "
+                    'off, --delimiter is wrong, or the field must be like "a ""quoted"" word".',
+                ) from error
+
+    def head(self) -> tuple[list[int], list[Row]]:
+        records = list(islice(self.records(), 1000))
+        return [line for line, _ in records], [row for _, row in records]
+
+    def _grow(self) -> str:
+        self.block += (line := self._read(0))
+        return line
+
+    def _read(self, characters: int) -> str:
+        """At least one whole line, in one spelling of line ends, spaces and accents."""
+        cure = "If the file is text, pass its --encoding, such as cp1250 or shift-jis."
+        try:
+            text = self._stream.read(characters)
+            text += (rest := self._stream.readline(LINE_CHARACTERS))
+        except UnicodeError as error:
+            raise self.error(self._lines_read + 1, f"{error}. {cure}") from error
+        if len(rest) == LINE_CHARACTERS:
+            raise LimitError(
+                f"{self.name}, line {self._lines_read + text.count(chr(10)) + 1}: longer than the "
+                f"limit of {LINE_CHARACTERS:,} characters. The file needs one row a line."
+            )
+        text += "\n" * (text[-1:] not in "\n")
+        if "\0" in text or "`" in text:  # padding of a fixed width; the fence of a Markdown page
+            text = re.sub(r'(?<=[^\0\n])\0++(?=[,;\t|"\n])|(?m:^```\w*$)', "", text)
+        if "\0" in text:
+            line = self._lines_read + text.count("\n", 0, text.index("\0")) + 1
+            raise self.error(line, f"this is binary data, or not {self.encoding} text. {cure}")
+        self._lines_read += text.count("\n")
+        if not text.isascii():
+            text = text.replace("\ufeff", "").replace("\xa0", " ").replace("\u202f", " ")
+            text = unicodedata.normalize("NFC", text)
+        return text.replace(self._written, _STAND_IN) if self._written else text
+
+
+def excerpt(fields: Row) -> str:
+    """The start of a record, for a message."""
+    text = ", ".join(filter(None, fields))
+    return repr(text if len(text) <= 50 else text[:49] + "…")
+
+
+def _encoding_of(stream: io.BufferedIOBase) -> str:
+    """Judged by the first stretch that is more than ASCII."""
+    stream.seek(0)
+    stretches = iter(lambda: stream.read(2**16) + stream.readline(2**10), b"")
+    sample = next((each for each in stretches if not each.isascii() or b"\0" in each), b"")
+    return chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8"

@@ -1,0 +1,75 @@
+"""Sparse matrices and sparse pandas columns, gathered into one column of lists.
+
+Each column is an item, which a row has unless its entry is zero or missing. A column of numbers
+that many rows have is measured instead, and costs little as an ordinary one.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+ITEMS = "items"
+COMMON = 0.1  # the share of the rows from which numbers are measured
+
+
+class SparseColumn(NamedTuple):
+    name: str
+    rows: NDArray[np.integer]
+    values: NDArray[Any]
+    fill: float  # 0 or NaN
+
+    def is_measure(self, length: int) -> bool:
+        return len(self.rows) >= COMMON * length and not np.isin(self.values, (0, 1)).all()
+
+
+# Whether a column is an item, an ordinary one, or (None) left out.
+IsItem = Callable[[SparseColumn, int], bool | None]
+
+
+def is_sparse(column: Any) -> bool:
+    """Whether a pandas column stores only the numbers or flags that are not zero or missing."""
+    kind = getattr(column.dtype, "subtype", np.dtype(object)).kind
+    return hasattr(column.dtype, "fill_value") and kind in "biuf" and _fill(column) != 1
+
+
+def of_pandas(name: str, column: Any) -> SparseColumn:
+    return SparseColumn(name, column.array.sp_index.indices, column.array.sp_values, _fill(column))
+
+
+def of_matrix(matrix: Any) -> Iterator[SparseColumn]:
+    """Its columns are named by their numbers."""
+    matrix = matrix.tocsc(copy=True)
+    matrix.sum_duplicates()
+    for number, (start, end) in enumerate(pairwise(matrix.indptr.tolist())):
+        yield SparseColumn(str(number), matrix.indices[start:end], matrix.data[start:end], 0)
+
+
+def gathered(columns: Iterator[SparseColumn], length: int, is_item: IsItem) -> dict[str, pa.Array]:
+    """The ordinary columns, and then ITEMS."""
+    arrays, names, owners = {}, [], []
+    for column in columns:
+        if use := is_item(column, length):
+            names.append(column.name)
+            owners.append(column.rows[(column.values != 0) & (column.values == column.values)])
+        elif use is not None:
+            dense = np.full(length, column.fill, np.result_type(column.values, column.fill))
+            dense[column.rows] = column.values
+            arrays[column.name] = pa.array(dense, from_pandas=True)
+    if names:
+        rows = np.concatenate(owners)
+        places = np.repeat(np.arange(len(names), dtype=np.int32), list(map(len, owners)))
+        offsets = np.append(0, np.bincount(rows, minlength=length).cumsum())
+        items = pa.array(names).take(places[np.argsort(rows, kind="stable")])
+        arrays[ITEMS] = pa.ListArray.from_arrays(offsets, items)
+    return arrays
+
+
+def _fill(column: Any) -> float:
+    """0 or NaN; and 1 for anything else."""
+    fill = column.dtype.fill_value
+    return np.nan if not isinstance(fill, Real | np.bool_) or fill != fill else int(fill != 0)

@@ -1,0 +1,51 @@
+"""Dates and times as numbers: days since 1970, or for a time of day since midnight."""
+
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+CLOCK = r"^\d\d:\d\d(:\d\d(\.\d+)?)?$"
+
+_EPOCH = datetime(1970, 1, 1)
+_LIMITS = (datetime.min - _EPOCH).days, (datetime.max - _EPOCH).days
+_STARTS = {"month": 1, "day": 1, "hour": 0, "minute": 0, "second": 0, "microsecond": 0}
+
+
+class Unit(StrEnum):
+    DATE = "date"  # with or without a time
+    CLOCK = "clock"
+
+    def text(self, days: float) -> str:
+        if not _LIMITS[0] <= days <= _LIMITS[1]:
+            return f"{days:g} days from 1970"
+        moment = _moment(days).isoformat(" ", "milliseconds")
+        moment = moment.removesuffix(".000").removesuffix(":00")
+        return moment[11:] if self is Unit.CLOCK else moment.removesuffix(" 00:00")
+
+
+def roundest_moment(above: float, at_most: float) -> float:
+    """The start of a year in (above, at_most], or else of a month, a day and so on."""
+    if _LIMITS[0] <= at_most <= _LIMITS[1]:
+        for coarsest in range(len(_STARTS)):
+            start = _moment(at_most).replace(**dict(list(_STARTS.items())[coarsest:]))  # type: ignore[arg-type]
+            if above < (days := (start - _EPOCH).total_seconds() / 86400) <= at_most:
+                return days
+    return at_most
+
+
+def as_days(texts: pa.Array) -> pa.Array:
+    """From ISO 8601, in UTC unless it names a zone. Anything else raises ArrowInvalid."""
+    texts = pc.replace_substring_regex(texts, CLOCK, r"1970-01-01 \0")
+    texts = pc.replace_substring_regex(texts, r"(\.\d{6})\d+", r"\1")
+    zoned = pc.match_substring_regex(texts, r":\d\d.*(Z|[-+]\d\d(:?\d\d)?)$")
+    moments = pc.coalesce(
+        pc.if_else(zoned, texts, None).cast(pa.timestamp("us", "UTC")).cast(pa.int64()),
+        pc.if_else(zoned, None, texts).cast(pa.timestamp("us")).cast(pa.int64()),
+    )
+    return pc.divide(pc.divide(moments.cast(pa.float64(), safe=False), 1e6), 86400)
+
+
+def _moment(days: float) -> datetime:
+    return _EPOCH + timedelta(milliseconds=round(days * 86_400_000))

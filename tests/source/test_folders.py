@@ -1,0 +1,132 @@
+"""Folders and globs of files, and Parquet where it lies."""
+
+import gzip
+from datetime import date
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from pyarrow import csv
+
+import streamclust
+from tests.faults.driver import Fault, kill_at
+from tests.nightly.checks import assert_fails
+from tests.support import Db, cli, planted
+
+ROWS = planted(600)[0].drop_columns("id")
+WRITERS = {"parquet": pq.write_table, "csv": csv.write_csv}
+LANDS = {"land=DE": "DE", "land=C%C3%B4te%2Fx": "Côte/x", "land=__HIVE_DEFAULT_PARTITION__": None}
+
+
+def save(path, rows):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    WRITERS[Path(path).suffix[1:]](rows, path)
+
+
+def save_lake(kind):
+    """Twelve parts and some clutter. Return their rows in order."""
+    parts = []
+    for part in range(12):
+        folder = sorted(LANDS)[part // 4]
+        rows = ROWS[50 * part : 50 * part + 50]
+        save(
+            f"a=b/[sales]/{folder}/part-{part}.{kind}",
+            rows.select(range(8)[:: -1 if part % 2 else 1]),
+        )
+        parts.append(rows.append_column("land", [pa.array([LANDS[folder]] * 50, "string")]))
+    for clutter in ("_SUCCESS", ".part-0.crc", "_temporary/0/part-0." + kind, "README.md"):
+        Path("a=b/[sales]", clutter).parent.mkdir(parents=True, exist_ok=True)
+        Path("a=b/[sales]", clutter).write_text("clutter")
+    return pa.concat_tables(parts).add_column(0, "id", [range(1, 601)])
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_a_folder_gives_the_ids_of_its_rows_in_a_table(db, kind):
+    db.load("t", save_lake(kind))
+    db.run(table="t", repulsion=2)
+    options = ("--file", "a=b/[sales]", "-r", 2, "--batch-size", 100)
+    kill_at(db, *options, fault=Fault("after", "within snapshot", 2))
+    summary = db.run(name="[sales]")
+    assert summary.resumed and "README.md" in summary.remarks[0]
+    assert db.ids("[sales]", "row_number") == db.ids("t")
+    assert any("_file_" in name for name in db.tables()) == (kind == "csv")
+    lands = (
+        streamclust.describe(db.dsn, name=name, cluster=1, against="land")
+        for name in ("t", "[sales]")
+    )
+    assert len({repr((each.outcomes, each.typical_rows)) for each in lands}) == 1
+
+    save(f"a=b/[sales]/land=zz/new.{kind}", ROWS[:20])
+    night = db.run(name="[sales]")
+    assert (night.new, night.changed, night.deleted) == (20, 0, 0)
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_a_glob_chooses_files_and_where_chooses_rows(kind):
+    save_lake(kind)
+    summary = streamclust.run(file=f"a=b/*/**/part-1*.{kind}", where="land IS NULL", repulsion=2)
+    assert (summary.name, summary.rows) == ("part-1", 100)
+
+
+def test_parquet_keeps_its_types_and_partitions_get_theirs():
+    rows = pa.table({"day": [date(2024, 2, 1)], "tags": [["a", "b"]], "file_index": [7]})
+    save("lake/year=2024/on=2024-02-01/shop=007/p.parquet", rows)
+    Path("p.gz").write_bytes(gzip.compress(next(Path("lake").rglob("*.parquet")).read_bytes()))
+    for name, partitions in {
+        "lake": {"year": 2024, "on": date(2024, 2, 1), "shop": "007"},
+        "p.gz": {},
+    }.items():
+        job = streamclust.run(file=name, repulsion=2).name
+        streamclust.export(name=job, output="out.parquet", all_columns=True)
+        [row] = pq.read_table("out.parquet").drop_columns(["cluster_id", "label"]).to_pylist()
+        assert row == {"row_number": 1, **rows.to_pylist()[0], **partitions}
+    save("baskets.parquet", rows.select(["tags"]))
+    assert streamclust.run(file="baskets.parquet", baskets=True).rows == 1
+    assert_fails(cli("run", "--file", "p.gz", "--name", "b", "--baskets"), 2, "--items")
+
+
+def test_rows_are_never_paired_by_numbers_that_have_shifted():
+    save("t.parquet", ROWS)
+    streamclust.run(file="t.parquet", repulsion=2)
+    save("t.parquet", ROWS[1:])
+    assert_fails(cli("describe", "--against", "c0"), 2, "Run the job again")
+    assert cli("describe").code == cli("run", "--name", "t").code == 0
+    assert cli("describe", "--against", "c0").code == 0
+    assert_fails(cli("export", "--output", "t.parquet"), 2, "source file")
+
+
+def test_files_that_change_while_a_run_is_stopped_are_read_again(duck):
+    save("t.parquet", ROWS[::-1])
+    kill_at(
+        duck,
+        "--file",
+        "t.parquet",
+        "-r",
+        2,
+        "--batch-size",
+        100,
+        fault=Fault("after", "within snapshot", 2),
+    )
+    save("t.parquet", ROWS)
+    assert "read again" in duck.run(name="t").remarks[0]
+    streamclust.run(file="t.parquet", repulsion=2)
+    assert duck.ids("t", "row_number") == Db("streamclust.duckdb").ids("t", "row_number")
+
+
+@pytest.mark.parametrize(
+    ("files", "code", "message"),
+    [
+        ({"a.csv": "x,y\n1,2\n", "b.csv": "x,z\n1,2\n"}, 1, "b.csv and the files before it differ"),
+        ({"a.csv": "x,y\n1,2\n", "b.parquet": "PAR1"}, 2, "Parquet files and also a.csv"),
+        ({"a.parquet": "PAR1 and no more"}, 1, "a.parquet is cut off"),
+        ({"a.parquet": ""}, 1, "a.parquet is cut off"),
+        ({"a.parquet": "PAR1", "_delta_log/0.json": "{}"}, 2, "deleted rows"),
+        ({"_SUCCESS": ""}, 2, "no file in"),
+    ],
+)
+def test_a_doubtful_folder_is_refused(files, code, message):
+    for name, text in files.items():
+        Path("lake", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("lake", name).write_text(text)
+    assert_fails(cli("run", "--file", "lake"), code, message)
