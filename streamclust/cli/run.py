@@ -22,7 +22,7 @@ from streamclust.util.figures import counted, first_few
 @flags.options_of(Options)
 @flags.as_json
 def run(dsn: str | None, as_json: bool, **options: Any) -> None:
-    """Cluster a table or a file, and write a cluster id for every row.
+    """Cluster a table, a query or files, and write a cluster id for every row.
 
     The same command resumes a run that was stopped, and on later nights brings the result up to
     date. A job remembers its options, so --name alone is enough then.

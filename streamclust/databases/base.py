@@ -144,6 +144,10 @@ class Session(ABC):
         A `fresh` table was created in this transaction.
         """
 
+    def load(self, table: str, batches: Iterable[pa.Table]) -> None:
+        """Fill a table that was created in this transaction, in any order."""
+        self.insert(table, batches, fresh=True)
+
     @abstractmethod
     def create(self, table: str, schema: pa.Schema) -> None:
         """Create an empty table that can hold Arrow data of this schema."""

@@ -26,13 +26,13 @@ def ahead(items: Generator[Item, None, None], depth: int = 2) -> Generator[Item,
             thread.submit(items.close)
 
 
-def gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+def gathered(tables: Iterable[pa.Table], least_bytes: int = _GATHERED_BYTES) -> Iterator[pa.Table]:
     """The same rows in fewer tables, since a statement costs as much as many thousand rows."""
     waiting, size = [], 0
     for table in filter(len, tables):
         waiting.append(table)
         size += table.nbytes
-        if size >= _GATHERED_BYTES or len(waiting) >= _GATHERED_TABLES:
+        if size >= least_bytes or len(waiting) >= _GATHERED_TABLES:
             yield pa.concat_tables(waiting)
             waiting, size = [], 0
     if waiting:

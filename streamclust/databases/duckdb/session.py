@@ -41,6 +41,7 @@ _KINDS = {
 _BUCKET_COLUMNS = (
     "address BIGINT USING COMPRESSION rle, word UBIGINT USING COMPRESSION uncompressed"
 )
+_LOADED_BYTES = 48 * 10**6
 HERE = "database_name = current_database()"
 PACKED = "packed variant:"  # begins the text of a `packed` read
 
@@ -145,6 +146,18 @@ class DuckDBSession(Session):
                 batch,
                 f"INSERT INTO {table} BY NAME SELECT {', '.join(values)} FROM streamclust_arrow",
             )
+
+    def load(self, table: str, batches: Iterable[pa.Table]) -> None:
+        """DuckDB uses several threads only for large statements that need keep no order."""
+        futile = "current_setting('lock_configuration') OR current_setting('threads') = 1"
+        if self.value(f"SELECT {futile}"):
+            return self.insert(table, batches)
+        self.run("SET SESSION preserve_insertion_order = false")
+        try:
+            return self.insert(table, gathered(batches, _LOADED_BYTES))
+        finally:
+            with suppress(duckdb.Error):  # the transaction has failed, and says why
+                self.run("SET SESSION preserve_insertion_order = true")
 
     def create(self, table: str, schema: pa.Schema) -> None:
         self._run_on(schema.empty_table(), f"CREATE TABLE {table} AS FROM streamclust_arrow")

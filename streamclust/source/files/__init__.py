@@ -62,7 +62,7 @@ def load_files(
             session.create(sql, first.schema)
             if session.publication(schema):  # no subscriber has a table that is new every night
                 session.unlog(sql)
-            session.insert(sql, chain([first], rest), fresh=True)
+            session.load(sql, chain([first], rest))
     for sentence in list(dict.fromkeys(notes))[:20]:
         note(sentence)
     session.add_key(sql, [ROW_NUMBER.name])
