@@ -29,7 +29,7 @@ lint: .venv/installed-test
 lowest: $(BIN)/pip servers
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python .venv/lowest
-	$(BIN)/uv pip compile --quiet --resolution lowest-direct --extra dask --no-deps \
+	$(BIN)/uv pip compile --quiet --resolution lowest-direct --extra dask --extra sklearn --no-deps \
 		--python $(BIN)/python pyproject.toml > .venv/lowest/bounds.txt
 	.venv/lowest/bin/pip install --quiet --constraint .venv/lowest/bounds.txt --editable '.[test]'
 	NUMBA_CACHE_DIR=$(CURDIR)/.venv/lowest/cache .venv/lowest/bin/pytest --numprocesses 2 --dist loadgroup

@@ -25,18 +25,20 @@ from streamclust.util.errors import (
 
 if TYPE_CHECKING:
     from streamclust.api.describe import describe, write_report
+    from streamclust.api.estimator import StreamClust as StreamClust
     from streamclust.api.export import export
     from streamclust.api.frames import Clustering, cluster
-    from streamclust.api.jobs import drop, predict, rollback, status
+    from streamclust.api.jobs import drop, load, predict, rollback, sql, status
     from streamclust.api.run import run, tune
 
 __version__ = "0.1.0"
 
 _MODULES = {
     "describe": ("describe", "write_report"),
+    "estimator": ("StreamClust",),  # not in __all__, since it needs an extra
     "export": ("export",),
     "frames": ("Clustering", "cluster"),
-    "jobs": ("drop", "predict", "rollback", "status"),
+    "jobs": ("drop", "load", "predict", "rollback", "sql", "status"),
     "run": ("run", "tune"),
 }
 
@@ -58,9 +60,11 @@ __all__ = [
     "describe",
     "drop",
     "export",
+    "load",
     "predict",
     "rollback",
     "run",
+    "sql",
     "status",
     "tune",
     "write_report",

@@ -35,11 +35,12 @@ class Outcome:
 
 def cli(*arguments):
     """The command line, in this process."""
-    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+    out = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)
+    with redirect_stdout(out), redirect_stderr(io.StringIO()) as err:
         try:
             main([str(argument) for argument in arguments])
         except SystemExit as exit:
-            return Outcome(exit.code, out.getvalue(), err.getvalue())
+            return Outcome(exit.code, out.buffer.getvalue().decode(), err.getvalue())
 
 
 @dataclass

@@ -78,7 +78,7 @@ def test_new_rows_may_differ_in_type_order_and_gaps():
     assert found.predict(new).tolist() == [1, -1, 2]
     with pytest.raises(streamclust.UsageError, match="lack the column 'legs'"):
         found.predict({"sound": ["purr"]})
-    with pytest.raises(streamclust.DataError, match="'legs' was clustered as int64"):
+    with pytest.raises(streamclust.DataError, match="'legs' was clustered as BIGINT"):
         found.predict({"sound": ["purr"], "legs": ["four"]})
 
 
@@ -95,7 +95,7 @@ def test_new_rows_may_differ_in_type_order_and_gaps():
         ({"a": [None] * 5}, {}, "No row has any item"),
         (PETS, {"bins": [30, 40]}, "one count"),
         (PETS, {"bins": "legs=3", "categorical": "legs"}, "both"),
-        ({"a": [1], "A": [2]}, {}, "same name"),
+        ({"a": [1], "A": [2]}, {}, "own name"),
         (PETS, {"write_column": "c"}, "not for cluster"),
         (PETS, {"clustres": 2}, "Did you mean 'clusters'"),
     ],

@@ -77,6 +77,14 @@ class Verdict(NamedTuple):
     relabel: Labels | None = None
 
 
+class Rule(NamedTuple):
+    """`rank` as arithmetic. The highest gain wins, and of equal ones the first."""
+
+    table: NDArray[np.float64]  # by item and slot
+    # By slot: a formula of the `{count}` of a row's known items, and the table's `{sum}` for them.
+    gains: list[str]
+
+
 class Algorithm(ABC):
     """One way to cluster over a cursor."""
 
@@ -113,6 +121,14 @@ class Algorithm(ABC):
     @abstractmethod
     def rank(self, state: State, batch: Batch) -> tuple[Labels, Labels]:
         """Each outside transaction's best and second-best cluster. Changes nothing."""
+
+    @abstractmethod
+    def rule(self, state: State) -> Rule:
+        """How `rank` chooses the best cluster, in a form that SQL can follow."""
+
+    def kept(self, state: State) -> Arrays:
+        """Those of the arrays that are published with the model, for `rank`."""
+        return {}
 
     def recount(self, cursor: Cursor, ids: NDArray[np.int64]) -> WarmStart:
         """What `resume` starts from. `ids` has the published id of each slot."""

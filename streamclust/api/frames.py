@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from streamclust.api.keywords import keywords_of
 from streamclust.databases import scratch_database
-from streamclust.databases.catalog import Kind
 from streamclust.engine import runner
 from streamclust.engine.result import Result
 from streamclust.engine.setup.locating import find_job
@@ -19,21 +18,17 @@ from streamclust.engine.summary import Observer, Summary
 from streamclust.options import DEFAULT_REPORT, FrameOptions, Given
 from streamclust.report.overview import PAGE_CLUSTERS, PAGE_TRAITS, Overview
 from streamclust.report.published import Published
-from streamclust.scoring.rows import plan_for, scored_rows
-from streamclust.scoring.scorer import Scorer
+from streamclust.scoring.scorer import NO_CLUSTER, Scorer
 from streamclust.source.base import Source
 from streamclust.source.frame import (
     POSITION,
     as_table,
-    conformed,
     load_frame,
     transaction_of_each_row,
 )
 from streamclust.source.plan import Plan
 from streamclust.source.sparse import ITEMS, SparseColumn
 from streamclust.util.errors import DataError, RefusedError
-
-NO_CLUSTER = -1
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -44,8 +39,7 @@ class Clustering:
     clusters: pa.Table  # cluster_id, size, share, width, area, label
     profiles: pa.Table  # as `<name>_profiles`
     summary: Summary
-    _scorer: Scorer
-    _schema: pa.Schema  # what new rows must have
+    scorer: Scorer
     _overview: Overview
 
     def __repr__(self) -> str:
@@ -53,15 +47,7 @@ class Clustering:
 
     def predict(self, frame: Any) -> NDArray[np.int32]:
         """The best cluster for each new row; -1 for one made only of unseen items."""
-        planned, ordinary = self._scorer.plan, set(self._schema.names)
-        rows, _ = as_table(frame, lambda column, _: column.name not in ordinary)
-        if not len(rows):
-            return np.empty(0, np.int32)
-        rows = pa.table([conformed(rows, each) for each in self._schema], self._schema.names)
-        with scratch_database() as database:
-            source = load_frame(database, "frame", rows)
-            plan = plan_for(planned, source.table, _basket_key(planned) or [POSITION])
-            return _labels(source, plan, list(scored_rows(self._scorer, source, plan, len(rows))))
+        return self.scorer.predict(frame)
 
     def write_report(self, output: str | os.PathLike[str] = DEFAULT_REPORT) -> Path:
         from streamclust.report import page  # only this needs the template library
@@ -99,7 +85,6 @@ def cluster(frame: Any, observer: Observer | None = None, *, given: Given) -> Cl
             published.table("profiles", "ORDER BY 1, count DESC, attribute, value"),
             summary,
             result.scorer,
-            _schema_of(result.plan, rows),
             published.overview(PAGE_CLUSTERS, PAGE_TRAITS),
         )
 
@@ -139,16 +124,3 @@ def _labels(source: Source, plan: Plan, transactions: list[pa.Table]) -> NDArray
     ids = pa.concat_tables(transactions)["cluster_id"].fill_null(NO_CLUSTER).to_numpy()
     in_order = [column.name for column in plan.key] == [POSITION]
     return np.array(ids if in_order else ids[transaction_of_each_row(source, plan.key)], np.int32)
-
-
-def _basket_key(plan: Plan) -> list[str]:
-    """New rows need the key only where it gathers them into baskets."""
-    return [column.name for column in plan.key if plan.baskets and column.name != POSITION]
-
-
-def _schema_of(plan: Plan, rows: pa.Table) -> pa.Schema:
-    types = {name: rows[name].type for name in _basket_key(plan)}
-    for each in plan.fields:
-        is_measure = each.bins and each.column.kind not in (Kind.TEXT, Kind.TIME)
-        types[each.column.name] = pa.float64() if is_measure else rows[each.column.name].type
-    return pa.schema(types)

@@ -7,14 +7,18 @@ from contextlib import contextmanager
 from streamclust.databases import Dsn, open_database
 from streamclust.engine.commands import admin
 from streamclust.engine.commands.prediction import Prediction, predict_into
+from streamclust.engine.commands.query import query_for
 from streamclust.engine.commands.rollback import roll_back
 from streamclust.engine.monitor import retrying
+from streamclust.engine.result import Result
 from streamclust.engine.setup.locating import find_job
 from streamclust.engine.summary import Observer, Summary
-from streamclust.options import Options
+from streamclust.options import DIALECTS, Options, normalise
 from streamclust.options.parsing import names_in
 from streamclust.report.published import Published
+from streamclust.scoring.scorer import Scorer
 from streamclust.store.jobs import Job
+from streamclust.util.errors import UsageError, suggestion
 from streamclust.util.typecheck import checked
 
 
@@ -23,19 +27,50 @@ def predict(
     dsn: Dsn = None,
     *,
     name: str | None = None,
-    table: str,
+    table: str | None = None,
+    query: str | None = None,
+    file: str | os.PathLike[str] | None = None,
+    where: str | None = None,
     into: str,
     key: str | Iterable[str] | None = None,
     source_dsn: Dsn = None,
     output_schema: str | None = None,
     observer: Observer | None = None,
 ) -> Prediction:
-    """Score another table's rows against a job's model, into a table. The job is unchanged."""
+    """Score the rows of a table, a query or files against a job's model. The job is unchanged."""
+    rows = normalise({"table": table, "query": query, "file": file, "where": where})
+    if not rows:
+        raise UsageError("Say what to score: give --table, --query, --file or --where.")
     observer = observer or Observer()
     with open_job(dsn, name, output_schema, source_dsn, read_only=False) as job:
         return retrying(
-            lambda: predict_into(job, table, into, names_in(key or ()), observer), observer
+            lambda: predict_into(job, rows, into, names_in(key or ()), observer), observer
         )
+
+
+@checked
+def sql(
+    dsn: Dsn = None,
+    *,
+    name: str | None = None,
+    table: str,
+    key: str | Iterable[str] | None = None,
+    dialect: str | None = None,
+    source_dsn: Dsn = None,
+    output_schema: str | None = None,
+) -> str:
+    """One SELECT that gives a table's key, `cluster_id` and `probability`, as `predict` would."""
+    if dialect not in (None, *DIALECTS):
+        raise UsageError(f"--dialect cannot be {dialect!r}. {suggestion(dialect or '', DIALECTS)}")
+    with open_job(dsn, name, output_schema, source_dsn) as job:
+        return query_for(job, table, names_in(key or ()), dialect)
+
+
+@checked
+def load(dsn: Dsn = None, *, name: str | None = None, output_schema: str | None = None) -> Scorer:
+    """A job's current model, which needs no connection afterwards."""
+    with open_job(dsn, name, output_schema) as job:
+        return Result.load(job, job.published_run()).scorer
 
 
 @checked

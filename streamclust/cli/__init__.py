@@ -12,7 +12,7 @@ from typing import NoReturn, TextIO
 import click
 
 from streamclust import __version__
-from streamclust.cli.jobs import drop, predict, rollback, status
+from streamclust.cli.jobs import drop, predict, rollback, sql, status
 from streamclust.cli.reading import demo, describe, export, report
 from streamclust.cli.run import run
 from streamclust.cli.text import printable, tolerate_any_encoding
@@ -22,7 +22,7 @@ from streamclust.util.errors import StreamclustError, redacted
 
 
 @click.group(
-    commands=[run, demo, status, describe, report, tune, predict, export, rollback, drop],
+    commands=[run, demo, status, describe, report, tune, predict, sql, export, rollback, drop],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="streamclust")

@@ -1,4 +1,4 @@
-"""`streamclust status`, `predict`, `rollback` and `drop`."""
+"""`streamclust status`, `predict`, `sql`, `rollback` and `drop`."""
 
 import json
 from dataclasses import asdict
@@ -10,12 +10,17 @@ import streamclust
 from streamclust.cli import flags
 from streamclust.cli.progress import shown_progress
 from streamclust.cli.text import aligned, printable
+from streamclust.options import DIALECTS
 from streamclust.util.figures import counted
 
 if TYPE_CHECKING:
     from streamclust.engine.commands.admin import JobStatus, RunStatus
 
 SHOWN_RUNS = 7
+
+_key = flags.option(
+    "--key", metavar="COLS", help="Their key. Default: the job's, or the primary key."
+)
 
 
 @click.command()
@@ -38,12 +43,15 @@ def status(dsn: str | None, as_json: bool, **job: Any) -> None:
 @click.command()
 @flags.job
 @flags.source_dsn
-@flags.option("--table", required=True, metavar="TABLE", help="The rows to score.")
+@flags.option("--table", metavar="TABLE", help="The rows to score.")
+@flags.option("--query", metavar="SQL", help="A SELECT, or @file.sql, in place of --table.")
+@flags.option("--file", metavar="PATH", help="A file, folder or glob, in place of --table.")
+@flags.option("--where", metavar="SQL", help="Only these rows; alone, of the job's own source.")
 @flags.option("--into", required=True, metavar="TABLE", help="The table to create or refill.")
-@flags.option("--key", metavar="COLS", help="Their key. Default: the job's, or the primary key.")
+@_key
 @flags.as_json
 def predict(dsn: str | None, as_json: bool, **options: Any) -> None:
-    """Score rows against a job's model: cluster, fit and runner-up. The job is unchanged.
+    """Score rows against a job's model: cluster, probability and outlier. The job is unchanged.
 
     \b
     Example:
@@ -57,6 +65,27 @@ def predict(dsn: str | None, as_json: bool, **options: Any) -> None:
     click.echo(printable(f"Scored {counted(prediction.rows, 'row')} into {prediction.table}."))
     if prediction.unassigned:
         click.echo(f"{counted(prediction.unassigned, 'row')} without a known item got no cluster.")
+
+
+@click.command()
+@flags.job
+@flags.source_dsn
+@flags.option("--table", required=True, metavar="TABLE", help="The rows to score.")
+@_key
+@flags.option(
+    "--dialect",
+    type=click.Choice(DIALECTS, case_sensitive=False),
+    help="Default: that of the job's database.",
+)
+def sql(dsn: str | None, **options: Any) -> None:
+    """Print one SELECT that gives each row of a table its cluster and probability.
+
+    \b
+    Example:
+      streamclust sql --dsn shop.duckdb --name customers --table customers > live_segments.sql
+    """
+    # As bytes, since a stand-in for a letter that the terminal lacks would change the query.
+    click.echo(streamclust.sql(dsn, **options).encode())
 
 
 @click.command()

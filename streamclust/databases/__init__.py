@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from streamclust.databases.base import Address, Database
+from streamclust.databases.dialect import Dialect
 from streamclust.options import DEFAULT_FILE, Options
 from streamclust.util.errors import UsageError
 
@@ -36,6 +37,11 @@ def connect(dsn: str, *, read_only: bool = False, create: bool = False) -> Datab
 def address_of(dsn: str) -> Address:
     address: Address = _class_for(dsn).address(dsn)
     return address
+
+
+def dialect_called(name: str) -> Dialect:
+    dialect: Dialect = _class_for(f"{name}://").dialect
+    return dialect
 
 
 def _class_for(dsn: str) -> Any:

@@ -22,6 +22,7 @@ from streamclust.databases.catalog import (
     quote,
     typed,
 )
+from streamclust.databases.dialect import Dialect
 from streamclust.options import Options
 from streamclust.util.errors import DatabaseError, StreamclustError, UsageError, suggestion
 
@@ -272,6 +273,7 @@ class Database(ABC):
     shared: ClassVar[bool]
     max_columns: ClassVar[float]  # of a table
     session_class: ClassVar[type[Session]]
+    dialect: ClassVar[Dialect]
     driver_error: ClassVar[type[Exception]]
     engine: sa.Engine
     location: str  # for messages; holds no password

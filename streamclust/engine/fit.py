@@ -34,7 +34,8 @@ def start_warm(algorithm: Algorithm, cursor: BlockCursor, previous: Result, matc
     # New rows may take such a cluster over, but not its id.
     faded = [old for old, size in sizes if 0 < size < WARM_SHARE * previous.summary.sizes[old]]
     if is_idle(previous, match):
-        return Fit(State(warm.features, previous.notes), converged=previous.summary.converged)
+        state = State(warm.features, previous.notes, dict(previous.kept))
+        return Fit(state, converged=previous.summary.converged)
     state = algorithm.resume(cursor, warm, dict(previous.notes))
     return Fit(state, faded=[] if cursor.freeze else faded)
 

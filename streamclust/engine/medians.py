@@ -25,8 +25,8 @@ def sample_of(numbers: pa.Table, block: int) -> dict[str, Any]:
     """What is stored of the numbers of the block with this number."""
     if not numbers.num_columns:
         return {}
-    rate = _rate(block + len(numbers), numbers.num_columns)
-    return {"numbers": numbers.filter(_draws(block, len(numbers)) < rate), "rate": rate}
+    rate = sample_rate(block + len(numbers), numbers.num_columns)
+    return {"numbers": numbers.filter(draws(block, len(numbers)) < rate), "rate": rate}
 
 
 def measure_medians(blocks: Blocks, plan: Plan, ids: NDArray[np.int64]) -> Floats:
@@ -45,20 +45,20 @@ def measure_medians(blocks: Blocks, plan: Plan, ids: NDArray[np.int64]) -> Float
 
 
 def is_exact(rows: int, plan: Plan) -> bool:
-    return _rate(rows, max(len(plan.measures), 1)) >= 1
+    return sample_rate(rows, max(len(plan.measures), 1)) >= 1
 
 
 def _sample(blocks: Blocks, columns: int) -> pa.Table | None:
-    parts, draws, rate = [], [], _rate(blocks.rows, columns)
+    parts, kept, rate = [], [], sample_rate(blocks.rows, columns)
     for place, block in blocks.each(Part.DICTIONARY, Part.IDS):
         if "numbers" not in block:  # a snapshot in format 1
             return None
-        own, rate = _draws(place.number, place.rows), min(rate, block["rate"])
+        own, rate = draws(place.number, place.rows), min(rate, block["rate"])
         rows = block["numbers"].filter(own[own < block["rate"]] < rate)
         rows = rows.rename_columns(list(map(str, range(columns))))
         parts.append(rows.append_column("cluster_id", [block["ids"][own < rate].astype(np.int64)]))
-        draws.append(own[own < rate])
-    return pa.concat_tables(parts).filter(np.concatenate(draws) < rate)
+        kept.append(own[own < rate])
+    return pa.concat_tables(parts).filter(np.concatenate(kept) < rate)
 
 
 def _medians(numbers: Floats, groups: NDArray[np.int64], ids: NDArray[np.int64]) -> Floats:
@@ -72,10 +72,10 @@ def _medians(numbers: Floats, groups: NDArray[np.int64], ids: NDArray[np.int64])
     return np.asarray(ordered[low] / 2 + ordered[high] / 2)
 
 
-def _rate(rows: int, columns: int) -> float:
+def sample_rate(rows: int, columns: int) -> float:
     return min(SAMPLE_ROWS, SAMPLE_VALUES // columns) / max(rows, 1)
 
 
-def _draws(block: int, rows: int) -> Floats:
+def draws(block: int, rows: int) -> Floats:
     """Evenly spread, so that neither the order of the rows nor a period in them biases a sample."""
     return (np.arange(block, block + rows, dtype=np.uint64) * GOLDEN >> np.uint64(11)) / 2**53

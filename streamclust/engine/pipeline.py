@@ -8,6 +8,7 @@ from functools import partial
 
 from streamclust.algorithms.base import Algorithm
 from streamclust.engine import guards
+from streamclust.engine.calibrating import sample_items
 from streamclust.engine.checkpoint import Checkpoints
 from streamclust.engine.cursor import BlockCursor
 from streamclust.engine.executor import Executor
@@ -246,8 +247,7 @@ class _Pipeline:
             summary.replaced = previous.summary.run
             way_back = {"matched": match.matched, "removed_blobs": match.removed_blobs}
             checkpoints.write(Part.EARLIER_MODEL, **previous.to_blob(), **way_back)
-        if snapshot.plan.measures:  # their medians are taken from the stored ids
-            checkpoints.save("publish", 0, summary.rows)
+        checkpoints.save("publish", 0, summary.rows)  # the samples below read the stored ids
         features = fit.state.features.to_arrays() | {"ids": ids}
         last, retired = (previous.labels, previous.retired_after(ids)) if previous else ({}, [])
         labels = {n: last[n] for each in retired for n in each.ids.tolist() if n in last}
@@ -264,7 +264,10 @@ class _Pipeline:
             measure_medians(snapshot.blocks, snapshot.plan, ids),
             previous.refit_fit if previous and match.warm else summary.fit,
             retired,
+            algorithm.kept(fit.state),
         )
+        if snapshot.filled and len((sample := sample_items(snapshot, ids)).batch.labels):
+            result = replace(result, calibration=result.scorer.calibrate(sample))
         checkpoints.write(Part.MODEL, **result.to_blob())
         checkpoints.save("publish", 0, summary.rows)
         report = partial(self.monitor.report, "publish", total=summary.rows)

@@ -26,6 +26,7 @@ ALGORITHMS = {
     "gacuc": "streamclust.algorithms.fixed_k.gacuc:Gacuc",
     "inbiac": "streamclust.algorithms.fixed_k.inbiac:Inbiac",
 }
+DIALECTS = ("postgres", "duckdb")
 DEFAULT_FILE = "streamclust.duckdb"  # for trials, in the current folder
 DEFAULT_REPORT, DEFAULT_LIMIT = "report.html", 50
 MAX_NAME_BYTES = 51  # Postgres cuts names at 63 bytes, and "_assignments" takes 12

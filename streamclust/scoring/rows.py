@@ -11,7 +11,7 @@ from streamclust.databases.catalog import Kind, Table
 from streamclust.scoring.scorer import Scorer, Scores
 from streamclust.source.base import Source
 from streamclust.source.blocks import read_blocks
-from streamclust.source.plan import ROW_NUMBER, Field, Plan, Use
+from streamclust.source.plan import FEW_NUMBERS_REASON, ROW_NUMBER, Field, Plan, Use
 from streamclust.util.errors import UsageError
 
 
@@ -24,19 +24,18 @@ def scored_rows(
     source.check_key(plan.key)
     with closing(read_blocks(source, plan, batch_size)) as blocks:
         for block in blocks:
-            best, fit, second = scorer.score(block)
-            numbers = [] if plan.key else [start + np.arange(len(fit))]
-            masked = ((best, best), (fit, best), (second, second))
-            scores = [pa.array(values, mask=ids == 0) for values, ids in masked]
-            yield pa.table([*numbers, *block.keys.columns, *scores], names)
-            start += len(fit)
+            numbers = [] if plan.key else [start + np.arange(len(block.lengths))]
+            yield pa.table(
+                [*numbers, *block.keys.columns, *scorer.score_block(block).columns()], names
+            )
+            start += len(block.lengths)
 
 
-def plan_for(planned: Plan, table: Table, key: Sequence[str]) -> Plan:
+def plan_for(planned: Plan, table: Table, key: Sequence[str], untyped: bool = False) -> Plan:
     """The job's plan on another table. Its key: the one given, the job's, or the table's own."""
     own = [column.name for column in planned.key if column.name != ROW_NUMBER.name]
     names = key or (own if own and all(map(table.find, own)) else table.primary_key)
-    fields = [_adapted(field, table) for field in planned.fields]
+    fields = [_adapted(field, table, untyped) for field in planned.fields]
     plan = replace(planned, key=[], fields=fields)
     plan = plan.on(table, "A table to predict needs the job's columns.", copying=False)
     in_lines = plan.baskets and plan.fields[0].use is Use.CATEGORY
@@ -45,10 +44,12 @@ def plan_for(planned: Plan, table: Table, key: Sequence[str]) -> Plan:
             f"{table} lacks the job's key, by which its rows are gathered into baskets. "
             "Give --key with the column(s) that rows of one basket share."
         )
-    return replace(plan, key=table.select(names, "--key"))
+    pairs = zip(plan.fields, planned.fields, strict=True)
+    fields = [_as_numbers(own) if _holds_numbers(own, model) else own for own, model in pairs]
+    return replace(plan, key=table.select(names, "--key"), fields=fields)
 
 
-def _adapted(field: Field, table: Table) -> Field:
+def _adapted(field: Field, table: Table, untyped: bool) -> Field:
     """Another type will do if it gives the same items. A file's columns are all text."""
     column = table.find(field.column.name)
     if column is None or column.array:
@@ -58,10 +59,29 @@ def _adapted(field: Field, table: Table) -> Field:
             f"The job clustered lists, and column {column.name!r} of {table} is not an array. "
             "Make it one in a view, with string_to_array()."
         )
-    if field.unit:
+    if untyped:
+        fits = True
+    elif field.unit:
         fits = column.kind in (Kind.TIME, Kind.TEXT)
-    elif field.use is Use.BINS:
+    elif field.use is Use.BINS or (
+        field.reason == FEW_NUMBERS_REASON and column.kind is not Kind.TEXT
+    ):
         fits = column.kind in (Kind.INTEGER, Kind.NUMBER)
     else:
-        fits = {column.kind, field.column.kind} <= {Kind.TEXT, Kind.INTEGER, Kind.UUID}
+        fits = {column.kind, field.column.kind} <= {
+            Kind.TEXT,
+            Kind.INTEGER,
+            Kind.UUID,
+            Kind.BOOLEAN,
+        }
     return replace(field, column=column) if fits else field
+
+
+def _holds_numbers(own: Field, planned: Field) -> bool:
+    is_text = own.column.kind is Kind.TEXT and own.use is Use.CATEGORY
+    return is_text and planned.column.kind in (Kind.INTEGER, Kind.NUMBER)
+
+
+def _as_numbers(field: Field) -> Field:
+    """Text in which `1.50` is 1.5."""
+    return replace(field, column=replace(field.column, kind=Kind.NUMBER))

@@ -30,24 +30,24 @@ class Bins:
 
     def locate(self, numbers: NDArray[np.float64]) -> NDArray[np.int32]:
         """Each number's cell. Without steps, that is its place in `names`."""
-        places = np.searchsorted(self._cell_edges, numbers, side="right").astype(np.int32)
+        places = np.searchsorted(self.cell_edges, numbers, side="right").astype(np.int32)
         for extra, found in enumerate(
             (numbers == -np.inf, numbers == np.inf, np.isnan(numbers)), 1
         ):
-            places[found] = len(self._cell_edges) + extra
+            places[found] = len(self.cell_edges) + extra
         return places
 
     @cached_property
     def cells(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """For each cell, its place in `names`, and its step or else bin; −1 if it is not finite."""
-        lows = np.append(-np.inf, self._cell_edges)
+        lows = np.append(-np.inf, self.cell_edges)
         bins = np.searchsorted(self.edges, lows, side="right")
         positions = np.searchsorted(self.steps or self.edges, lows, side="right")
         special = len(self.edges) + 1 + np.arange(len(_SPECIAL))
         return np.append(bins, special), np.append(positions, np.full_like(special, -1))
 
     @cached_property
-    def _cell_edges(self) -> NDArray[np.float64]:
+    def cell_edges(self) -> NDArray[np.float64]:
         return np.union1d(self.edges, self.steps)
 
 

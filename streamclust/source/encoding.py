@@ -154,7 +154,7 @@ def _of_baskets(values: pa.Array, owners: Places, rows: Rows, field: Field, plan
     """An attribute's value for each basket, which all its lines must agree on."""
     spelled = _text(values) if field.use is Use.ELEMENTS else values
     if field.use is Use.CATEGORY and field.column.kind is Kind.NUMBER:
-        spelled = _spelled_alike(values)
+        spelled = spelled_alike(values)
     codes = spelled.dictionary_encode().indices.fill_null(-1).to_numpy()
     if (differs := codes != codes[rows.starts][owners]).any():
         line = int(differs.argmax())
@@ -186,7 +186,7 @@ def _items(values: pa.Array, owners: Places, field: Field, plan: Plan) -> _Items
         values, rows = _unnested(values, plan.separator if field.use is Use.SPLIT else None)
         owners = owners[rows]
     if field.column.kind is Kind.NUMBER:
-        values = _spelled_alike(values)
+        values = spelled_alike(values)
     if values.type == pa.string():
         firsts, places = distinct(hashes := hash_text(values, salt))
         return _Items(owners, places, values.take(firsts), hashes[firsts], hashes[firsts])
@@ -197,7 +197,7 @@ def _items(values: pa.Array, owners: Places, field: Field, plan: Plan) -> _Items
     return _Items(owners, places, words, hashes, hashes)
 
 
-def _spelled_alike(numbers: pa.StringArray) -> pa.StringArray:
+def spelled_alike(numbers: pa.StringArray) -> pa.StringArray:
     """Equal numbers as one text, from either database: 1 for 1.00, 0 for -0, inf for Infinity."""
     encoded = numbers.dictionary_encode()
     words = encoded.dictionary

@@ -47,7 +47,7 @@ def as_table(frame: Any, is_item: IsItem) -> tuple[pa.Table, bool]:
         if hasattr(frame, "tocsc"):
             table, made = pa.table({}), gathered(of_matrix(frame), frame.shape[0], is_item)
         elif isinstance(frame, np.ndarray) and (frame.ndim == 2 or frame.dtype.names):
-            table = _from_numpy(frame)
+            table = from_numpy(frame)
         elif hasattr(frame, "iloc") and hasattr(frame, "columns"):
             table, made = _from_pandas(frame, is_item)
         elif isinstance(frame, Mapping | pa.RecordBatchReader) or hasattr(frame, "columns"):
@@ -66,7 +66,7 @@ def as_table(frame: Any, is_item: IsItem) -> tuple[pa.Table, bool]:
     return table, ITEMS in made
 
 
-def _from_numpy(matrix: NDArray[Any]) -> pa.Table:
+def from_numpy(matrix: NDArray[Any]) -> pa.Table:
     """Columns are named by their numbers. NaN is missing, as in pandas."""
     matrix = np.asarray(matrix) if isinstance(matrix, np.matrix) else matrix
     names = matrix.dtype.names or list(map(str, range(matrix.shape[1])))
@@ -146,19 +146,3 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_float16(column.type):
         return column.cast(pa.float32())
     return column.cast(pa.string()) if pa.types.is_null(column.type) else column
-
-
-def conformed(table: pa.Table, field: pa.Field) -> pa.ChunkedArray:
-    """A column in the type that was clustered. pandas makes integers floats for one gap."""
-    if field.name not in table.column_names:
-        raise UsageError(f"The new rows lack the column {field.name!r}, which the clustering uses.")
-    column = table[field.name]
-    try:
-        if column.null_count == len(column):
-            return pa.nulls(len(column), field.type)
-        return column.cast(field.type, safe=field.type != pa.float64())
-    except pa.ArrowException as error:
-        raise DataError(
-            f"Column {field.name!r} was clustered as {field.type}, and the new rows do not fit "
-            f"that: {error}."
-        ) from error

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 CLOCK = r"^\d\d:\d\d(:\d\d(\.\d+)?)?$"
+WITH_ZONE = r"^.*:\d\d.*(Z|[-+]\d\d(:?\d\d)?)$"
 
 _EPOCH = datetime(1970, 1, 1)
 _LIMITS = (datetime.min - _EPOCH).days, (datetime.max - _EPOCH).days
@@ -39,7 +40,7 @@ def as_days(texts: pa.Array) -> pa.Array:
     """From ISO 8601, in UTC unless it names a zone. Anything else raises ArrowInvalid."""
     texts = pc.replace_substring_regex(texts, CLOCK, r"1970-01-01 \0")
     texts = pc.replace_substring_regex(texts, r"(\.\d{6})\d+", r"\1")
-    zoned = pc.match_substring_regex(texts, r":\d\d.*(Z|[-+]\d\d(:?\d\d)?)$")
+    zoned = pc.match_substring_regex(texts, WITH_ZONE)
     moments = pc.coalesce(
         pc.if_else(zoned, texts, None).cast(pa.timestamp("us", "UTC")).cast(pa.int64()),
         pc.if_else(zoned, None, texts).cast(pa.timestamp("us")).cast(pa.int64()),

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from streamclust.algorithms.base import Arrays
 from streamclust.algorithms.core.cursor import DataStats
-from streamclust.source.encoding import cell_items
-from streamclust.source.plan import FEW_NUMBERS_REASON, Field, Plan
+from streamclust.source.encoding import cell_items, spelled_alike
+from streamclust.source.hashing import hash_text, salt_of
+from streamclust.source.plan import FEW_NUMBERS_REASON, Field, Plan, Use
 from streamclust.source.scales import positions_of_few
 from streamclust.source.statistics import NUMBER
 from streamclust.util.errors import LimitError
@@ -18,6 +19,7 @@ from streamclust.util.hashes import Hashes, find
 
 # Beside its text, an item takes room here, in the features' index and while arrays are copied.
 _ITEM_BYTES = 100
+_FEW = 100  # a column with more values has no aliases
 
 
 class VocabularyBuilder:
@@ -108,9 +110,29 @@ class Vocabulary:
         multivalued = np.array(plan.multivalued)
         return DataStats(rows, filled, counts, attributes, multivalued, names, positions, measures)
 
-    def with_all_cells(self, plan: Plan) -> "Vocabulary":
-        """For new rows: a number in a step that no row had gets the code of the nearest one."""
+    def aliases(self, plan: Plan, column: int) -> dict[str, int]:
+        """Other spellings of a column's few numbers or flags, as another source may have them."""
+        field, own = (
+            plan.fields[column],
+            np.flatnonzero(self.words["attribute"].to_numpy() == column),
+        )
+        if field.use is not Use.CATEGORY or not 0 < len(own) <= _FEW:
+            return {}
+        words, found = self.words["value"].take(own).combine_chunks(), dict[str, int]()
+        plain = spelled_alike(words) if field in plan.measures else words
+        for code, word in zip(own.tolist(), plain.to_pylist(), strict=True):
+            is_flag = word and word.lower() in ("true", "false")
+            for alias in (word.lower(), word.title(), word.upper()) if is_flag else (word,):
+                found.setdefault(alias, code)
+        return {alias: found[alias] for alias in sorted(found.keys() - set(words.to_pylist()))}
+
+    def for_new_rows(self, plan: Plan) -> "Vocabulary":
+        """With the aliases. A number in a step that no row had gets the code of the nearest one."""
         hashes, codes = [self._sorted], [self._order]
+        for column, field in enumerate(plan.fields):
+            if aliases := self.aliases(plan, column):
+                hashes.append(hash_text(pa.array(list(aliases)), salt_of(field.column.name)))
+                codes.append(np.array(list(aliases.values()), np.int32))
         for field in _stepped(plan):
             cells = cell_items(field)[1][:-4]  # the finite ones, in order
             found = self.codes(cells)

@@ -57,9 +57,17 @@ def test_connections_that_are_cut_at_every_kind_of_commit(postgres, listener, mo
 
 def test_a_connection_that_is_cut_while_rows_stream_out(postgres, listener):
     postgres.load("t", planted(3000)[0])
-    last = "CASE WHEN die_at(2500 + 0 * id::integer) THEN c7 END AS c7"
-    postgres.sql(f"{DIE_ONCE}; CREATE VIEW v AS SELECT id, {', '.join(COLUMNS[:7])}, {last} FROM t")
-    postgres.sql("ALTER FUNCTION die_at STABLE")  # so that only a scan of c7 calls it
+    last = "CASE WHEN id <> 2500 OR survives() THEN c7 END AS c7"
+    postgres.sql(
+        "CREATE TABLE armed AS SELECT 1 AS n; CREATE FUNCTION survives() RETURNS boolean STABLE "
+        "LANGUAGE sql AS 'SELECT count(pg_terminate_backend(pg_backend_pid())) = 0 FROM armed'; "
+        f"CREATE VIEW v AS SELECT id, {', '.join(COLUMNS[:7])}, {last} FROM t"
+    )
+    note = listener.note
+    listener.note = lambda text: (
+        note(text),
+        listener.retries and postgres.sql("DELETE FROM armed"),
+    )
     postgres.run(table="v", name="t", key="id", categorical=COLUMNS, observer=listener)
     assert len(listener.retries) == 1
     assert_current(postgres)

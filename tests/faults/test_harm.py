@@ -68,7 +68,7 @@ def test_a_view_is_read_in_the_databases_time_zone_and_times_stay_the_same_text(
             if db.is_postgres
             else "SET GLOBAL TimeZone = 'Asia/Tokyo'"
         )
-        db.run(table="v", key="id", columns="h,d,seen,all_seen", clusters=2)
+        db.run(table="v", key="id", columns="h,d,seen,all_seen", categorical="d,seen", clusters=2)
     times = ["2024-01-01 20:00:00+00", "2024-01-01 21:00:00+00"]
     expected = {
         ("h", "5"),

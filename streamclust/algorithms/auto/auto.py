@@ -1,9 +1,12 @@
 """`auto`: find the clusters on a sample, then stream the table through their naive Bayes model.
 
 Notes: `choice`, which lasts as long as the job; `night`, whether the run began from published
-clusters; `newborn`, how many clusters it added to them; `passes` so far; and after a new fit the
-`stabilities` by slot. Arrays: the model of the current pass, and under -k the `anchors`: one row
-a cluster that stays, so none empties.
+clusters; `newborn`, how many clusters it added to them; `passes` so far; `closing`, once they have
+settled; and after a new fit the `stabilities` by slot. Arrays: the model of the current pass, and
+under -k the `anchors`: one row a cluster that stays, so none empties.
+
+The model of the last pass is the one that is published. A new fit ends with a pass in which no row
+favours its own cluster, so that model gives each row its id again.
 """
 
 from typing import Any
@@ -19,7 +22,7 @@ from streamclust.algorithms.auto.placement import Model, relocate
 from streamclust.algorithms.auto.remarks import remarks
 from streamclust.algorithms.auto.sampling import draw_sample, min_size, outsized
 from streamclust.algorithms.auto.spec import Choice, ModelSpec
-from streamclust.algorithms.base import Algorithm, State, Verdict
+from streamclust.algorithms.base import Algorithm, Arrays, Rule, State, Verdict
 from streamclust.algorithms.core.cursor import UNASSIGNED, Batch, Cursor, Labels
 from streamclust.algorithms.core.features import Features
 from streamclust.algorithms.core.sample import Sample
@@ -37,9 +40,15 @@ class Auto(Algorithm):
         features, placed = Features(self.stats, self.parameters.memory), np.flatnonzero(labels >= 0)
         notes = {"choice": choice.to_json(), "night": False, "newborn": 0}
         notes["stabilities"] = stabilities.tolist()
-        return self._begin(
-            features, notes, sample.take(placed), labels[placed], np.empty(0, np.int64)
-        )
+        sample, labels = sample.take(placed), labels[placed]
+        state = self._begin(features, notes, sample, labels, np.empty(0, np.int64))
+        if (
+            self.parameters.clusters
+            and len(set(self._choose(state, sample.rows))) < features.clusters
+        ):
+            state.notes["choice"]["model"]["equal_priors"] = True  # or a small one would win no row
+            self._learn(state)
+        return state
 
     def resume(self, cursor: Cursor, warm: WarmStart, notes: dict[str, Any]) -> State:
         features = warm.features
@@ -53,11 +62,7 @@ class Auto(Algorithm):
         return self._begin(features, notes, sample, labels, warm.firsts)
 
     def sweep(self, state: State, batch: Batch) -> int:
-        stay_bonus = (
-            constants.STAY_BONUS * state.notes["night"]
-            + constants.STAY_BONUS_PER_PASS * state.notes["passes"]
-        )
-        targets = self._model(state).choose(batch, stay_bonus)
+        targets = self._model(state).choose(batch, self._stay_bonus(state.notes))
         np.copyto(targets, batch.labels, where=batch.pinned)
         anchors = state.arrays["anchors"] - batch.start
         anchors = anchors[(anchors >= 0) & (anchors < len(targets))]
@@ -66,17 +71,26 @@ class Auto(Algorithm):
 
     def review(self, state: State, moved: int, last: bool) -> Verdict:
         notes, features = state.notes, state.features
+        was_plain = not self._stay_bonus(notes)
         notes["passes"] += 1
         growing = notes["newborn"] > 0 and notes["passes"] < constants.PASSES_TO_GROW and moved > 0
         keep_all = self.parameters.clusters or (growing and not last)
-        before = features.sizes.copy()
+        before, clusters = features.sizes.copy(), features.clusters
         relabel = features.compact() if keep_all else self._merge_small_clusters(state)
-        if relabel is not None and "stabilities" in notes:
-            parts = [np.flatnonzero(relabel == slot) for slot in range(features.slots)]
-            notes["stabilities"] = [notes["stabilities"][p[before[p].argmax()]] for p in parts]
-        self._learn(state)
         share = constants.SETTLED_AT_NIGHT if notes["night"] else constants.SETTLED
-        return Verdict(moved <= share * self.stats.filled and not growing, relabel)
+        done = notes.get("closing") or (moved <= share * self.stats.filled and not growing)
+        if done and not notes["night"]:
+            notes["closing"], done = True, was_plain and features.clusters == clusters
+        if relabel is not None:
+            parts = [np.flatnonzero(relabel == slot) for slot in range(features.slots)]
+            heirs = [int(part[before[part].argmax()]) for part in parts]
+            weights, bias = self._model(state)
+            state.arrays |= Model.padded(weights[:, heirs], bias[heirs])._asdict()
+            if "stabilities" in notes:
+                notes["stabilities"] = [notes["stabilities"][slot] for slot in heirs]
+        if not (done or last):
+            self._learn(state)
+        return Verdict(bool(done), relabel)
 
     def score(self, state: State) -> float:
         """The mutual information of cluster and item, in bits per item occurrence."""
@@ -86,9 +100,14 @@ class Auto(Algorithm):
         return float((counts * np.log2(lifts)).sum() / areas.sum())
 
     def rank(self, state: State, batch: Batch) -> tuple[Labels, Labels]:
-        model = self._model(state)
-        best = model.choose(batch._replace(labels=np.full_like(batch.labels, UNASSIGNED)))
-        return best, model.choose(batch._replace(labels=best), stay_bonus=-np.inf)
+        best = self._choose(state, batch)
+        return best, self._model(state).choose(batch._replace(labels=best), stay_bonus=-np.inf)
+
+    def rule(self, state: State) -> Rule:
+        return self._model(state).rule(len(self.stats.counts), state.features.slots)
+
+    def kept(self, state: State) -> Arrays:
+        return self._model(state)._asdict() if state.features.clusters else {}
 
     def remarks(self, state: State) -> list[str]:
         return list(remarks(state, self.parameters))
@@ -104,21 +123,35 @@ class Auto(Algorithm):
         """The state in which the sample's rows have been given these labels."""
         features.extend(int(labels.max(initial=UNASSIGNED)) + 1)
         relocate(features, sample.rows, labels)
-        anchors = np.append(anchors, sample.positions[np.unique(labels, return_index=True)[1]])
-        arrays = {"anchors": anchors if self.parameters.clusters else anchors[:0]}
         order = np.argsort(sample.positions)
-        state = State(
-            features, notes | {"passes": 0}, arrays, sample.positions[order], labels[order]
-        )
-        self._learn(state)
+        state = State(features, notes | {"passes": 0}, {}, sample.positions[order], labels[order])
+        model = self._model(state)
+        if self.parameters.clusters:  # a row that its cluster would keep anyway, if there is one
+            rivals = model.choose(sample.rows, -constants.ANCHOR_MARGIN)
+            order = np.lexsort((self._choose(state, sample.rows) != labels, rivals != labels))
+            firsts = order[np.unique(labels[order], return_index=True)[1]]
+            anchors = np.append(anchors, sample.positions[firsts])
+        state.arrays["anchors"] = anchors if self.parameters.clusters else anchors[:0]
         return state
+
+    def _choose(self, state: State, batch: Batch) -> Labels:
+        return self._model(state).choose(
+            batch._replace(labels=np.full_like(batch.labels, UNASSIGNED))
+        )
+
+    def _stay_bonus(self, notes: dict[str, Any]) -> float:
+        if notes["night"]:
+            return float(constants.STAY_BONUS + constants.STAY_BONUS_PER_PASS * notes["passes"])
+        if notes.get("closing") or notes["passes"] + 1 == self.parameters.max_passes:
+            return 0
+        return float(constants.STAY_BONUS_PER_PASS * max(notes["passes"] - 2, 0))
 
     def _learn(self, state: State) -> None:
         spec = _spec(state)
-        state.arrays |= Model.of(Counts.of(state.features, spec), spec)._asdict()
+        state.arrays |= Model.of(Counts.of(state.features, spec), spec).rounded()._asdict()
 
     def _model(self, state: State) -> Model:
-        if "weights" not in state.arrays:  # a published model is stored without its arrays
+        if "weights" not in state.arrays:  # at the start, and in a result of format 1
             self._learn(state)
         return Model(state.arrays["weights"], state.arrays["bias"])
 

@@ -96,6 +96,7 @@ BALANCING_PASSES = 15
 # The passes over the whole table.
 SETTLED = 0.01  # the share of rows that may move in the last pass
 STAY_BONUS_PER_PASS = 0.03  # for a row's own cluster, so that borders in flat data come to rest
+ANCHOR_MARGIN = 2.0  # nats by which the row that keeps a cluster alive should prefer it
 
 # Later nights.
 SETTLED_AT_NIGHT = 0.05  # including the new and changed rows

@@ -12,13 +12,16 @@ from streamclust.algorithms.auto import constants
 from streamclust.algorithms.auto.evidence import Counts
 from streamclust.algorithms.auto.numbers import Floats, bell_curves
 from streamclust.algorithms.auto.spec import ModelSpec
+from streamclust.algorithms.base import Rule
 from streamclust.algorithms.core.cursor import UNASSIGNED, Batch, Labels
 from streamclust.algorithms.core.features import Features, uniform
 from streamclust.algorithms.core.table import Table, move
 from streamclust.algorithms.core.vectors import VECTOR, load, store
-from streamclust.util.compiled import lean_kernel
+from streamclust.util.compiled import inlined, lean_kernel
 
 Weights = NDArray[np.float32]
+
+GRAINS = 2**12  # in a nat. As many nats are the most that 24 bits add up without rounding.
 
 
 class Model(NamedTuple):
@@ -44,6 +47,24 @@ class Model(NamedTuple):
         if spec.segments:
             return cls.padded(segment_scores(counts), bias)
         return cls.padded(group_scores(counts), bias)
+
+    def rounded(self) -> Self:
+        """In whole `GRAINS`, and with 0 as each item's highest, so that sums are exact."""
+        real = np.isfinite(self.bias)
+        weights = np.where(real, self.weights - self.weights[:, real].max(axis=1, keepdims=True), 0)
+        return self.padded(np.rint(weights * GRAINS) / GRAINS, np.rint(self.bias * GRAINS) / GRAINS)
+
+    def scores(self, batch: Batch) -> Weights:
+        """By transaction and cluster, padding included."""
+        scores = np.empty((len(batch.labels), len(self.bias)), np.float32)
+        _score(uniform(batch), *self, scores)
+        return scores
+
+    def rule(self, items: int, clusters: int) -> Rule:
+        """Of a `rounded` model. Its table holds whole numbers."""
+        table = np.zeros((items, clusters))
+        table[: len(self.weights)] = self.weights[:, :clusters] * GRAINS
+        return Rule(table, [f"{{sum}} + {bias * GRAINS:.0f}" for bias in self.bias[:clusters]])
 
     def choose(self, batch: Batch, stay_bonus: float = 0.0) -> Labels:
         """Each transaction's best cluster, with `stay_bonus` added to the score of its own."""
@@ -102,6 +123,26 @@ def relocate(features: Features, batch: Batch, targets: Labels) -> int:
     return moved
 
 
+@inlined
+def _add_up(
+    batch: Batch, row: int, weights: Weights, bias: Weights, scores: Weights, start: int
+) -> None:
+    width = len(bias)
+    for block in range(0, width, VECTOR):
+        sums = load(bias, block)
+        for at in range(batch.offsets[row], batch.offsets[row + 1]):
+            item = np.int64(batch.items[np.uint64(at)])
+            if item < len(weights):
+                sums = sums + load(weights, item * width + block)
+        store(scores, start + block, sums)
+
+
+@lean_kernel
+def _score(batch: Batch, weights: Weights, bias: Weights, scores: Weights) -> None:
+    for row in range(len(scores)):
+        _add_up(batch, row, weights, bias, scores, row * len(bias))
+
+
 @lean_kernel
 def _choose(
     batch: Batch,
@@ -113,21 +154,14 @@ def _choose(
 ) -> None:
     width = len(bias)
     for row in range(len(choices)):
-        first, end = batch.offsets[row], batch.offsets[row + 1]
-        for block in range(0, width, VECTOR):
-            sums = load(bias, block)
-            for at in range(first, end):
-                item = np.int64(batch.items[np.uint64(at)])
-                if item < len(weights):
-                    sums = sums + load(weights, item * width + block)
-            store(scores, block, sums)
+        _add_up(batch, row, weights, bias, scores, 0)
         if batch.labels[row] != UNASSIGNED:
             scores[batch.labels[row]] += stay_bonus
         best, highest = UNASSIGNED, np.float32(-np.inf)
         for c in range(width):
             if scores[c] > highest:
                 best, highest = c, scores[c]
-        choices[row] = best if end > first else UNASSIGNED
+        choices[row] = best if batch.offsets[row + 1] > batch.offsets[row] else UNASSIGNED
 
 
 @lean_kernel

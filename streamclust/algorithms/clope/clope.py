@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.algorithms.base import Algorithm, Parameters, State, Verdict
+from streamclust.algorithms.base import Algorithm, Parameters, Rule, State, Verdict
 from streamclust.algorithms.clope import effective, prefilter, profit, pruning
 from streamclust.algorithms.clope.graph import Leaves
 from streamclust.algorithms.clope.merging import Goal, agglomerate
@@ -98,6 +98,15 @@ class Clope(Algorithm):
             terms = profit.terms_of(table, self.powers)
             profit.rank(table, batch, terms, *ranks, scratch_for(table, batch))
         return ranks
+
+    def rule(self, state: State) -> Rule:
+        features, r = state.features, self._repulsion
+        clusters = zip(features.sizes.tolist(), features.areas.tolist(), strict=True)
+        if self._effective:
+            pairs = zip(clusters, features.squares.tolist(), strict=True)
+            return Rule(features.dense(), [effective.formula(*ns, q, r) for ns, q in pairs])
+        widths = zip(clusters, features.widths.tolist(), strict=True)
+        return Rule(np.sign(features.dense()), [profit.formula(*ns, w, r) for ns, w in widths])
 
     def remarks(self, state: State) -> list[str]:
         if not state.notes.get("capped"):

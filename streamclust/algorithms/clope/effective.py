@@ -33,6 +33,17 @@ def _gain(size: Any, area: Any, squares: Any, length: int, shared: Any, r: float
     )
 
 
+def formula(size: int, area: int, squares: float, r: float) -> str:
+    """`_gain` for a `Rule` whose sum is Σ Occ."""
+    x = (
+        f"{np.log1p(1 / size):.17e} + {1 - 2 * r:.17e} * ln(1 + {{count}} / {area}) "
+        f"+ {r:.17e} * ln(1 + (2 * {{sum}} + {{count}}) / {squares:.17e})"
+    )
+    # Postgres refuses a result that is too small or too large for a double.
+    term = size * area * (squares / area**2) ** r
+    return f"{term:.17e} * (exp(least(greatest({x}, -300), 300)) - 1)"
+
+
 @inlined
 def _ceiling(table: Table, slot: int, length: int, r: float, scratch: Scratch) -> Any:
     """A cheap upper bound on the gain: y/(1 + y) ≤ ln(1 + y) ≤ y, eˣ ≤ 1 + x + x²."""

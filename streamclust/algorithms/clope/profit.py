@@ -55,6 +55,16 @@ def gain(size: Any, area: Any, length: Any, before: Any, after: Any) -> Any:
     return (area + length * size + length) * after + area * size * (after - before)
 
 
+def formula(size: int, area: int, width: int, r: float) -> str:
+    """`gain` for a `Rule` whose sum is the number of items that the cluster has already."""
+    before, after = (
+        f"power({width} + {new}, {-r:.17e})" for new in ("0 * {count}", "{count} - {sum}")
+    )
+    return (
+        f"({area} + {{count}} * {size + 1}) * {after} + {area * size:.17e} * ({after} - {before})"
+    )
+
+
 @inlined
 def gain_of_staying(table: Table, items: Items, slot: Any, terms: Terms, rows: Any) -> Any:
     """What the transaction would gain by returning, had it been taken out.

@@ -171,6 +171,12 @@ class Features:
         slots = np.repeat(np.arange(self.slots, dtype=np.int32), self.widths)
         return Pairs(slots, *self._occurrences())
 
+    def dense(self) -> NDArray[np.float64]:
+        """Occ by item and slot, for a model that is small enough."""
+        pairs, table = self.pairs(), np.zeros((len(self.stats.counts), self.slots))
+        table[pairs.items, pairs.slots] = pairs.counts
+        return table
+
     def fit(self, batch: Batch) -> NDArray[np.float64]:
         """Per transaction, the sum over its items of Occ / N in the cluster of its label."""
         fits = np.zeros(len(batch.labels))

@@ -5,7 +5,7 @@ The category utility is how much better a row's values can be guessed once its c
 
 import numpy as np
 
-from streamclust.algorithms.base import State
+from streamclust.algorithms.base import Rule, State
 from streamclust.algorithms.core.cursor import Batch, Labels
 from streamclust.algorithms.fixed_k import utility
 from streamclust.algorithms.fixed_k.base import FixedCount
@@ -27,3 +27,6 @@ class Gacuc(FixedCount):
 
     def rank(self, state: State, batch: Batch) -> tuple[Labels, Labels]:
         return utility.rank(state.features, batch)[:2]
+
+    def rule(self, state: State) -> Rule:
+        return utility.rule(state.features)

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.algorithms.base import State, Verdict
+from streamclust.algorithms.base import Rule, State, Verdict
 from streamclust.algorithms.core.cursor import Batch, Labels
 from streamclust.algorithms.fixed_k import bayes, utility
 from streamclust.algorithms.fixed_k.base import FixedCount
@@ -56,6 +56,16 @@ class Inbiac(FixedCount):
         if state.notes["alike"]:
             return utility.rank(state.features, batch)[:2]
         return bayes.rank(state.features, batch, self._model(state, learned_priors=True))
+
+    def rule(self, state: State) -> Rule:
+        features, model = state.features, self._model(state, learned_priors=True)
+        if state.notes["alike"]:
+            return utility.rule(features)
+        totals = (features.areas if model.by_area else features.sizes) + model.mass
+        # In logarithms, and kept away from 0, where rounding would decide a tie.
+        priors = np.log(features.sizes / features.sizes.sum()) * model.learned_priors - 1
+        table = np.log((features.dense() + model.alphas[:, None]) / totals)
+        return Rule(table, [f"{{sum}} + {prior:.17e}" for prior in priors])
 
     def _model(self, state: State, learned_priors: bool) -> bayes.Model:
         if self.stats.baskets:

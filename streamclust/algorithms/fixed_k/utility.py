@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclust.algorithms.base import Rule
 from streamclust.algorithms.core.cursor import UNASSIGNED, Batch, Labels
 from streamclust.algorithms.core.features import Features, uniform
 from streamclust.algorithms.core.scan import (
@@ -51,6 +52,12 @@ def rank(features: Features, batch: Batch) -> tuple[Labels, Labels, NDArray[np.f
     table, (best, second), distances = features.table, unranked(batch), np.zeros(len(batch.labels))
     _rank(table, uniform(batch), best, second, distances, scratch_for(table, batch))
     return best, second, distances
+
+
+def rule(features: Features) -> Rule:
+    clusters = zip(features.sizes.tolist(), features.squares.tolist(), strict=True)
+    gains = [f"((2 * {{sum}} + {{count}}) * {n} - {q:.0f}) / {n * (n + 1)}" for n, q in clusters]
+    return Rule(features.dense(), gains)
 
 
 @inlined

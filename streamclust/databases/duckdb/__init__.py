@@ -19,6 +19,7 @@ from duckdb_sqlalchemy import ConnectionWrapper
 
 from streamclust.databases.base import Address, Database
 from streamclust.databases.catalog import Column, Scan
+from streamclust.databases.duckdb.dialect import DuckDBDialect
 from streamclust.databases.duckdb.scanning import queries_for
 from streamclust.databases.duckdb.session import HERE, DuckDBSession
 from streamclust.databases.duckdb.settings import (
@@ -44,6 +45,7 @@ class DuckDB(Database):
     shared = False
     max_columns = math.inf
     session_class = DuckDBSession
+    dialect = DuckDBDialect()
     driver_error = duckdb.Error
 
     def __init__(self, dsn: str, read_only: bool, create: bool) -> None:

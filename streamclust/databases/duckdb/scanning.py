@@ -92,9 +92,9 @@ def _value(read: Read) -> str:
         for _ in range(dimensions(type_name) - 1):
             value = f"flatten({value})"
     if type_name.startswith("TIMESTAMP WITH TIME ZONE") and read.form is Form.LIST:
-        value = f"list_transform({value}, lambda e: {_in_utc('e')})"
+        value = f"list_transform({value}, lambda e: {in_utc('e')})"
     elif type_name == "TIMESTAMP WITH TIME ZONE":
-        value = _in_utc(value)
+        value = in_utc(value)
     if read.form is Form.NUMBER and read.column.type.startswith(("FLOAT", "DECIMAL")):
         value += "::VARCHAR"  # the double nearest to what the user sees, as from Postgres
     target = {Form.INTEGER: "BIGINT", Form.NUMBER: "DOUBLE", Form.LIST: "VARCHAR[]"}
@@ -102,7 +102,7 @@ def _value(read: Read) -> str:
     return abridged(value) if read.brief else value
 
 
-def _in_utc(moment: str) -> str:
+def in_utc(moment: str) -> str:
     """The same text in every time zone."""
     return f"timezone('UTC', {moment})::VARCHAR || if(isfinite({moment}), '+00', '')"
 

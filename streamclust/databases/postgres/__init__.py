@@ -14,6 +14,7 @@ from psycopg import errors
 from streamclust.databases.base import Address, Database
 from streamclust.databases.catalog import Read, Scan
 from streamclust.databases.postgres.copy import copy_out
+from streamclust.databases.postgres.dialect import PostgresDialect
 from streamclust.databases.postgres.dsn import parse_dsn, without_secrets
 from streamclust.databases.postgres.session import PostgresSession
 from streamclust.util.errors import (
@@ -44,6 +45,7 @@ class Postgres(Database):
     shared = True
     max_columns = 1600
     session_class = PostgresSession
+    dialect = PostgresDialect()
     driver_error = psycopg.Error
 
     def __init__(self, dsn: str, read_only: bool, create: bool) -> None:

@@ -92,10 +92,10 @@ def _selected(read: Read) -> str:
         return f"date_part('epoch', {value}) / 86400"
     if re.fullmatch(r"timestamp.* with time zone(\[\])?", column.base_type or column.type):
         if read.form is Form.LIST:
-            elements = f"ARRAY(SELECT {_in_utc('e')} FROM unnest({value}) e)"
+            elements = f"ARRAY(SELECT {in_utc('e')} FROM unnest({value}) e)"
             value = f"(CASE WHEN {value} IS NOT NULL THEN {elements} END)"
         elif not column.array:
-            value = _in_utc(value)
+            value = in_utc(value)
     if read.form is Form.LIST:
         # Each element follows a separator, which tells an empty array from ['']. NULL stays NULL.
         joined = f"array_to_string({value}::text[], '{_SEPARATOR}', '{_NULL}')"
@@ -106,7 +106,7 @@ def _selected(read: Read) -> str:
     return abridged(value) if read.brief else value
 
 
-def _in_utc(moment: str) -> str:
+def in_utc(moment: str) -> str:
     """The same text in every time zone. An era follows the offset, and infinity has none."""
     return rf"regexp_replace(({moment} AT TIME ZONE 'UTC')::text, '(\d)( BC)?$', '\1+00\2')"
 

@@ -3,29 +3,36 @@
 import re
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice
 
 import pyarrow as pa
 
+from streamclust.databases import Dsn
 from streamclust.databases.base import Session
-from streamclust.databases.catalog import Access, Column, unquote
+from streamclust.databases.catalog import Access, Column, Table, unquote
 from streamclust.engine.result import Result
 from streamclust.engine.setup.locating import spelled
 from streamclust.engine.setup.preflight import check_access, check_width
 from streamclust.engine.summary import Observer
-from streamclust.options import Options
+from streamclust.options import Given, Options
 from streamclust.scoring.rows import plan_for, scored_rows
 from streamclust.scoring.scorer import Scores
 from streamclust.source.base import Source
-from streamclust.source.opening import open_table
+from streamclust.source.opening import open_table, preview_source
+from streamclust.source.plan import ROW_NUMBER
 from streamclust.source.replica import given_address, source_database
+from streamclust.source.table import TableSource
 from streamclust.store.jobs import Job
 from streamclust.store.ownership import create_table, own_table, predictions_mark
 from streamclust.store.result_tables import columns_of
 from streamclust.util.errors import UsageError, suggestion
 
-SCORES = columns_of(cluster_id="integer", fit="double precision", runner_up="integer")
+_REAL = "double precision"
+SCORES = columns_of(
+    cluster_id="integer", fit=_REAL, runner_up="integer", probability=_REAL, outlier=_REAL
+)
 _OTHER_NAME = "Give --into another name."
 
 
@@ -37,17 +44,22 @@ class Prediction:
 
 
 def predict_into(
-    job: Job, table_name: str, into: str, key: Sequence[str], observer: Observer
+    job: Job, rows: Given, into: str, key: Sequence[str], observer: Observer
 ) -> Prediction:
-    """Create the table, or refill it if this job's predictions made it, in one transaction."""
+    """Create the table, or refill it if this job's predictions made it, in one transaction.
+
+    `rows` has the options that say what to score.
+    """
     result = Result.load(job, job.published_run())
     job.database.limit_memory(result.options.budget.database)
-    source = _open(job, result.options, table_name)
-    table = source.table
+    source = _open(job, result, rows, key, observer)
+    table = (
+        replace(source.table, primary_key=(ROW_NUMBER.name,)) if source.numbered else source.table
+    )
     with job.database.transaction() as session:
         schema, name = _target(session, job, into)
         own_table(session, schema, name, predictions_mark(job, name), _OTHER_NAME)
-    plan = plan_for(result.plan, table, key)
+    plan = plan_for(result.plan, table, key, source.untyped)
     check_access(job, source, plan, Access(schema=schema, tables=[name]))
     columns = [*plan.identity(Scores._fields), *SCORES]
     check_width(job, columns)
@@ -67,18 +79,40 @@ def predict_into(
     return prediction
 
 
-def _open(job: Job, options: Options, table: str) -> Source:
+def open_scored_table(job: Job, options: Options, table: str) -> TableSource:
     """The table is beside the job's source, or else beside its results."""
     home = job.database
-    given = given_address(home) if home.source_dsn else None
-    database = source_database(home, given.dsn if given else options.source_dsn)
     try:
-        return open_table(database, table).seen_from(home)
+        return open_table(source_database(home, _source_dsn(job, options)), table)
     except UsageError:
-        if not given:
+        if not home.source_dsn:
             with suppress(UsageError):
                 return open_table(home, table)
         raise
+
+
+def _source_dsn(job: Job, options: Options) -> Dsn:
+    """Unlike a run, scoring may be pointed at any database."""
+    given = given_address(job.database) if job.database.source_dsn else None
+    return given.dsn if given else options.source_dsn
+
+
+def _open(job: Job, result: Result, rows: Given, key: Sequence[str], observer: Observer) -> Source:
+    """A condition alone applies to the job's own source, in place of the job's condition."""
+    options, where = result.options, rows.get("where")
+    if "table" in rows:
+        return (
+            open_scored_table(job, options, rows["table"]).filtered(where).seen_from(job.database)
+        )
+    changes: Given = {"write_column": None, "where": where, "key": key or options.key}
+    changes["source_dsn"] = None if "file" in rows else _source_dsn(job, options)
+    if rows.keys() - {"where"}:
+        changes |= {name: rows.get(name) for name in ("table", "query", "file")}
+        changes["encoding"] = None
+    loading = partial(observer.progress, "load", total=None)
+    return preview_source(
+        job.database, replace(options, **changes), result.plan, observer.note, loading
+    )
 
 
 def _refill(
@@ -87,15 +121,28 @@ def _refill(
     with job.database.transaction() as session:
         sql, mark = session.qualified(schema, name), predictions_mark(job, name)
         session.take_turn(f"predict {sql}")
-        existing = own_table(session, schema, name, mark, _OTHER_NAME)
+        existing, left_out = own_table(session, schema, name, mark, _OTHER_NAME), []
         if existing is None:
             create_table(session, sql, columns, mark)
             session.add_key(sql, [])
-        elif _layout(existing.columns) == _layout(columns):
-            session.run(f"DELETE FROM {sql}")
         else:
-            raise UsageError(f"{existing} has other columns. Drop it, or give --into another name.")
-        session.insert(sql, rows)
+            left_out = _widen(session, existing, columns)
+            session.run(f"DELETE FROM {sql}")
+        session.insert(sql, (batch.drop_columns(left_out) for batch in rows))
+
+
+def _widen(session: Session, table: Table, columns: Sequence[Column]) -> list[str]:
+    """Give a table of 0.1.0 the last columns. Return those that it has to do without."""
+    lacking = columns[len(table.columns) :]
+    if _layout([*table.columns, *lacking]) != _layout(columns) or not set(lacking) <= set(
+        SCORES[3:]
+    ):
+        raise UsageError(f"{table} has other columns. Drop it, or give --into another name.")
+    if lacking and session.is_replicated(table):  # a subscriber would stop at them
+        return [column.name for column in lacking]
+    for column in lacking:
+        session.run(f"ALTER TABLE {table.sql} ADD COLUMN {column.definition}")
+    return []
 
 
 def _layout(columns: Sequence[Column]) -> list[tuple[str, str]]:

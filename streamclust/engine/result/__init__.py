@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -41,6 +41,8 @@ class Result:
     medians: NDArray[np.float64] | None  # as `measure_medians` gives them
     refit_fit: float | None  # the fit that drift is measured from
     retired: Sequence[Profiles]  # of clusters that earlier results had
+    kept: Arrays = field(default_factory=dict)  # the algorithm's; format 1 has none
+    calibration: Arrays = field(default_factory=dict)  # the scorer's; format 1 has none
 
     @classmethod
     def load(cls, job: Job, run: Run, stored: Mapping[str, Any] | None = None) -> Self:
@@ -64,6 +66,8 @@ class Result:
             stored.get("medians"),
             stored["refit_fit"],
             retired.from_blob(stored),
+            blobs.without_prefix("kept.", stored),
+            blobs.without_prefix("calibration.", stored),
         )
 
     def to_blob(self) -> dict[str, Any]:
@@ -78,6 +82,8 @@ class Result:
             "medians": self.medians,
             "refit_fit": self.refit_fit,
             **blobs.with_prefix("features.", self.features),
+            **blobs.with_prefix("kept.", self.kept),
+            **blobs.with_prefix("calibration.", self.calibration),
             **retired.to_blob(self.retired),
         }
 
@@ -122,7 +128,8 @@ class Result:
             raise DamagedStateError("The job's model was damaged. Run the job, which repairs it.")
         stats = self.vocabulary.stats(self.plan, self.summary.rows, self.assigned)
         parameters = parameters_of(self.options)
-        return Scorer(self.plan, self.vocabulary, stats, parameters, self.features, self.notes)
+        model = self.features, self.notes, self.kept, self.calibration
+        return Scorer(self.plan, self.vocabulary, stats, parameters, *model)
 
     def assignments(self) -> Generator[pa.Table, None, None]:
         with closing(self.blocks.ahead(Part.KEYS, Part.IDS)) as blocks:
