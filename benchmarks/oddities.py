@@ -64,7 +64,8 @@ def main():
         + "|"
     )
     for kind in ("categories", "numbers", "baskets"):
-        for algorithm in ("auto", "gacuc", "inbiac"):
+        # With numbers, the others divide one column's ranges, and find no planted group.
+        for algorithm in ("auto",) if kind == "numbers" else ("auto", "gacuc", "inbiac"):
             shares = []
             for seed in range(SEEDS):
                 rows, truth = overlapping(kind, 20_000, seed)

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 import duckdb
 import pytest
+from jinja2 import Template
 
 from streamclust.cli import cli as group
 from streamclust.engine.summary import Summary
@@ -43,8 +44,12 @@ def test_the_examples_run_in_order(page):
     names = {}
     for language, code in examples(page):
         if language == "sh":
-            outcome = cli(*shlex.split(code, comments=True)[1:])
+            command, _, saved = code.partition(" > ") if code.endswith(".sql") else (code, "", "")
+            outcome = cli(*shlex.split(command, comments=True)[1:])
             assert outcome.code == 0, f"{code}\n{outcome.err}"
+            if saved:  # as dbt would build it
+                with duckdb.connect(DEFAULT_FILE) as connection:
+                    assert connection.execute(f"FROM ({Template(outcome.out).render()})").fetchall()
         elif language == "python":
             exec(code, names)
         else:

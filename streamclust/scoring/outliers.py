@@ -2,8 +2,8 @@
 
 A row can be odd in three ways: by one rare value or extreme number; by a pair of values that
 seldom meet; and by a mix that suits no cluster. Each is measured against a sample of the job's
-rows, as −ln of the share that are at least as odd. The three are added up (Fisher 1932), and the
-sum is compared with the sample's once more.
+rows, as −ln of the share that are at least as odd. The three are added up as cubes, so that the
+largest counts most, and the sum is compared with the sample's once more.
 """
 
 from dataclasses import dataclass
@@ -55,9 +55,9 @@ class Outliers:
         total = np.zeros(len(ways[0]))
         for at, way in enumerate(ways):
             knots, below = self.arrays[f"way{at}"]
-            total += np.interp(way, knots, -np.log1p(-below))
-            total += np.where(way > knots[-1], _BEYOND + way - knots[-1], 0)
-        return total.round(4)
+            beyond = np.where(way > knots[-1], _BEYOND + way - knots[-1], 0)
+            total += (np.interp(way, knots, -np.log1p(-below)) + beyond) ** 3
+        return np.cbrt(total).round(4)
 
     def _ways(self, rows: Items) -> list[Floats]:
         """Rounded, so that equal rows are equally odd on any machine."""

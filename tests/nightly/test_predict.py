@@ -1,5 +1,6 @@
 """Scoring other rows against a stored model."""
 
+import pyarrow.parquet as pq
 import pytest
 from pyarrow import csv
 
@@ -91,3 +92,30 @@ def test_into_forgives_letter_case_and_questions_an_unknown_schema(db):
     assert_fails(db.cli("predict", "--table", "t", "--into", "x.scores"), 2, "no schema 'x'")
     streamclust.predict(db.dsn, table="t", into='"x.scores"')
     assert "x.scores" in db.tables()
+
+
+def test_a_table_of_the_first_release_gains_columns_and_keeps_its_views(db):
+    first_night(db)
+    streamclust.predict(db.dsn, table="t", into="scores")
+    db.sql("ALTER TABLE scores DROP outlier; ALTER TABLE scores DROP probability")
+    db.sql("CREATE VIEW every AS SELECT * FROM scores")
+    rows = streamclust.predict(db.dsn, table="t", into="scores").rows
+    assert db.sql("SELECT count(probability), count(outlier) FROM scores") == [(rows, rows)]
+    assert db.value("SELECT count(fit) FROM every") == rows
+
+
+def test_a_condition_a_query_and_files_are_scored_like_the_table(db):
+    table, truth = planted(300)
+    table = table.append_column("half", [truth / 2]).append_column("even", [truth % 2 == 0])
+    db.load("t", table)
+    db.run(table="t", where="id > 50")
+    table[:100].to_pandas().to_csv("t.csv", index=False)  # with 1.0 and True
+    pq.write_table(table[:100], "t.parquet")
+    sources = [{"table": "t", "where": "id <= 100"}, {"where": "id <= 100"}, {"file": "t.csv"}]
+    sources += [{"query": "SELECT * FROM t WHERE id <= 100;"}, {"file": "t.parquet"}]
+    found = []
+    for at, source in enumerate(sources):
+        assert streamclust.predict(db.dsn, into=f"scores{at}", **source).rows == 100
+        found.append({(int(key), *rest) for key, *rest in db.sql(f"SELECT * FROM scores{at}")})
+    assert found == found[:1] * len(sources)
+    assert_fails(db.cli("predict", "--into", "scores"), 2, "--table")

@@ -31,7 +31,7 @@ def reliability(scores, truth, levels):
 
 
 def made_odd(frame, way, seed):
-    """A pandas frame with 1% of its rows made odd, and which those are. None if it has no such column."""
+    """The frame with 1% of its rows made odd, and which those are; None if no column suits."""
     random, rows = np.random.default_rng(seed), frame.copy()
     odd = random.permutation(len(frame)) < len(frame) // 100
     numbers = [name for name in frame.select_dtypes("number") if frame[name].nunique() > 20]
