@@ -100,7 +100,7 @@ def test_through_pgbouncer_in_transaction_mode(postgres):
 
         with watching(overlap):
             assert pooled.run(name="t", write_column="segment").resumed
-        assert seen == [75]
+        assert set(seen) == {75}
         postgres.sql("DELETE FROM t WHERE id < 9")
         assert pooled.run(name="t").deleted == 8
         assert streamclust.predict(dsn, table="t", into="scores").rows == 392

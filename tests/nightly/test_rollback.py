@@ -112,7 +112,7 @@ def test_a_run_after_an_interrupted_rollback_is_a_new_night(postgres):
 
 
 def test_only_so_many_results_are_kept_and_they_take_little_space(postgres, monkeypatch):
-    first_night(postgres, rows=30_000)
+    first_night(postgres, rows=60_000)
     assert_fails(postgres.cli("rollback", "--yes"), 2, "no earlier result")
     alone = streamclust.status(postgres.dsn)[0].state_bytes
     for night in range(3):

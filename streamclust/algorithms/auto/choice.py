@@ -53,7 +53,7 @@ def choose(sample: Batch, stats: DataStats, parameters: Parameters, step: Step) 
         division = _Division(np.zeros_like(groups.labels), groups.spec, [])
     elif parameters.clusters and len(groups.labels) < constants.FEWEST_SEGMENT_ROWS:
         labels = best_division(groups.rows, groups.labels, parameters.clusters, random)
-        division = division._replace(labels=labels)
+        division = division._replace(labels=labels, spec=groups.spec._replace(segments=True))
     elif not groups.usable:
         division = _segments(batch, columns, bounds, parameters, step) or division
 

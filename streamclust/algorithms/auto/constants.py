@@ -66,6 +66,7 @@ REPRODUCIBLE = 0.8  # the least stability of segments that are not called weak
 # The least mean of the rows' strongest memberships: without numbers; with them; and where ties may
 # be hidden, because tied columns were left out or chance could cover over TELLING_SHARE of them.
 HARDLY_CLEAR, CLEAR, VERY_CLEAR, TELLING_SHARE = 0.75, 0.85, 0.97, 0.1
+FEW_COLUMNS, CLEAR_IN_FEW = 3, 0.94  # with so few, slices of a continuum explain every tie
 NATURAL_STABILITY, CLUSTER_STABILITY = 0.9, 0.7  # of the whole, and of a cluster
 LEFTOVER_SHARE, LEFTOVER_SIGMAS = 0.03, 3.0  # the ties that may remain: a share of all, plus chance
 PROMISING_LEFTOVER, PROMISING_STABILITY = 2.0, 0.7  # of refits, for the full search to be made

@@ -122,6 +122,9 @@ def _judge(
     stability, baskets = Stability.of(labels, refits, mixture.clusters), mixture.rows.baskets
     decisive = mixture.clusters > 1 and mixture.score > constants.DECISIVE
     needed = constants.CLEAR if spec.numbers else constants.HARDLY_CLEAR
+    searched = len(columns.stats.multivalued) - len(spec.left_out)
+    if spec.numbers and searched <= constants.FEW_COLUMNS and not baskets:
+        needed = constants.CLEAR_IN_FEW
     if tied or not (baskets or columns.can_tell(drawn, spec)):
         needed = constants.VERY_CLEAR
     apart = decisive and clarity >= needed and columns.leftover(drawn, spec) <= 1

@@ -1,11 +1,13 @@
 """Rows without natural groups get a few segments, and the summary says how far to trust them."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import streamclust
 from streamclust.algorithms.auto.stability import Stability
 from tests.algorithms.auto.groups import ari, continuum, draw_groups, frame_of, table_of
+from tests.datasets import public
 
 FRAME = continuum(1500)
 
@@ -70,3 +72,10 @@ def test_stability_is_the_adjusted_rand_index_and_each_clusters_best_overlap():
     stability = Stability.of(labels, [2 - labels, merged], 3)
     assert stability.overall == pytest.approx((1 + ari(labels, merged)) / 2)
     assert stability.by_cluster.tolist() == [1, 0.75, 0.75]
+
+
+def test_slices_of_recency_frequency_and_spend_are_not_called_natural():
+    lines = pd.read_csv(public("groceries-lines.csv"), names=["member", "day", "item"])
+    lines["age"] = (pd.Timestamp("2016") - pd.to_datetime(lines["day"], dayfirst=True)).dt.days
+    members = lines.groupby("member").agg({"age": "min", "day": "nunique", "item": "count"})
+    assert streamclust.cluster(members).summary.structure == "reproducible"
