@@ -1,6 +1,8 @@
 import gc
 import signal
 import tempfile
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -181,3 +183,26 @@ def test_sparse_pandas_columns_are_items_beside_the_others():
     assert set(found.profiles["attribute"].to_pylist()) == {"c0", "spend", "items"}
     assert {"c1_v0", "c2_v0"} & set(found.profiles["value"].to_pylist()) == {"c2_v0"}
     assert (found.predict(frame) == found.labels).mean() > 0.99
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        [datetime(2024, 1, 1), datetime(2024, 1, 1, 0, 0, 0, 500_000)],
+        [datetime(2024, 1, 1, tzinfo=UTC), datetime(2024, 6, 1, tzinfo=UTC)],
+        [timedelta(1), timedelta(hours=1)],
+        [Decimal("1.50"), Decimal("2.00")],
+        [1e20, 1e-7],
+        [{"a": 1}, {"a": 2}],
+        [[1.0], [2.5]],
+    ],
+)
+def test_categories_of_any_type_are_known_again_in_records(pair):
+    found = streamclust.cluster({"a": pair * 2}, categorical="a", repulsion=2)
+    assert found.predict([{"a": value} for value in pair]).tolist() == found.labels[:2].tolist()
+
+
+def test_a_model_of_a_sparse_matrix_takes_dense_rows():
+    flags = np.eye(3, dtype=int).repeat(2, axis=1).repeat(20, axis=0)
+    found = streamclust.cluster(sparse.csr_array(flags), clusters=3)
+    assert found.predict(flags).tolist() == found.labels.tolist()

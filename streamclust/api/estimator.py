@@ -93,7 +93,8 @@ class StreamClust(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         """Frames keep their types. Columns are matched by their place, as scikit-learn does it."""
         if not reset:
             check_is_fitted(self)
-        if isinstance(X, Mapping) or (isinstance(X, list) and self._has_baskets(X, reset)):
+        is_list = isinstance(X, list) and len(X) > 0
+        if isinstance(X[0] if is_list else X, Mapping) or (is_list and self._has_baskets(X, reset)):
             return X
         is_frame = hasattr(X, "columns")
         if isinstance(X, list):  # so that the numbers beside text stay numbers
@@ -106,7 +107,7 @@ class StreamClust(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             )
         elif hasattr(X, "iloc"):
             return X if hasattr(self, "feature_names_in_") else X.set_axis(self._names, axis=1)
-        elif isinstance(X, np.ndarray):
+        elif isinstance(X, np.ndarray) and self._names != list(map(str, range(X.shape[1]))):
             return from_numpy(X).rename_columns(self._names)
         return X
 

@@ -14,11 +14,13 @@ from streamclust.source.encoding import Block, encode, spelled_alike
 from streamclust.source.frame import POSITION, as_table
 from streamclust.source.plan import ROW_NUMBER, Field, Plan, Use
 from streamclust.source.reading import Rows
+from streamclust.source.sparse import ITEMS
 from streamclust.source.table import null_key
 from streamclust.util.errors import DataError, UsageError
 
 _BATCH_CELLS = 1_500_000
 _PLACE = Column(POSITION, "bigint", Kind.INTEGER)
+_SIMPLE = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_date32)
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -27,7 +29,7 @@ class FrameRows:
 
     def __init__(self, frame: Any, plan: Plan) -> None:
         names = {column.name for column in (*plan.key, *(f.column for f in plan.fields))}
-        self._rows, _ = as_table(frame, lambda column, _: column.name not in names)
+        self._rows, _ = as_table(frame, lambda column, _: column.name not in names, ITEMS in names)
         self._plan, self._names = replace(plan, key=[_PLACE]), set(self._rows.column_names)
         self.owners: NDArray[np.intp] | None = None
         self._starts = np.arange(len(self._rows) + 1)
@@ -100,7 +102,7 @@ def _is_text(values: pa.Array) -> bool:
 def _lists(lists: pa.Array) -> pa.Array:
     lists = lists.cast(pa.list_(lists.type.value_type))
     offsets, elements = lists.offsets.to_numpy(), lists.values
-    while pa.types.is_nested(elements.type):
+    while hasattr(elements.type, "value_field"):
         elements = elements.cast(pa.list_(elements.type.value_type))
         offsets, elements = elements.offsets.to_numpy()[offsets], elements.values
     return pa.ListArray.from_arrays(offsets, _texts(elements), mask=lists.is_null())
@@ -119,19 +121,14 @@ def _numbers(values: pa.Array) -> pa.Array:
 
 
 def _texts(values: pa.Array) -> pa.Array:
+    kind = values.type
     if _is_text(values):
         return values.cast(pa.string())
-    if isinstance(values.type, pa.UuidType):
-        return pa.array([value and str(value) for value in values.to_pylist()], pa.string())
-    encoded = values.dictionary_encode()
-    words = encoded.dictionary
-    if pa.types.is_floating(words.type):
+    if not any(test(kind) for test in _SIMPLE):
+        from streamclust.databases.duckdb import as_text  # slow to load, seldom needed
+
+        return as_text(values)
+    words = (encoded := values.dictionary_encode()).dictionary
+    if pa.types.is_floating(kind):
         words = spelled_alike(pa.array(map(repr, _numbers(words).to_pylist()), pa.string()))
-    elif pa.types.is_timestamp(words.type) or pa.types.is_time(words.type):
-        zoned = getattr(words.type, "tz", None)
-        words = (words.cast(pa.timestamp(words.type.unit, "UTC")) if zoned else words).cast(
-            pa.string()
-        )
-        words = pc.replace_substring_regex(words, r"(?:(\.\d*[1-9])|\.)0*(Z?)$", r"\1\2")
-        words = pc.replace_substring(words, "Z", "+00")
     return words.cast(pa.string()).take(encoded.indices)

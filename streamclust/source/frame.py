@@ -38,20 +38,26 @@ def transaction_of_each_row(source: Source, key: Sequence[Column]) -> NDArray[np
     return np.concatenate([batch[0].to_numpy() for batch in places])
 
 
-def as_table(frame: Any, is_item: IsItem) -> tuple[pa.Table, bool]:
-    """The input as Arrow data, and whether baskets or sparse columns became a column ITEMS."""
+def as_table(frame: Any, is_item: IsItem, sparse: bool = False) -> tuple[pa.Table, bool]:
+    """The input as Arrow data, and whether baskets or sparse columns became a column ITEMS.
+
+    If it should be `sparse`, a dense matrix of numbers counts as a sparse one.
+    """
     if hasattr(type(frame), "collect"):
         raise UsageError("This frame is lazy. Give frame.collect().")
     try:
         made = {}
-        if hasattr(frame, "tocsc"):
+        is_matrix = isinstance(frame, np.ndarray) and frame.ndim == 2
+        if hasattr(frame, "tocsc") or (sparse and is_matrix and frame.dtype.kind in "biuf"):
             table, made = pa.table({}), gathered(of_matrix(frame), frame.shape[0], is_item)
-        elif isinstance(frame, np.ndarray) and (frame.ndim == 2 or frame.dtype.names):
+        elif is_matrix or (isinstance(frame, np.ndarray) and frame.dtype.names):
             table = from_numpy(frame)
         elif hasattr(frame, "iloc") and hasattr(frame, "columns"):
             table, made = _from_pandas(frame, is_item)
         elif isinstance(frame, Mapping | pa.RecordBatchReader) or hasattr(frame, "columns"):
             table = pa.table(frame)
+        elif isinstance(frame, list) and frame and isinstance(frame[0], Mapping):
+            table = pa.Table.from_struct_array(pa.array(frame, from_pandas=True))
         else:
             table, made = pa.table({}), {ITEMS: _baskets(frame)}
         columns = [*map(_plain, table.columns), *made.values()]

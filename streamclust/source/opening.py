@@ -130,4 +130,8 @@ def _in_place(home: Database, options: Options, note: Note = lambda _: None) -> 
     if not files.are_parquet:
         return None
     database = scratch_beside(home) if home.shared else home
-    return open_parquet(database, files, options).filtered(options.where).seen_from(home)
+    return (
+        open_parquet(database, files, options, in_utc=home.shared)
+        .filtered(options.where)
+        .seen_from(home)
+    )

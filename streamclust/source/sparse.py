@@ -43,6 +43,10 @@ def of_pandas(name: str, column: Any) -> SparseColumn:
 
 def of_matrix(matrix: Any) -> Iterator[SparseColumn]:
     """Its columns are named by their numbers."""
+    if isinstance(matrix, np.ndarray):
+        for number, column in enumerate(np.asarray(matrix).T):
+            yield SparseColumn(str(number), np.flatnonzero(column), column[column != 0], 0)
+        return
     matrix = matrix.tocsc(copy=True)
     matrix.sum_duplicates()
     for number, (start, end) in enumerate(pairwise(matrix.indptr.tolist())):

@@ -22,6 +22,7 @@ class TableSource:
     numbered: bool = False
     untyped: bool = False
     paged: bool = True
+    is_filtered: bool = False
 
     @classmethod
     def of_query(cls, database: Database, query: str, columns: Sequence[Column]) -> Self:
@@ -34,7 +35,8 @@ class TableSource:
         alias = quote(self.table.name or "query")
         query = f"SELECT * FROM {self.table.sql} {alias} WHERE\n{condition}"
         sql = query_table(self.database, query, "--where").sql
-        return replace(self, table=replace(self.table, sql=sql, is_view=True, estimated_rows=None))
+        table = replace(self.table, sql=sql, is_view=True, estimated_rows=None)
+        return replace(self, table=table, is_filtered=True)
 
     def seen_from(self, home: Database) -> Self:
         """With the types that its columns get in the job's database."""
@@ -48,7 +50,7 @@ class TableSource:
         return replace(self, table=Table.of_query(query, columns))
 
     def __str__(self) -> str:
-        return str(self.table)
+        return str(self.table) + " (after --where)" * self.is_filtered
 
     def read(
         self,

@@ -251,3 +251,15 @@ def test_duckdb_is_refused_and_one_process_loads_no_dask(duck):
         "assert not {'dask', 'distributed'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_workers_read_a_filtered_table_in_another_database(postgres, postgres_dsn, truth, cluster):
+    postgres.sql(f"CREATE DATABASE {(name := postgres.dsn.rpartition('/')[2])}_home")
+    home, options = Db(f"{postgres.dsn}_home"), {"where": "id % 10 > 0", "clusters": 6}
+    try:
+        summary = home.run(table="t", source_dsn=postgres.dsn, scheduler=cluster.address, **options)
+        assert not any("alone" in remark for remark in summary.remarks)
+        postgres.run(table="t", **options)
+        assert home.ids("t") == postgres.ids("t")
+    finally:
+        Db(postgres_dsn).sql(f"DROP DATABASE {name}_home WITH (FORCE)")

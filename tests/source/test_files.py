@@ -209,6 +209,10 @@ def test_doubtful_values_are_kept_and_named(read):
         (CLEAN + '014,3,"DE\n' + BODY + '015,3,"FR"\n', "line 11: a quote opens"),
         (CLEAN + CLEAN, "line 11: this repeats the header"),
         ("shop,sales\n" + "Aral,1\nEsso,2\n" * 3 + "Total,9\n", "its last row, .* totals"),
+        (
+            "Q1,Q2\nColour,Pet\n" + "red,cat\ngreen,dog\n" * 5,
+            "line 2: 'Colour, Pet' .* second header",
+        ),
         (SURVEY, "line 2: 'Response, Cat, Dog' looks like a second header"),
         (QUESTIONS, "line 2: 'Start Date, Do you cycle.* second header"),
         ("tea,jam,bun\n" + "jam,,\nbun,tea,\n" * 2, "line 1: .* --baskets"),

@@ -1,7 +1,7 @@
 """Folders and globs of files, and Parquet where it lies."""
 
 import gzip
-from datetime import date
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 import pyarrow as pa
@@ -130,3 +130,9 @@ def test_a_doubtful_folder_is_refused(files, code, message):
         Path("lake", name).parent.mkdir(parents=True, exist_ok=True)
         Path("lake", name).write_text(text)
     assert_fails(cli("run", "--file", "lake"), code, message)
+
+
+def test_a_timestamp_without_a_zone_is_utc_on_postgres(postgres):
+    save("t.parquet", pa.table({"at": [datetime(2024, 1, 1)], "a": ["x"]}))
+    postgres.run(file="t.parquet", key="at", repulsion=2)
+    assert postgres.ids("t", "at") == {datetime(2024, 1, 1, tzinfo=UTC): 1}

@@ -152,6 +152,14 @@ def scratch(memory: int) -> Iterator[duckdb.DuckDBPyConnection]:
             ) from None
 
 
+def as_text(values: pa.Array) -> pa.Array:
+    """As DuckDB spells them, in UTC."""
+    with duckdb.connect() as connection:
+        connection.execute("SET TimeZone = 'UTC'")
+        rows = connection.from_arrow(pa.table({"v": values}).__arrow_c_stream__())
+        return rows.select("v::VARCHAR").to_arrow_table()[0].combine_chunks().cast(pa.string())
+
+
 def _path_of(dsn: str) -> Path:
     return Path(re.sub(r"^duckdb:///?", "", dsn, flags=re.IGNORECASE)).expanduser()
 

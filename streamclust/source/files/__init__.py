@@ -26,7 +26,7 @@ class CopiedFiles(TableSource):
     path: str = ""
 
     def __str__(self) -> str:
-        return self.path
+        return super().__str__().replace(str(self.table), self.path)
 
     def fingerprint(self, key: Any) -> None:
         """The copy never changes."""

@@ -137,15 +137,16 @@ def _looks_like_names(row: Row, names: Row, body: list[Row]) -> bool:
     """Whether its cells are odd for their columns. Filling the gaps in the names is a sign too."""
     odd, ordinary, gaps = 0.0, 0, not all(names[1:]) and all(map(any, zip(row, names, strict=True)))
     for cell, name, column in zip(row, names, zip(*body, strict=True), strict=True):
-        if not cell:
-            odd += gaps and all(column)
-        elif cell in column or NUMBER_OR_DATE.fullmatch(cell):
-            ordinary += bool(name) or not gaps
-        elif cell.lower() not in _NO_VALUE:
-            closed = min(Counter(filter(None, column)).values(), default=0) > 1
-            wordy = len(cell) > 2 * max(map(len, column))
-            odd += _is_numeric(column) or cell == name or closed * (gaps or wordy / 2)
-    return odd >= 1 and odd > ordinary / (1 + gaps)
+        counts = Counter(column)
+        weak = (1 + gaps) / 2 * (list(counts.values()).count(1) <= len(column) / 20)
+        if cell in counts or NUMBER_OR_DATE.fullmatch(cell):
+            ordinary += bool(cell and (name or not gaps))
+        elif cell.lower() in _NO_VALUE:
+            odd += gaps and not cell
+        else:
+            odd += _is_numeric(column) or cell == name or weak
+    # Among a few rows, many a value occurs only once.
+    return odd >= 1 and odd > ordinary * (3 if len(body) < 20 else 1) / (1 + gaps)
 
 
 def _unique(names: Row) -> list[str]:

@@ -40,7 +40,8 @@ class ParquetFiles(TableSource):
         return bool(fingerprint != self.files.version())
 
 
-def open_parquet(database: Database, files: Files, options: Options) -> ParquetFiles:
+def open_parquet(database: Database, files: Files, options: Options, in_utc: bool) -> ParquetFiles:
+    """With `in_utc`, a timestamp without a zone gets that one."""
     paths = [_unpacked(path, database) for path in files.paths]
     lengths, schemas = zip(*map(_footer, paths), strict=True)
     if not sum(lengths):
@@ -51,7 +52,7 @@ def open_parquet(database: Database, files: Files, options: Options) -> ParquetF
     columns = query_table(database, f"FROM {scan}", "--file").columns
     # Under other names, so that none hides `file_index` or `file_row_number`.
     scan += f" f({', '.join(f'c{at}' for at in range(len(columns)))})"
-    values = {column.name: _value(at, column) for at, column in enumerate(columns)}
+    values = {column.name: _value(at, column, in_utc) for at, column in enumerate(columns)}
     if options.baskets and not (len(columns) == 1 and columns[0].array):
         raise UsageError(
             "A Parquet file has columns, not lines. Use --items COLUMN in place of --baskets."
@@ -92,7 +93,9 @@ def _unpacked(path: Path, database: Database) -> Path:
         return Path(plain.name)
 
 
-def _value(at: int, column: Column) -> str:
+def _value(at: int, column: Column, in_utc: bool) -> str:
+    if in_utc and re.fullmatch("TIMESTAMP(_..?)?", column.type):
+        return f"timezone('UTC', c{at}::TIMESTAMP)"
     return f"c{at}::VARCHAR" if column.type == '"NULL"' else f"c{at}"
 
 
