@@ -13,15 +13,11 @@ CLUSTERS = 23
 
 
 def floor(connection, table):
-    import pyarrow as pa
-
-    writer = connection.cursor()
-    writer.execute("BEGIN; CREATE OR REPLACE TABLE floor (id BIGINT, cluster_id INTEGER)")
-    query = f"SELECT * EXCLUDE (truth) FROM {table} ORDER BY id"
-    ids = [batch["id"] for batch in connection.sql(query).to_arrow_reader(65_536)]
-    pairs = pa.table([pa.chunked_array(ids), np.ones(sum(map(len, ids)), np.int32)], ["id", "c"])
-    writer.from_arrow(pairs).insert_into("floor")
-    writer.commit()
+    """The table is stored in key order, so nothing is sorted."""
+    for _ in connection.sql(f"SELECT * EXCLUDE (truth) FROM {table}").to_arrow_reader(65_536):
+        pass
+    pairs = f"SELECT id, (id % {CLUSTERS})::integer AS cluster_id FROM {table}"
+    connection.execute(f"CREATE OR REPLACE TABLE floor AS {pairs}")
 
 
 def kmodes(frame):

@@ -16,6 +16,7 @@ _TAIL = 0.002  # the share of the values at either end that never stretches the 
 _BULK, _REACH = 0.025, 0.5  # nor does one beyond the middle 95% by over half of their span
 _HEAVIEST = 0.05  # one value counts for at most this share of the column
 _SHIFTS = 2.0 ** np.arange(6, -30, -0.25)  # in spans of the scale; the first is all but linear
+_SHAPE_VALUES = 1000
 _TOLERANCE = 0.05  # nats a value: the mildest bend that fits so nearly as well is taken
 # A group that is squeezed into the first two steps loses its shape. Beyond this share of the values
 # there, a bend costs so many nats for each further share.
@@ -34,7 +35,8 @@ def step_edges(histogram: Histogram, columns: int) -> list[float]:
         return []
     inside = (values > low) & (values < high)
     shares = (values[inside] - low) / (high - low)
-    right, left = (_shift(side, weights[inside]) for side in (shares, 1 - shares))
+    shares, weights = _thinned(shares, weights[inside])
+    right, left = (_shift(side, weights) for side in (shares, 1 - shares))
     shift, steps = min(right, left), min(max(_STEPS_IN_A_TABLE // columns, _FEWEST_STEPS), _STEPS)
     # A little off centre, so that no round value lies on an edge, where rounding would decide.
     edges = shift * ((1 + 1 / shift) ** ((np.arange(1, steps) - 0.4871) / (steps - 1)) - 1)
@@ -56,6 +58,13 @@ def _ends(values: Floats, weights: Floats) -> tuple[float, float]:
     quantiles = np.array([_TAIL, _BULK, 1 - _BULK, 1 - _TAIL])
     least, low, high, most = values[np.searchsorted(below, quantiles * below[-1])].tolist()
     return max(least, low - _REACH * (high - low)), min(most, high + _REACH * (high - low))
+
+
+def _thinned(shares: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The means of neighbouring values, of which fewer show the shape just as well."""
+    groups = np.arange(len(shares)) * min(_SHAPE_VALUES, len(shares)) // max(len(shares), 1)
+    totals = np.bincount(groups, weights).astype(np.float64)
+    return np.bincount(groups, weights * shares) / totals, totals
 
 
 def _shift(shares: Floats, weights: Floats) -> float:

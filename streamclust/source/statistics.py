@@ -14,6 +14,7 @@ from streamclust.source.base import Source
 from streamclust.source.hashing import hash_numbers, hash_text
 from streamclust.source.sketches import Distinct, Histogram
 from streamclust.source.times import CLOCK, Unit, as_days
+from streamclust.util.streams import gathered
 
 NUMBER = r"^[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?$|^(?i:nan|[-+]?inf(inity)?)$"
 _DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
@@ -22,6 +23,7 @@ _WRITTEN_DAY = rf"\d\d?[-. ]+{_MONTH}[-, ]+\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}}"
 _CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?(?i:[ap]m|z|utc|[-+]\d\d(:?\d\d)?)?"
 _TIME = rf"^({_DAY}|{_WRITTEN_DAY})(,?[ T]{_CLOCK})?$"
 _JSON = r'(?s)^\s*(\[\s*)?\{\s*(".*:.*)?\}\s*\]?\s*$'
+_BATCH_BYTES = 24 * 10**6  # a sketch costs as much to update with a few values as with thousands
 _SALT = np.uint64(0)
 
 
@@ -92,7 +94,7 @@ def gather(
     reads = [Read(each.column, each.form, brief=each.form is Form.TEXT) for each in statistics]
     rows = 0
     with closing(source.read(reads, limit=limit)) as batches:
-        for batch in batches:
+        for batch in gathered(batches, _BATCH_BYTES):
             for each, values in zip(statistics, batch.columns, strict=True):
                 if not each.settled:
                     each.add(values.combine_chunks())

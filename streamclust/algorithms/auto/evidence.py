@@ -87,16 +87,19 @@ class Counts(NamedTuple):
         gains -= losses
         gains += gains.T + math.log(self.sizes.sum() / max(len(self.sizes) - 1, 1) + 1)
         for by_column in self.number_merge_gains(strengths):
-            gains += by_column
+            gains += by_column.sum(axis=0)
         np.fill_diagonal(gains, -np.inf)
         return gains
 
     def number_merge_gains(self, strengths: Strengths) -> Iterator[Floats]:
-        """The part of `merge_gains` that each column of numbers has."""
-        for moments, strength in zip(self.moments.swapaxes(0, 1), strengths.numbers, strict=True):
+        """The part of `merge_gains` that each column of numbers has, some columns at a time."""
+        step = 2**15 // len(self.sizes) ** 2 + 1
+        for first in range(0, len(strengths.numbers), step):
+            moments = self.moments[:, first : first + step, :, None]
+            strength = strengths.numbers[first : first + step, None, None]
             apart = log_evidence(moments, strength)
-            together = log_evidence(moments[:, None] + moments[:, :, None], strength)
-            yield together - apart - apart[:, None]
+            together = log_evidence(moments + moments.swapaxes(2, 3), strength)
+            yield together - apart - apart.swapaxes(1, 2)
 
     def _label_evidence(self) -> float:
         """The same integral over the clusters' unknown shares, with a flat prior."""
@@ -122,14 +125,23 @@ def _add_rows(table: Floats, targets: Indices, sums: Floats) -> None:
 def _add_rises(
     table: Floats, shares: Floats, families: Indices, strengths: Floats, sums: Floats
 ) -> None:
-    """Sum rise(count) = lnΓ(β·p + count) − lnΓ(β·p) over a table, by family and β."""
+    """Sum rise(count) = lnΓ(β·p + count) − lnΓ(β·p) over a table, by family and β.
+
+    Most counts of a rare item are 0 or 1, and rise(1) is just ln(β·p).
+    """
     for row in range(len(table)):
-        for step in range(len(strengths)):
+        ones = others = 0
+        for cluster in range(table.shape[1]):
+            ones += table[row, cluster] == 1
+            others += table[row, cluster] != 1 and table[row, cluster] > 0
+        for step in range(len(strengths) if ones + others else 0):
             prior = strengths[step] * shares[row]
-            floor, total = math.lgamma(prior), 0.0
-            for cluster in range(table.shape[1]):
-                if table[row, cluster] > 0:
-                    total += math.lgamma(prior + table[row, cluster]) - floor
+            total = ones * math.log(prior) if ones else 0.0
+            if others:
+                total -= others * math.lgamma(prior)
+                for cluster in range(table.shape[1]):
+                    if table[row, cluster] != 1 and table[row, cluster] > 0:
+                        total += math.lgamma(prior + table[row, cluster])
             sums[families[row], step] += total
 
 

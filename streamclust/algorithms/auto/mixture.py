@@ -9,7 +9,6 @@ That estimates a lower bound on the evidence of the mixture. Where no row is unc
 evidence of the clustering.
 """
 
-from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -158,7 +157,9 @@ class Mixture:
         They differ in one column of numbers, without a gap, and hardly in any other.
         """
         counts, sizes = self.counts, self.counts.sizes.clip(min=1)
-        most = reduce(np.minimum, counts.number_merge_gains(self.strengths))
+        most = np.min(
+            [each.min(axis=0) for each in counts.number_merge_gains(self.strengths)], axis=0
+        )
         both = sizes + sizes[:, None]
         labelling = both * np.log(both) - sizes * np.log(sizes) - (sizes * np.log(sizes))[:, None]
         others = labelling + most - counts.merge_gains(self.strengths)
