@@ -34,7 +34,7 @@ def floor(bench):
         )
         lowest, clope, auto = runs.values()
         bench.bars[f"{name}, {rows} rows"] = {task: run.seconds for task, run in runs.items()}
-        must, aim = ("≤ 1.7", "1.2") if db.is_postgres else ("≤ 4", "2")
+        must, aim = ("≤ 1.3", "1.2") if db.is_postgres else ("≤ 4", "2")
         detail = f"floor {lowest.seconds:.1f} s; {phases_of(clope)}"
         yield Figure(
             f"`clope`, {rows}, {name} ÷ floor", clope.seconds / lowest.seconds, must, aim, detail
@@ -73,8 +73,9 @@ def night(bench):
             db.sql("DROP TABLE nightly")
             counts = "{written:,} written for {new:,} new and {moved:,} moved".format(**second.json)
             detail = f"first {first.seconds:.1f} s; {phases_of(second)}; {counts}"
+            must, aim = ("≤ 0.45", "0.25") if db.is_postgres else ("≤ 0.6", "0.35")
             title = f"night ÷ first run, `{algorithm}`, {name}"
-            yield Figure(title, second.seconds / first.seconds, "≤ 0.8", "0.5", detail)
+            yield Figure(title, second.seconds / first.seconds, must, aim, detail)
 
 
 def peers(bench):
@@ -103,7 +104,7 @@ def peers(bench):
         details.append(f"{peer} {seconds:.1f} s, {run.megabytes:,.0f} MB, ARI {agreement:.3f}")
         fastest = min(fastest or seconds, seconds)
     title = f"fastest Python peer ÷ `auto -k 23`, {bench.title(2)}"
-    yield Figure(title, fastest / ours.seconds, "≥ 3", "10", "; ".join(details))
+    yield Figure(title, fastest / ours.seconds, "≥ 5", "10", "; ".join(details))
 
 
 def passes(bench):
