@@ -26,11 +26,14 @@ def sample_items(snapshot: Snapshot, ids: NDArray[np.int64]) -> Items:
     slots = np.full(ids.max() + 1, -1, np.int32)
     slots[ids] = np.arange(len(ids))
     parts, numbers = [], []
-    for place, block in replace(blocks, places=places).ahead(Part.ITEMS, Part.DICTIONARY, Part.IDS):
+    stored = [Part.ITEMS, Part.IDS] + [Part.DICTIONARY] * bool(plan.measures)
+    for place, block in replace(blocks, places=places).each(*stored):
         own = draws(place.number, place.rows)
         wanted = (own < rate) & (block["ids"] > 0)
-        batch = batches.unlabelled(*snapshot.items(block))._replace(labels=slots[block["ids"]])
-        parts.append(batches.take(batch, np.flatnonzero(wanted)))
+        lengths = block["lengths"]
+        kept = {"lengths": lengths[wanted], "codes": block["codes"][wanted.repeat(lengths)]}
+        batch = batches.unlabelled(*snapshot.items(block | kept))
+        parts.append(batch._replace(labels=slots[block["ids"][wanted]]))
         measures = (
             block["numbers"].filter(wanted[own < block["rate"]]) if "numbers" in block else None
         )

@@ -71,7 +71,9 @@ def generate_labels(
     if not sizes:
         return {}
     rows = profile_rows(features, vocabulary, plan)
-    return label_clusters(Counts.of(rows, sizes, plan, LEAST_SHARE), last)
+    counts = Counts.of(rows, sizes, plan, LEAST_SHARE)
+    pa.default_memory_pool().release_unused()  # Arrow would hold on to what the profiles took
+    return label_clusters(counts, last)
 
 
 def cluster_rows(features: Arrays, labels: dict[str, str], last: dict[str, str]) -> pa.Table:
