@@ -7,8 +7,9 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 demo: .venv/installed
 	$(BIN)/streamclust demo
 
+# Three, even on two cores: many tests wait for a lock or a timeout.
 test: .venv/installed-test servers
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup
 
 # Every case on both databases, 200 kills and a year of nights. It takes over an hour.
 test-long: .venv/installed-test servers

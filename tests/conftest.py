@@ -12,15 +12,22 @@ from tests.servers import private_postgres
 from tests.support import Db
 
 
+def _has_even_bits(number):
+    return number.bit_count() % 2 == 0
+
+
 def pytest_collection_modifyitems(config, items):
     """In the quick form, DuckDB takes every third case of a test that runs on both databases.
 
-    It is the slower one to open, and most cases differ only in what the engine does.
+    It is the slower one to open, and most cases differ only in what the engine does. A test that is
+    marked `halved` takes half of the rest, in an order that follows no single parameter.
     """
-    turns, left_out = defaultdict(count), []
+    turns, halves, left_out = defaultdict(count), defaultdict(count), []
     for item in items:
         on_duck = hasattr(item, "callspec") and item.callspec.params.get("db") == "duck"
-        if on_duck and not LONG and next(turns[item.function]) % 3:
+        if (on_duck and not LONG and next(turns[item.function]) % 3) or (
+            item.get_closest_marker("halved") and not LONG and not next(halves[item.function]) % 2
+        ):
             left_out.append(item)
     items[:] = [item for item in items if item not in left_out]
     config.hook.pytest_deselected(items=left_out)

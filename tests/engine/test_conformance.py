@@ -70,6 +70,7 @@ def test_the_published_tables_equal_a_recount(db, options, shape):
         assert summary.score == pytest.approx(float(score))
 
 
+@pytest.mark.halved
 def test_neither_batch_size_nor_pauses_change_the_result(db, options, shape):
     whole = db.run(**options, **shape, name="whole", max_passes=4)
     batch_size, pauses = 1700 if shape else 260, 0

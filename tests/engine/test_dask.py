@@ -113,6 +113,7 @@ def test_pauses_between_ranges_and_rounds_change_nothing(postgres, truth, cluste
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.halved
 def test_every_algorithm_runs_on_a_first_and_a_later_night(postgres, truth, cluster, algorithm):
     options = {"table": "t", "algorithm": algorithm, "scheduler": cluster.address, "max_passes": 3}
     options |= {"clusters": 6} if algorithm in ("gacuc", "inbiac") else {}

@@ -71,6 +71,7 @@ def test_a_kill_before_and_after_every_kind_of_commit(db, algorithm, record_prop
 
 
 @pytest.mark.parametrize("trial", range(10 if LONG else 1))
+@pytest.mark.halved
 def test_kills_at_random_moments_with_any_batch_size(db, trial):
     """Not only at commits. The long form makes 200 kills."""
     chance = random.Random(f"{SEED} {trial} {db.is_postgres}")

@@ -81,6 +81,7 @@ def test_after_a_kill_the_next_run_takes_over_within_15_seconds(postgres, settin
     ],
     ids=" ".join,
 )
+@pytest.mark.halved
 def test_a_frozen_run_that_wakes_after_a_takeover_commits_nothing(postgres, moment, monkeypatch):
     monkeypatch.setattr(lease, "SILENT_SECONDS", 0.3)
     first_night(postgres, write_column="segment")

@@ -36,6 +36,7 @@ class Job:
 
 
 @pytest.mark.parametrize(("noise", "arrivals"), [(0.1, 30), (0.5, 12)])
+@pytest.mark.halved
 def test_a_group_that_arrives_gets_a_new_id_and_the_rest_stay(postgres, noise, arrivals):
     random, truth = np.random.default_rng(0), draw_groups(3000, 6)
     job = Job(postgres, table_of(truth, noise))

@@ -39,6 +39,7 @@ def load(db, shape, rows):
     ("database", "shape"),
     [("postgres", "key"), ("duck", "text key"), ("postgres", "no key"), ("duck", "file")],
 )
+@pytest.mark.halved
 def test_a_rollback_is_exact_and_the_next_night_goes_on_from_it(request, database, shape):
     db, seen = request.getfixturevalue(database), []
     for night in range(4):

@@ -23,6 +23,7 @@ UNMET = dict.fromkeys(
 
 
 @parametrize_with_checks([StreamClust()], expected_failed_checks=lambda _: UNMET)
+@pytest.mark.halved
 def test_scikit_learn_s_checks(estimator, check):
     check(estimator)
 
