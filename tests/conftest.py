@@ -23,11 +23,11 @@ def pytest_collection_modifyitems(config, items):
     marked `halved` takes half of the rest, in an order that follows no single parameter.
     """
     turns, halves, left_out = defaultdict(count), defaultdict(count), []
-    for item in items:
+    for item in [] if LONG else items:
         on_duck = hasattr(item, "callspec") and item.callspec.params.get("db") == "duck"
-        if (on_duck and not LONG and next(turns[item.function]) % 3) or (
-            item.get_closest_marker("halved") and not LONG and not next(halves[item.function]) % 2
-        ):
+        is_spared = on_duck and next(turns[item.function]) % 3
+        is_halved = item.get_closest_marker("halved")
+        if is_spared or (is_halved and _has_even_bits(next(halves[item.function]))):
             left_out.append(item)
     items[:] = [item for item in items if item not in left_out]
     config.hook.pytest_deselected(items=left_out)

@@ -21,6 +21,7 @@ def on_another_host():
     socket.gethostname = lambda: "elsewhere"
 
 
+@pytest.mark.halved
 def test_of_two_overlapping_runs_one_works_and_the_other_exits_75(db):
     first_night(db)
     db.sql("DELETE FROM t WHERE id < 9")

@@ -35,6 +35,7 @@ BROKEN = [  # the guard, the column, and what the load did
 ]
 
 
+@pytest.mark.halved
 def test_each_kind_of_broken_load_is_refused_and_changes_nothing(db):
     db.load("t", customers(1500), key=None)
     db.run(table="t", key="id", clusters=4)
@@ -106,6 +107,7 @@ ORDINARY = {
 
 
 @pytest.mark.parametrize("change", ORDINARY)
+@pytest.mark.halved
 def test_ordinary_nights_pass(postgres, change):
     postgres.load("t", customers(600))
     postgres.run(table="t")

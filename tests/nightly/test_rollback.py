@@ -88,6 +88,7 @@ def test_a_refit_with_another_key_and_other_options_is_undone(postgres):
     assert [row[:2] for row in postgres.sql("SELECT run, id FROM t_moves")] == [(3, 7)]
 
 
+@pytest.mark.halved
 def test_a_kill_before_and_after_each_commit_of_a_rollback(db):
     ids = first_night(db, write_column="segment", batch_size=250)
     before = results(db)
