@@ -5,7 +5,6 @@ from streamclust.report.agreement import Agreement
 from tests.support import cli
 
 
-@pytest.mark.halved
 def test_the_demo_finds_the_segments_that_it_planted_and_can_be_repeated(db):
     assert db.cli("demo", "--rows", 3000).code == 0
     outcome = db.cli("demo", "--rows", 1000)
