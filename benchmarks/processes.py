@@ -27,6 +27,13 @@ def measure(*command, limit=None):
     )
 
 
+def timed(function, *arguments, **keywords):
+    """A call within this process, of which only the time is known."""
+    began = time.perf_counter()
+    function(*arguments, **keywords)
+    return Measured(time.perf_counter() - began, 0, 0, "")
+
+
 def in_turns(repeats, **tasks):
     """Each task's run of median time. They take turns, so that drift hits all alike."""
     runs = {name: [] for name in tasks}

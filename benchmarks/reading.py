@@ -1,12 +1,11 @@
 """A table of customers, as an analyst meets it: `auto`, and then `describe` and `report`."""
 
 import sys
-import time
 
 import streamclust
 from benchmarks import tables
 from benchmarks.bench import CLOPE, Figure, phases_of
-from benchmarks.processes import Measured, in_turns, measure
+from benchmarks.processes import in_turns, measure, timed
 
 OUTCOMES = "churned,revenue"
 GROUP_BY = (
@@ -46,8 +45,8 @@ def reading(bench):
         query = GROUP_BY.format(_source(bench, db, 5)[1], "many")
         sql, ours = in_turns(
             bench.repeats,
-            sql=lambda db=db, query=query: _timed(db.sql, query),
-            ours=lambda db=db: _timed(streamclust.describe, db.dsn, name="many", against=OUTCOMES),
+            sql=lambda db=db, query=query: timed(db.sql, query),
+            ours=lambda db=db: timed(streamclust.describe, db.dsn, name="many", against=OUTCOMES),
         ).values()
         title = f"`describe --against` ÷ SQL, {bench.title(5)} rows, {name}"
         detail = f"{ours.seconds:.2f} s against {sql.seconds:.2f} s, both within one process"
@@ -69,9 +68,3 @@ def _command(db, verb, job, *options):
     return measure(
         sys.executable, "-m", "streamclust", verb, "--dsn", db.dsn, "--name", job, *options
     )
-
-
-def _timed(function, *arguments, **keywords):
-    began = time.perf_counter()
-    function(*arguments, **keywords)
-    return Measured(time.perf_counter() - began, 0, 0, "")

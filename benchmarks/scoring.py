@@ -1,7 +1,6 @@
 """Scoring in SQL against `predict`, and in Python against k-means."""
 
 import sys
-import time
 from statistics import median
 
 import pyarrow as pa
@@ -9,7 +8,7 @@ import pyarrow as pa
 import streamclust
 from benchmarks import tables
 from benchmarks.bench import Figure
-from benchmarks.processes import in_turns, measure
+from benchmarks.processes import in_turns, measure, timed
 
 _RUN_SQL = (
     "import sys, {0}; c = {0}.connect(sys.argv[1]); "
@@ -86,9 +85,4 @@ def in_python(bench):
 
 
 def _seconds(call, times):
-    def timed():
-        began = time.perf_counter()
-        call()
-        return time.perf_counter() - began
-
-    return median(timed() for _ in range(times))
+    return median(timed(call).seconds for _ in range(times))

@@ -15,6 +15,7 @@ from pyarrow import csv
 from streamclust.api.jobs import open_published
 from streamclust.databases import Dsn
 from streamclust.databases.catalog import Column, Form, Kind, Read, listed, quote
+from streamclust.engine.joining import CLUSTER_ID
 from streamclust.options.parsing import names_in
 from streamclust.report.output import replacing
 from streamclust.report.published import Published
@@ -24,7 +25,6 @@ from streamclust.source.table import TableSource
 from streamclust.util.errors import DataError, UsageError
 from streamclust.util.typecheck import checked
 
-_CLUSTER_ID = Column("cluster_id", "integer", Kind.INTEGER)
 _LABEL = Column("label", "text", Kind.TEXT)
 _FORMULA = r"^(\s*[-+=@＝＋－＠]|[\t\r])"
 _HARMLESS = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$|^-$"
@@ -82,11 +82,11 @@ def _rows(published: Published, names: Sequence[str], all_columns: bool) -> Sour
         database, plan, extra = joined.database, joined.plan, list(joined.columns)
         rows = joined.rows(extra)
     identity = plan.identity()
-    own = [_CLUSTER_ID.name, _LABEL.name]
+    own = [CLUSTER_ID.name, _LABEL.name]
     headings = unclashed([column.name for column in identity], own)
     headings += unclashed([c.name for c in extra], [name.casefold() for name in (*own, *headings)])
-    sources = [*(("a", c) for c in identity), *(("s", c) for c in extra), ("a", _CLUSTER_ID)]
-    pairs = list(zip(sources, [*headings, _CLUSTER_ID.name], strict=True))
+    sources = [*(("a", c) for c in identity), *(("s", c) for c in extra), ("a", CLUSTER_ID)]
+    pairs = list(zip(sources, [*headings, CLUSTER_ID.name], strict=True))
     query = (
         f"SELECT {', '.join(f'{table}.{c.sql} AS {quote(name)}' for (table, c), name in pairs)} "
         f"FROM {rows} ORDER BY {listed(identity[: plan.key_width], 'a')}"
@@ -101,7 +101,7 @@ def _labelled(published: Published, rows: Source) -> Generator[pa.Table, None, N
     reads = [Read(column, Form.LIST) if column.array else Read.exact(column) for column in columns]
     for batch in rows.read(reads):
         batch = batch.rename_columns([column.name for column in columns])
-        places = pc.index_in(batch[_CLUSTER_ID.name], clusters[_CLUSTER_ID.name])
+        places = pc.index_in(batch[CLUSTER_ID.name], clusters[CLUSTER_ID.name])
         yield batch.append_column(_LABEL.name, clusters[_LABEL.name].take(places))
 
 

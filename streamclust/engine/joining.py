@@ -21,7 +21,7 @@ from streamclust.util.streams import ahead
 
 CHANGED = "Run the job again with --full-refresh."
 
-_CLUSTER_ID = Column("cluster_id", "integer", Kind.INTEGER)
+CLUSTER_ID = Column("cluster_id", "integer", Kind.INTEGER)
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,11 @@ class Joined:
         plan = replace(plan, fields=[] if plan.key else plan.fields).on(source.table, CHANGED)
         if source.database is job.database:
             return cls(job.database, plan, assignments, source.table, columns)
-        scratch, identity = scratch_beside(job.database), [*plan.identity(), _CLUSTER_ID]
+        scratch, identity = scratch_beside(job.database), [*plan.identity(), CLUSTER_ID]
         wanted = list(dict.fromkeys([*plan.copied, *columns]))
         theirs = retrying(lambda: _copy(scratch, source, wanted, wanted))
         # In the source's types, which the job's database may have widened.
-        typed = [*[ROW_NUMBER] * (not plan.key), *plan.copied, _CLUSTER_ID]
+        typed = [*[ROW_NUMBER] * (not plan.key), *plan.copied, CLUSTER_ID]
         stored = TableSource.of_query(job.database, f"SELECT * FROM {assignments}", identity)
         ours = _copy(scratch, stored, identity, typed)
         plan = plan.on(theirs, CHANGED, copying=False)

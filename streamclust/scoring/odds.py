@@ -63,11 +63,12 @@ def fit_temperature(model: Model, sample: Batch, stats: DataStats, notes: dict[s
         return 1
     sample = take(sample, np.linspace(0, len(sample.labels) - 1, rows).astype(np.intp))
     scores, own = model.scores(sample)[:, :clusters], (np.arange(rows), sample.labels)
-    if softmax(scores)[0].max(axis=1).mean() > _SURE:
+    memberships = softmax(scores)[0]
+    if memberships.max(axis=1).mean() > _SURE:
         return 1
     spec = Choice.from_json(notes["choice"]).model if notes.get("choice") else ModelSpec()
     spec = spec._replace(sharpness=1, segments=False, equal_priors=False)
-    right = _soften(sample, softmax(scores)[0], stats, spec)[own]
+    right = _soften(sample, memberships, stats, spec)[own]
     claimed = np.array([softmax(scores, each)[0][own] for each in _TEMPERATURES], np.float64)
     claimed = claimed.clip(1e-6, 1 - 1e-6)
     return float(
