@@ -69,7 +69,7 @@ def _text(summary: Summary) -> str:
         return _plan_text(summary)
     lines = [_headline(summary)]
     if summary.new < summary.rows or summary.deleted:
-        changes = ("new", "changed", "deleted", "moved", "written")
+        changes = ("new", "changed", "deleted", "moved", "written", "read")
         lines.append(", ".join(f"{getattr(summary, name):,} {name}" for name in changes) + ".")
     if summary.drift is not None and not summary.refit:
         lines.append(f"Fit {summary.fit:.3f}, {summary.drift:+.1%} since the last refit.")

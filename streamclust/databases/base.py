@@ -16,6 +16,7 @@ from streamclust.databases.catalog import (
     ColumnFill,
     Key,
     Kind,
+    Marking,
     Scan,
     Table,
     listed,
@@ -23,8 +24,9 @@ from streamclust.databases.catalog import (
     typed,
 )
 from streamclust.databases.dialect import Dialect
-from streamclust.options import Options
+from streamclust.options import FrameOptions, Options
 from streamclust.util.errors import DatabaseError, StreamclustError, UsageError, suggestion
+from streamclust.util.threads import limited
 
 BLOBS = "streamclust_blobs"
 BUCKET_SHIFT = 40  # blobs whose addresses agree above so many bits are dropped together
@@ -282,7 +284,7 @@ class Database(ABC):
         self.resources = ExitStack()  # closed with it
         self.source_dsn: str | None = None  # as the user gave it, and so never to be stored
         self._companions: dict[str, Database] = {}
-        self._memory = 0
+        self._memory = Options().budget.database
 
     @staticmethod
     @abstractmethod
@@ -305,7 +307,7 @@ class Database(ABC):
         """Another database, opened on first use and closed with this one."""
         if name not in self._companions:
             self._companions[name] = self.resources.enter_context(opening())
-            self.limit_memory(self._memory or Options().budget.database)
+            self.limit_memory(self._memory)
         return self._companions[name]
 
     @contextmanager
@@ -345,6 +347,12 @@ class Database(ABC):
     def stream(self, scan: Scan) -> Generator[pa.Table, None, None]:
         """The rows of a scan in batches of bounded size, with one column for each read."""
 
+    @abstractmethod
+    def marking(
+        self, table: Table, key: Sequence[Column], columns: Sequence[Column], filtered: bool
+    ) -> Marking | None:
+        """A way to tell changes to these columns, if there is one that is sure and cheap."""
+
     def check_access(self, access: Access) -> None:
         with self.transaction() as session:
             statements = "".join(f"\n    {each}" for each in session.missing_grants(access))
@@ -364,6 +372,11 @@ class Database(ABC):
             return "text[]" if column.array else "bigint"
         own = (column.base_type or column.type).lower()
         return next((to for names, to in _COMMON_TYPES.items() if re.fullmatch(names, own)), "text")
+
+    def keep_to(self, options: FrameOptions) -> None:
+        """Hold this command to their threads and memory, until the database is closed."""
+        self.resources.enter_context(limited(options.threads))
+        self.limit_memory(options.budget.database)
 
     def limit_memory(self, size: int) -> None:
         """Hold the embedded databases, among this and its companions, to so many bytes."""

@@ -6,7 +6,7 @@ SQL on users' tables is sent without parameters, so `%` and `:` in a name mean n
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from streamclust.util.errors import UsageError, suggestion
 
@@ -153,6 +153,16 @@ class Scan:
     batch_rows: int = 65_536  # a hint
     coded: Sequence[Read] = ()  # text that may arrive as Arrow dictionaries
     paged: bool = True  # whether it may take several transactions
+    among: Any = None  # an Arrow table of the only keys that are wanted
+
+
+class Marking(NamedTuple):
+    """How a database tells which rows have changed: a row with the same *mark* has not."""
+
+    sql: str  # the mark, a whole number, from the table's unqualified columns
+    type: str
+    stamp: str  # marks can be compared only while this stays the same
+    lookups: float  # so many searches for keys cost less than reading all rows
 
 
 @dataclass(frozen=True)
@@ -222,3 +232,11 @@ def between(columns: Sequence[Column], alias: str, after: Key | None, until: Key
         if key is not None
     ]
     return " AND ".join(conditions) or "true"
+
+
+def among(columns: Sequence[Column], alias: str, keys: str) -> str:
+    """The condition that the key is a row of `keys`, which may have it as text."""
+    names = [f"k{at}" for at in range(len(columns))]
+    casts = (f"CAST({n} AS {c.safe_type})" for n, c in zip(names, columns, strict=True))
+    wanted = f"SELECT {', '.join(casts)} FROM {keys} wanted ({', '.join(names)})"
+    return f"({listed(columns, alias)}) IN ({wanted})"

@@ -5,7 +5,7 @@ Whatever stops the process, what is stored is a moment between two batches.
 """
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -17,6 +17,7 @@ from streamclust.store import blobs
 from streamclust.store.blobs import Part
 from streamclust.store.jobs import Run
 from streamclust.store.lease import Lease
+from streamclust.store.reader import reader
 from streamclust.util.streams import gathered
 
 CHECKPOINT_SECONDS = 2.0
@@ -29,13 +30,22 @@ class Checkpoints:
         self._unsaved: dict[int, pa.Buffer] = {}
         self._unsaved_bytes = 0
         self._due = time.monotonic() + CHECKPOINT_SECONDS
-        self.read = blobs.reader(lease.reading, run.id)  # sees only what has been saved
+        # Sure to see only what has been saved.
+        self.read = reader(lease.reading, run.id, run.options.budget.cache)
 
     def write(self, part: Part, number: int = 0, /, **content: Any) -> None:
         """A blob for the next checkpoint."""
-        blob = blobs.packed(self._run.id, part, number, content)
-        self._unsaved |= blob
-        self._unsaved_bytes += sum(map(len, blob.values()))
+        self.put(self.pack(number, {part: content}))
+
+    def pack(self, number: int, parts: Mapping[Part, dict[str, Any]]) -> dict[int, pa.Buffer]:
+        """The first half of `write`, which another thread may do."""
+        for part, content in parts.items():
+            self.read.cache.offer(blobs.address(self._run.id, part, number), part, content)
+        return blobs.packed_parts(self._run.id, number, parts)
+
+    def put(self, packed: dict[int, pa.Buffer]) -> None:
+        self._unsaved |= packed
+        self._unsaved_bytes += sum(map(len, packed.values()))
 
     def spool(self, part: Part, tables: Iterable[pa.Table]) -> int:
         """Write any number of rows, and return the count of blobs that `spooled` needs."""

@@ -15,7 +15,7 @@ from streamclust.engine.progress import Fit
 from streamclust.engine.snapshot import Snapshot
 from streamclust.store.blobs import Part
 from streamclust.store.blocks import Blocks, Place
-from streamclust.util.streams import ahead
+from streamclust.util.threads import ahead
 
 
 class Visit(NamedTuple):

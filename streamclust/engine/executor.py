@@ -12,10 +12,10 @@ from streamclust.engine.checkpoint import Checkpoints
 from streamclust.engine.cursor import BlockCursor, Visit
 from streamclust.engine.progress import Fit
 from streamclust.engine.snapshot import SnapshotBuilder
-from streamclust.source.encoding import narrow
 from streamclust.store.blobs import Part
 from streamclust.store.blocks import Place
-from streamclust.util.streams import ahead
+from streamclust.util.arrays import narrow
+from streamclust.util.threads import ahead
 
 
 class Executor:

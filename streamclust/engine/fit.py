@@ -29,13 +29,17 @@ def start_cold(algorithm: Algorithm, cursor: BlockCursor, executor: Executor) ->
 
 
 def start_warm(algorithm: Algorithm, cursor: BlockCursor, previous: Result, match: Match) -> Fit:
+    if is_idle(previous, match):
+        features = Features.from_arrays(
+            previous.features, cursor.stats, algorithm.parameters.memory
+        )
+        features.compact()
+        state = State(features, previous.notes, dict(previous.kept))
+        return Fit(state, converged=previous.summary.converged)
     warm = algorithm.recount(cursor, previous.ids)
     sizes = zip(previous.ids.tolist(), warm.features.sizes.tolist(), strict=True)
     # New rows may take such a cluster over, but not its id.
     faded = [old for old, size in sizes if 0 < size < WARM_SHARE * previous.summary.sizes[old]]
-    if is_idle(previous, match):
-        state = State(warm.features, previous.notes, dict(previous.kept))
-        return Fit(state, converged=previous.summary.converged)
     state = algorithm.resume(cursor, warm, dict(previous.notes))
     return Fit(state, faded=[] if cursor.freeze else faded)
 

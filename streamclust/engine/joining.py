@@ -17,7 +17,7 @@ from streamclust.source.opening import scratch_beside
 from streamclust.source.plan import ROW_NUMBER, Plan
 from streamclust.source.table import TableSource
 from streamclust.store.jobs import Job
-from streamclust.util.streams import ahead
+from streamclust.util.threads import ahead
 
 CHANGED = "Run the job again with --full-refresh."
 

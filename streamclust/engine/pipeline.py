@@ -17,15 +17,16 @@ from streamclust.engine.guards.alarm import Alarm
 from streamclust.engine.matching import match_rows, reason_to_refit
 from streamclust.engine.medians import measure_medians
 from streamclust.engine.monitor import Monitor, Paused
-from streamclust.engine.progress import Fit, Phase, Progress, Reading
+from streamclust.engine.progress import Fit, Phase, Progress
 from streamclust.engine.publish.changes import store_ids
 from streamclust.engine.publish.ids import assign_ids
 from streamclust.engine.publish.tables import publish
+from streamclust.engine.reading import SourceReplaced, read_source
 from streamclust.engine.rebuilding import rebuild
 from streamclust.engine.result import Result, earlier_result
 from streamclust.engine.result.profiles import generate_labels
 from streamclust.engine.setup import preflight
-from streamclust.engine.snapshot import PlanBroken, Snapshot, SnapshotBuilder, check_baskets
+from streamclust.engine.snapshot import PlanBroken, Snapshot, check_baskets
 from streamclust.engine.summarising import with_fit, with_source
 from streamclust.engine.summary import Summary
 from streamclust.options import Options
@@ -36,11 +37,17 @@ from streamclust.store import blobs
 from streamclust.store.blobs import Part
 from streamclust.store.jobs import JobState, Run
 from streamclust.store.lease import Lease
+from streamclust.store.reader import reader
 from streamclust.util.errors import BusyError, DamagedStateError, DataError, UsageError
 
 
-class SourceReplaced(Exception):
-    """A load replaced the source while it was being read."""
+@dataclass
+class _Care:
+    """What a run has learned from starting over."""
+
+    exact: bool = False  # to plan from all rows
+    at_one_moment: bool = False  # to read the source in one transaction
+    all_rows: bool = False  # to read more than the changes
 
 
 def cluster(
@@ -51,31 +58,32 @@ def cluster(
     `summary` is what is known of the run before it starts, and gets its rows if it pauses.
     """
     job, state = lease.job, lease.job.state()
-    last, exact, at_one_moment, damaged = state.published, False, False, set[int | None]()
+    last, care, damaged = state.published, _Care(), set[int]()
     while True:
         try:
             previous = Result.load(job, last) if last else None
-            _Pipeline(
-                lease, run, options, state, previous, executor, monitor, exact, at_one_moment
-            ).go(summary)
+            _Pipeline(lease, run, options, state, previous, executor, monitor, care).go(summary)
             return
         except PlanBroken:
-            exact = True
+            care.exact = True
         except SourceReplaced:
-            if at_one_moment:
+            if care.at_one_moment:
                 raise BusyError("The source keeps changing while it is read. Run again.") from None
-            at_one_moment = True
+            care.at_one_moment = care.all_rows = True
             summary.remarks.append(
                 "The source was replaced while it was being read, so it was read again."
             )
         except DamagedStateError as error:
-            if error.run in damaged or error.run not in (run.id, last.id if last else run.id):
-                raise
-            damaged.add(error.run)
-            if last and error.run == last.id:
+            if last and last.base and error.run in (last.id, last.base) and not care.all_rows:
+                care.all_rows = True  # it may lie in what only a reading of the changes needs
+            elif last and error.run in (last.id, last.base or last.id) and last.id not in damaged:
+                damaged.add(last.id)
                 last = _rebuilt(lease, last, run.full_refresh, summary)
-            else:
+            elif error.run == run.id and run.id not in damaged:
+                damaged.add(run.id)
                 summary.remarks.append("The checkpoint was damaged, so the run started over.")
+            else:
+                raise
         with lease.commit("start over") as session:
             blobs.delete(session, run.id)
             job.record(session, run, plan=None, progress=None)
@@ -104,8 +112,7 @@ class _Pipeline:
     previous: Result | None
     executor: Executor
     monitor: Monitor
-    exact: bool  # whether to plan from all rows
-    at_one_moment: bool  # whether to read the source in one transaction
+    care: _Care
 
     def go(self, summary: Summary) -> None:
         resuming, timed = self.run.plan and self.run.progress, self.monitor.timed
@@ -126,7 +133,7 @@ class _Pipeline:
                     source, snapshot, self.previous, self._unforced(), self.run.full_refresh
                 )
                 self._refuse(alarms, progress)
-            if progress.match.removed_blobs is None:
+            if progress.phase == Phase.MATCH or progress.match.removed_blobs is None:
                 with timed("match"):
                     self._match(source, snapshot, progress, checkpoints)
             algorithm, cursor = self._fit(snapshot, progress, checkpoints)
@@ -136,6 +143,9 @@ class _Pipeline:
                     summary, self.lease.job, source, snapshot, self.options, is_new_plan
                 )
                 known.remarks += progress.remarks
+                known.read = progress.reading.rows - progress.reading.reused
+                if progress.reading.stamp and progress.reading.rows:
+                    known.base_run = progress.reading.storage.base or self.run.id
                 known.source_version = progress.reading.fingerprint if source.numbered else None
                 self._publish(algorithm, cursor, progress, known, alarms, checkpoints)
         except Paused:
@@ -148,10 +158,10 @@ class _Pipeline:
         options = replace(self.options, full_refresh=self.run.full_refresh)
         last, note = preflight.last_plan(self.state, options), progress.remarks.append
         source = open_source(self.lease, self.run, options, last, note, partial(report, "load"))
-        plan = preflight.plan_of(job, self.state, source, options, self.monitor, self.exact)
+        plan = preflight.plan_of(job, self.state, source, options, self.monitor, self.care.exact)
         with self.lease.commit("plan") as session:
             job.record(session, self.run, plan=asdict(plan))
-        return source.at_one_moment() if self.at_one_moment else source, plan, progress, {}
+        return source.at_one_moment() if self.care.at_one_moment else source, plan, progress, {}
 
     def _resume(self) -> tuple[Source, Plan, Progress, dict[str, object]]:
         assert self.run.plan
@@ -162,34 +172,35 @@ class _Pipeline:
             if self.run.full_refresh or not self.state.published:  # its plan binds no result yet
                 raise PlanBroken from None
             raise
-        stored = blobs.reader(self.lease.reading, self.run.id)(Part.CHECKPOINT)
+        stored = reader(self.lease.reading, self.run.id)(Part.CHECKPOINT)
         return source, plan, Progress.from_blob(stored), stored
 
     def _snapshot(
         self, source: Source, plan: Plan, progress: Progress, checkpoints: Checkpoints
     ) -> Snapshot:
-        if not plan.key:  # there is no telling where it stopped
-            progress.reading = Reading()
-        if not progress.reading.rows:
-            progress.reading.fingerprint = source.fingerprint(plan.key)
-        builder = SnapshotBuilder(source, plan, self.options, progress.reading, checkpoints)
-        progress.remarks += self.executor.read(builder)
-        if source.was_replaced(progress.reading.fingerprint):
-            raise SourceReplaced
-        if not self.previous or self.run.full_refresh:
+        previous = None if self.run.full_refresh else self.previous
+        reusable = None if self.care.all_rows else previous
+        builder = read_source(
+            source, plan, self.options, reusable, self.executor, progress, checkpoints
+        )
+        if not previous:
             check_baskets(plan, progress.reading.longest)
         snapshot, remarks = builder.finish()
         progress.remarks += remarks
         checkpoints.enter(Phase.MATCH)
+        if progress.reading.reused:  # --max-time has had to wait
+            checkpoints.advance(Phase.MATCH, 0, snapshot.blocks.rows)
         return snapshot
 
     def _match(
         self, source: Source, snapshot: Snapshot, progress: Progress, checkpoints: Checkpoints
     ) -> None:
         previous, memory = self.previous, self.options.budget.database
-        match, unchanged = match_rows(source, snapshot, previous, memory, checkpoints)
+        match = progress.match
+        if match.removed_blobs is None:
+            match = match_rows(source, snapshot, previous, memory, checkpoints)
         if previous and previous.assigned and match.matched and not self.run.full_refresh:
-            reason = reason_to_refit(match, unchanged, previous, self.options.freeze)
+            reason = reason_to_refit(match, previous, self.options.freeze)
             match.warm = reason is None
             if reason:
                 progress.remarks.append(f"Refitted from scratch, because {reason}.")
@@ -234,7 +245,8 @@ class _Pipeline:
         previous = self.previous
         assert fit
         ids = assign_ids(cursor, fit, match, previous, self.state.next_cluster_id)
-        changes = store_ids(cursor, ids, match, checkpoints)
+        same = previous if previous and match.warm and is_idle(previous, match) else None
+        changes = store_ids(cursor, ids, match, same is not None, checkpoints)
         summary = with_fit(summary, algorithm, snapshot, fit, ids, match, previous)
         if previous and changes and not self.run.full_refresh:
             alarms += guards.check_result(summary, changes, previous, self.options.max_moved)
@@ -252,6 +264,8 @@ class _Pipeline:
         last, retired = (previous.labels, previous.retired_after(ids)) if previous else ({}, [])
         labels = {n: last[n] for each in retired for n in each.ids.tolist() if n in last}
         labels |= generate_labels(features, snapshot.vocabulary, snapshot.plan, last)
+        is_measured = same and same.calibration and same.medians is not None
+        medians = same.medians if same and is_measured else measure_medians(snapshot, ids)
         result = Result(
             self.options,
             snapshot.plan,
@@ -261,12 +275,15 @@ class _Pipeline:
             features,
             fit.state.notes,
             labels,
-            measure_medians(snapshot.blocks, snapshot.plan, ids),
+            medians,
             previous.refit_fit if previous and match.warm else summary.fit,
             retired,
             algorithm.kept(fit.state),
+            storage=progress.reading.storage,
         )
-        if snapshot.filled and len((sample := sample_items(snapshot, ids)).batch.labels):
+        if same and is_measured:
+            result = replace(result, calibration=same.calibration)
+        elif snapshot.filled and len((sample := sample_items(snapshot, ids)).batch.labels):
             result = replace(result, calibration=result.scorer.calibrate(sample))
         checkpoints.write(Part.MODEL, **result.to_blob())
         checkpoints.save("publish", 0, summary.rows)

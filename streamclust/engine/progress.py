@@ -12,6 +12,7 @@ from streamclust.algorithms.core.cursor import DataStats, Labels
 from streamclust.algorithms.core.features import Features
 from streamclust.databases.catalog import Key
 from streamclust.store.blobs import with_prefix, without_prefix
+from streamclust.store.layers import Storage
 
 
 class Phase(StrEnum):
@@ -31,7 +32,11 @@ class Reading:
     rows: int = 0
     filled: int = 0  # rows with items
     longest: int = 0  # the most items in a basket
+    densest: float = 1  # the most items that a block has for each row
     fingerprint: Any = None  # of the source, when reading began
+    stamp: str | None = None  # of its marks, if all blocks have marks under the same one
+    reused: int = 0  # rows that were taken from the last result
+    storage: Storage = Storage()  # noqa: RUF009
 
 
 @dataclass
@@ -42,6 +47,7 @@ class Match:
     new: int = 0
     changed: int = 0
     deleted: int = 0
+    unchanged: int = 0  # rows that can keep their cluster
     by_number: bool = False  # the key is a line's number, which says nothing of who it is
     removed_blobs: int | None = None  # how many hold the rows that have left; None until known
     warm: bool = False  # whether the fit starts from the last result
@@ -112,6 +118,7 @@ class Progress:
         """All but the fit, which needs the snapshot."""
         plain = stored["progress"]
         reading, match = Reading(**_own(Reading, plain)), Match(**_own(Match, plain))
+        reading.storage = Storage(*reading.storage)
         steps = {name: without_prefix(f"steps.{name}.", stored) for name in plain.get("steps", ())}
         return cls(
             plain["phase"], plain["remarks"], plain.get("forced", False), reading, match, steps

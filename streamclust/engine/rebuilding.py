@@ -15,7 +15,7 @@ from streamclust.databases.catalog import Column, Kind, Read, listed
 from streamclust.engine.joining import Joined
 from streamclust.engine.publish.tables import last_publication
 from streamclust.engine.result import Result
-from streamclust.engine.result.history import Block, split_block
+from streamclust.engine.result.history import split_block
 from streamclust.engine.result.profiles import generate_labels
 from streamclust.engine.setup.preflight import REFIT
 from streamclust.engine.summary import Summary
@@ -27,9 +27,10 @@ from streamclust.source.table import TableSource
 from streamclust.source.vocabulary import Vocabulary, VocabularyBuilder
 from streamclust.store import blobs
 from streamclust.store.blobs import Part
-from streamclust.store.blocks import Blocks
+from streamclust.store.blocks import Block, Blocks
 from streamclust.store.jobs import Job, Run
 from streamclust.store.lease import Lease
+from streamclust.store.reader import reader
 from streamclust.store.result_tables import ResultTables
 from streamclust.util.errors import DamagedStateError
 from streamclust.util.streams import RowQueue
@@ -51,11 +52,10 @@ def rebuild(lease: Lease, run: Run) -> None:
     with lease.commit("rebuild") as session:
         blobs.delete(session, run.id)
         for block in _blocks(job, run, assignments.sql, plan, list(summary.sizes)):
-            for part, content in split_block(block).items():
-                session.put_blobs(blobs.packed(run.id, part, rows, content))
+            session.put_blobs(blobs.packed_parts(run.id, rows, split_block(block)))
             sizes.append((rows, len(block["ids"])))
             rows += len(block["ids"])
-        blocks = Blocks.of(blobs.reader(job.reading, run.id), sizes)
+        blocks = Blocks.of(reader(job.reading, run.id), sizes)
         notes = {"choice": summary.choice, "rebuilt": True}
         labels = generate_labels(features, vocabulary, plan, {})
         baseline = summary.fit and summary.fit / (1 + (summary.drift or 0))
@@ -74,7 +74,7 @@ def rebuild(lease: Lease, run: Run) -> None:
         )
         session.put_blobs(blobs.packed(run.id, Part.MODEL, 0, result.to_blob()))
         session.put_blobs(blobs.packed(run.id, Part.PUBLICATION, 0, publication))
-        job.record(session, run, summary=replace(summary, replaced=None).to_json())
+        job.record(session, run, summary=replace(summary, replaced=None, base_run=None).to_json())
 
 
 def _blocks(job: Job, run: Run, assignments: str, plan: Plan, known: list[int]) -> Iterator[Block]:
@@ -144,7 +144,7 @@ def _model(
     words = rows.group_by(["hash", "attribute", "value"]).aggregate([("count", "sum")])
     builder = VocabularyBuilder(plan, memory)
     builder.add(words.rename_columns({"count_sum": "count"}))
-    vocabulary = builder.finish((0, np.inf))
+    vocabulary, _ = builder.finish((0, np.inf))
     return vocabulary, {
         "ids": ids,
         "sizes": np.array([summary.sizes[number] for number in ids], np.int64),

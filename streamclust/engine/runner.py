@@ -72,7 +72,7 @@ def _check(database: Database, given: Given) -> tuple[Job, Given, Options]:
         database.check_access(preflight.to_write(job))  # the state tables may be another role's
         raise
     options = resolve(given, state.latest)
-    database.limit_memory(options.budget.database)
+    database.keep_to(options)
     preflight.check(job, options, state)
     return job, given, options
 

@@ -1,6 +1,7 @@
 """The snapshot: the source, read once in key order and stored as blocks of item codes."""
 
 import math
+from collections.abc import Generator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,17 +11,21 @@ import numpy as np
 import pyarrow as pa
 
 from streamclust.algorithms.core.cursor import DataStats
-from streamclust.engine.medians import sample_of
+from streamclust.engine.number_sample import SPARE, NumberSample, sample_rate
 from streamclust.engine.progress import Reading
 from streamclust.options import Options
 from streamclust.source.base import Source
 from streamclust.source.blocks import read_blocks
-from streamclust.source.encoding import Block, decode
+from streamclust.source.encoding import Block
 from streamclust.source.plan import Plan
 from streamclust.source.vocabulary import Vocabulary, VocabularyBuilder
-from streamclust.store.blobs import Part, Reader
+from streamclust.store.blobs import Part
 from streamclust.store.blocks import Blocks
+from streamclust.store.items import decode
+from streamclust.store.layers import split
+from streamclust.store.reader import Reader
 from streamclust.util.errors import LimitError, UsageError
+from streamclust.util.threads import ahead
 
 MAX_TRANSACTIONS = 4_000_000_000  # Occ has 32 bits
 
@@ -39,7 +44,13 @@ class Snapshot:
     @classmethod
     def load(cls, read: Reader, plan: Plan, reading: Reading) -> Self:
         vocabulary = Vocabulary(read(Part.VOCABULARY)["words"])
-        return cls(plan.confirmed(), vocabulary, Blocks.of(read, reading.blocks), reading.filled)
+        blocks = reading.storage.blocks(read, reading.blocks)
+        return cls(plan.confirmed(), vocabulary, blocks, reading.filled)
+
+    @cached_property
+    def numbers(self) -> NumberSample:
+        kept = NumberSample.from_blob(self.blocks.read(Part.VOCABULARY), self.plan)
+        return NumberSample.joined([kept], sample_rate(self.blocks.rows, self.plan))
 
     @cached_property
     def stats(self) -> DataStats:
@@ -47,7 +58,7 @@ class Snapshot:
 
     def items(self, block: dict[str, Any]) -> tuple[Any, Any]:
         """The offsets and item codes of a block's ITEMS."""
-        return decode(block["lengths"], block["codes"], self.vocabulary.codes(block["dictionary"]))
+        return decode(block, self.vocabulary.codes)
 
 
 class Writer(Protocol):
@@ -56,6 +67,10 @@ class Writer(Protocol):
     read: Reader
 
     def write(self, part: Part, number: int = 0, /, **content: Any) -> None: ...
+
+    def pack(self, number: int, parts: Mapping[Part, dict[str, Any]]) -> dict[int, pa.Buffer]: ...
+
+    def put(self, packed: dict[int, pa.Buffer]) -> None: ...
 
     def advance(self, label: str, done: int, total: int | None, resumable: bool = True) -> None: ...
 
@@ -69,70 +84,86 @@ class SnapshotBuilder:
         self, source: Source, plan: Plan, options: Options, reading: Reading, writer: Writer
     ) -> None:
         self.source, self.plan, self.reading, self.writer = source, plan, reading, writer
-        self._options, self._total = options, None if plan.baskets else source.table.estimated_rows
-        _check_rows(self._total or 0)
-        source.check_key(plan.key)
-        self._vocabulary = VocabularyBuilder(plan, options.budget.vocabulary)
-        for _, block in Blocks.of(writer.read, reading.blocks).each(Part.DICTIONARY):
-            self._vocabulary.add(block["words"])
+        self.options, self._total = options, None if plan.baskets else source.table.estimated_rows
+        check_rows(self._total or 0)
+        self.vocabulary = VocabularyBuilder(plan, options.budget.vocabulary)
+        self.samples = [NumberSample.empty(plan)]
+        for place, block in Blocks.of(writer.read, reading.blocks).each(Part.DICTIONARY):
+            self._count(place.start, block)
 
     def read_rest(self) -> None:
-        reading, size = self.reading, self._options.batch_size
-        rest = read_blocks(self.source, self.plan, size, (reading.last_key, None), reading.rows)
-        with closing(rest) as blocks:
-            for block in blocks:
-                # Numbered by position, so that `number // SHARD` does not depend on the batch size.
-                number = max(reading.rows, reading.blocks[-1][0] + 1 if reading.blocks else 0)
-                for part, content in parts_of(block, number).items():
-                    self.writer.write(part, number, **content)
-                self.add(number, outline_of(block, len(self.plan.key)), block.words)
+        with closing(ahead(self._packed_rest())) as blocks:
+            for number, packed, outline, dictionary in blocks:
+                self.writer.put(packed)
+                self.add(number, outline, dictionary)
                 self.advance(resumable=bool(self.plan.key))
 
-    def add(self, number: int, outline: dict[str, Any], words: pa.Table) -> None:
+    def _packed_rest(self) -> Generator[tuple[int, Any, Any, Any], None, None]:
+        reading, plan = self.reading, self.plan
+        start, number = reading.rows, reading.blocks[-1][0] if reading.blocks else -1
+        size, bounds = self.options.batch_size, (reading.last_key, None)
+        with closing(read_blocks(self.source, plan, size, bounds, start)) as blocks:
+            for block in blocks:
+                # Numbered by position, so that `number // SHARD` does not depend on the batch size.
+                number, parts = max(start, number + 1), parts_of(block, plan, start)
+                packed = self.writer.pack(number, parts)
+                yield number, packed, outline_of(block, len(plan.key)), parts[Part.DICTIONARY]
+                start += len(block.lengths)
+
+    def add(self, number: int, outline: dict[str, Any], dictionary: dict[str, Any]) -> None:
         """Count a block that has been written."""
-        self._vocabulary.add(words)
-        if self._vocabulary.breaks_plan:
+        self._count(self.reading.rows, dictionary)
+        if self.vocabulary.breaks_plan:
             raise PlanBroken
-        self._vocabulary.check_memory()
+        self.vocabulary.check_memory()
         reading = self.reading
         reading.blocks.append((number, outline["rows"]))
         reading.last_key = outline["last_key"]
         reading.rows += outline["rows"]
         reading.filled += outline["filled"]
         reading.longest = max(reading.longest, outline["longest"])
-        _check_rows(reading.rows)
+        reading.densest = max(reading.densest, outline["density"])
+        check_rows(reading.rows)
 
     def advance(self, resumable: bool) -> None:
         self.writer.advance("snapshot", self.reading.rows, self._total, resumable)
 
     def finish(self) -> tuple[Snapshot, list[str]]:
         """Number the items. Return the snapshot, and remarks on it."""
-        reading, seen, remarks = self.reading, len(self._vocabulary), []
-        vocabulary = self._vocabulary.finish(_support_range(self._options, reading.filled))
-        self.writer.write(Part.VOCABULARY, words=vocabulary.words)
-        blocks = Blocks.of(self.writer.read, reading.blocks)
+        reading, remarks = self.reading, []
+        vocabulary, left_out = self.vocabulary.finish(_support_range(self.options, reading.filled))
+        sample = NumberSample.joined(self.samples, sample_rate(reading.rows, self.plan, SPARE))
+        facts = {name: getattr(reading, name) for name in ("filled", "densest", "stamp")}
+        self.writer.write(
+            Part.VOCABULARY, words=vocabulary.words, left_out=left_out, **facts, **sample.to_blob()
+        )
+        blocks = reading.storage.blocks(self.writer.read, reading.blocks)
         snapshot = Snapshot(self.plan.confirmed(), vocabulary, blocks, reading.filled)
-        if len(vocabulary) < seen:
+        if len(left_out):
             self.writer.save("snapshot", reading.rows, reading.rows)
             offsets = (snapshot.items(block)[0] for _, block in blocks.ahead(Part.ITEMS))
             reading.filled = sum(int(np.count_nonzero(np.diff(each))) for each in offsets)
             remarks.append(
-                f"{seen - len(vocabulary):,} of {seen:,} items were left out "
+                f"{len(left_out):,} of {len(left_out) + len(vocabulary):,} items were left out "
                 "by --min-support or --max-support."
             )
         pa.default_memory_pool().release_unused()  # the passes need little from Arrow
         return replace(snapshot, filled=reading.filled), remarks
 
+    def _count(self, start: int, dictionary: dict[str, Any]) -> None:
+        self.vocabulary.add(dictionary["words"])
+        if self.plan.measures:
+            sample = NumberSample.from_blob(dictionary, self.plan)
+            self.samples.append(sample._replace(positions=sample.positions + start))
+            if sample.rate < self.samples[0].rate * 0.7:  # so they hold under half as much again
+                self.samples = [NumberSample.joined(self.samples)]
 
-def parts_of(block: Block, number: int) -> dict[Part, dict[str, Any]]:
+
+def parts_of(block: Block, plan: Plan, start: int) -> dict[Part, dict[str, Any]]:
     """A block is stored in parts, so that a pass reads neither keys nor text."""
-    dictionary = block.words["hash"].to_numpy()
-    return {
-        Part.KEYS: {"keys": block.keys},
-        Part.HASHES: {"hashes": block.hashes, "details": block.details},
-        Part.DICTIONARY: {"words": block.words, **sample_of(block.numbers, number)},
-        Part.ITEMS: {"lengths": block.lengths, "codes": block.codes, "dictionary": dictionary},
-    }
+    rate = sample_rate(start + len(block.lengths), plan, SPARE)
+    sample = NumberSample.of(block, plan, start, rate)
+    return split(block.stored()) | {Part.DICTIONARY: {"words": block.words, **sample.to_blob()}}
 
 
 def outline_of(block: Block, key_width: int) -> dict[str, Any]:
@@ -140,6 +171,7 @@ def outline_of(block: Block, key_width: int) -> dict[str, Any]:
         "rows": len(block.lengths),
         "filled": int(np.count_nonzero(block.lengths)),
         "longest": block.longest,
+        "density": len(block.codes) / len(block.lengths),
         "last_key": [column[-1].as_py() for column in block.keys.columns[:key_width]] or None,
     }
 
@@ -153,7 +185,7 @@ def check_baskets(plan: Plan, longest: int) -> None:
         )
 
 
-def _check_rows(rows: int) -> None:
+def check_rows(rows: int) -> None:
     if rows > MAX_TRANSACTIONS:
         raise LimitError(
             f"The source has more than {MAX_TRANSACTIONS:,} transactions, which is the limit. "

@@ -27,6 +27,7 @@ class Summary:
     status: str  # complete or paused; in the history also refused, failed or busy
     run: int | None = None  # its number, which rises with each run
     replaced: int | None = None  # the run whose result it replaced, and can be rolled back to
+    base_run: int | None = None  # the run whose stored rows the next night can build on
     name: str | None = None
     schema: str | None = None
     source: str | None = None
@@ -40,6 +41,7 @@ class Summary:
     refit: bool = False  # fitted from nothing, not from the last result
     score_name: str | None = None
     score: float | None = None
+    read: int = 0  # transactions that were read from the source, beyond their keys and marks
     new: int = 0
     changed: int = 0
     deleted: int = 0

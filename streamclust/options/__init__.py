@@ -185,6 +185,13 @@ class FrameOptions(MethodOptions, ColumnOptions):
         parse=parsing.byte_count,
     )
 
+    threads: int | None = _adjustable(
+        None,
+        "The most cores to use. It never changes the result. Default: all.",
+        "N",
+        bounds=(1, 4096),
+    )
+
     @property
     def budget(self) -> Budget:
         return Budget(int(self.memory))

@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from streamclust.engine.medians import Floats
+from streamclust.engine.number_sample import Floats
 from streamclust.engine.result.attributes import Attribute, Test
 from streamclust.engine.result.counts import Counts, Ints
 from streamclust.engine.result.traits import conditions, measured

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from streamclust.databases.catalog import Column, Form, Kind, Read, Table
 from streamclust.engine.joining import Joined
-from streamclust.engine.medians import is_exact
+from streamclust.engine.number_sample import sample_rate
 from streamclust.engine.result.counts import Counts
 from streamclust.engine.summary import Summary
 from streamclust.report.overview import Median, Night, Overview, read_clusters
@@ -119,7 +119,7 @@ class Published:
             counts=counts,
             ranking=rank_columns(values, counts, only_items) if len(ids) > 1 else [],
             medians={name: m.overall for own in medians.values() for name, m in own.items()},
-            sampled_medians=bool(medians) and not is_exact(latest.rows, self.plan),
+            sampled_medians=bool(medians) and sample_rate(latest.rows, self.plan) < 1,
             baskets=self.plan.baskets,
             ranks_items=only_items,
             unassigned=latest.unassigned,

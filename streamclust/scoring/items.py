@@ -3,14 +3,14 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamclust.algorithms.core.batches import unlabelled
 from streamclust.algorithms.core.cursor import Batch
-from streamclust.source.encoding import Block, decode
+from streamclust.source.encoding import Block
 from streamclust.source.plan import Plan
-from streamclust.source.vocabulary import Vocabulary, as_numbers
+from streamclust.source.vocabulary import Vocabulary, numbers_in
+from streamclust.store.items import decode
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -27,14 +27,7 @@ class Items(NamedTuple):
         places = np.flatnonzero((codes < 0)[block.codes] if (codes < 0).any() else [])
         rows = np.searchsorted(block.lengths.cumsum(dtype=np.int64), places, side="right")
         columns = block.words["attribute"].to_numpy()[block.codes[places]]
-        batch = unlabelled(*decode(block.lengths, block.codes, codes))
-        return cls(batch, (rows, columns), binned_numbers(block.numbers, plan, len(block.lengths)))
-
-
-def binned_numbers(measures: pa.Table | None, plan: Plan, rows: int) -> Floats:
-    """From the values of `plan.measures`. A snapshot in format 1 has none."""
-    names = [field.column.name for field in plan.fields if field.bins]
-    numbers = np.full((len(names), rows), np.nan)
-    for at, values in enumerate(measures.select(names).columns if measures else ()):
-        numbers[at] = as_numbers(values) if values.type == pa.string() else values.to_numpy()
-    return numbers
+        batch = unlabelled(*decode(block.stored(), lambda _: codes))
+        binned = block.numbers.select([field.column.name for field in plan.fields if field.bins])
+        numbers = numbers_in(binned).reshape(binned.num_columns, len(block.lengths))
+        return cls(batch, (rows, columns), numbers)

@@ -1,7 +1,7 @@
 """What the rest of streamclust knows of a source. Only `opening` knows which kind it is."""
 
 from collections.abc import Generator, Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
@@ -9,6 +9,14 @@ from streamclust.databases.base import Database
 from streamclust.databases.catalog import Column, Key, Read, Table
 
 Bounds = tuple[Key | None, Key | None]  # after this key, and up to that one
+
+
+class Marks(NamedTuple):
+    """A number with each row. A row that has the same mark as before has the same values."""
+
+    read: Read
+    stamp: str  # marks can be compared only while this stays the same
+    lookups: float  # so many reads of some keys cost less than one of all rows
 
 
 class Source(Protocol):
@@ -30,6 +38,10 @@ class Source(Protocol):
     def untyped(self) -> bool:
         """Whether all its columns are text, so that text may hold numbers."""
 
+    @property
+    def marks(self) -> Marks | None:
+        """Those that `marked` has given it."""
+
     def read(
         self,
         reads: Sequence[Read],
@@ -40,6 +52,12 @@ class Source(Protocol):
         coded: Sequence[Read] = (),
     ) -> Generator[pa.Table, None, None]:
         """Batches in the order of the key. The `coded` reads may arrive as dictionaries."""
+
+    def marked(self, key: Sequence[Column], columns: Sequence[Column]) -> "Source":
+        """With marks for these columns, if the database has any that are sure and cheap."""
+
+    def among(self, keys: pa.Table) -> "Source":
+        """Only the rows with these keys, when it is read in key order."""
 
     def distinct(self, columns: Sequence[Column]) -> "Source":
         """One row for each combination of these columns' values."""

@@ -1,27 +1,22 @@
-"""The source as a stream of blocks. Reading, encoding and the caller each have a thread."""
+"""The source as a stream of blocks. Reading and encoding have threads of their own."""
 
 from collections.abc import Generator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-
-import numpy as np
+from functools import partial
 
 from streamclust.source.base import Bounds, Source
 from streamclust.source.encoding import Block, encode
-from streamclust.source.hashing import distinct
 from streamclust.source.plan import Plan
 from streamclust.source.reading import read_transactions
-from streamclust.util.streams import ahead
+from streamclust.util.threads import ahead, in_parallel, thread_count
+
+_MOST_ENCODERS = 3  # each holds a batch
 
 
 def read_blocks(
     source: Source, plan: Plan, batch_size: int, bounds: Bounds = (None, None), position: int = 0
 ) -> Generator[Block, None, None]:
-    def encoded() -> Generator[Block, None, None]:
-        transactions = read_transactions(source, plan, batch_size, bounds, position)
-        with ThreadPoolExecutor(1) as thread, closing(ahead(transactions)) as batches:
-            # The first call of any kernel sets numba up. Let it, while the database prepares.
-            thread.submit(distinct, np.zeros(0, np.uint64))
-            yield from (encode(rows, plan) for rows in batches)
-
-    return ahead(encoded())
+    transactions = ahead(read_transactions(source, plan, batch_size, bounds, position))
+    with closing(transactions):
+        encoders = min(max(thread_count() - 1, 1), _MOST_ENCODERS)
+        yield from in_parallel(partial(encode, plan=plan), transactions, encoders)

@@ -17,9 +17,11 @@ from streamclust.source.hashing import distinct, hash_numbers, hash_text, salt_o
 from streamclust.source.plan import Field, Plan, Use
 from streamclust.source.reading import Rows, key_text
 from streamclust.source.times import as_days
+from streamclust.util.arrays import narrow
 from streamclust.util.compiled import lean_kernel
 from streamclust.util.errors import DataError, LimitError
 from streamclust.util.hashes import GOLDEN, Hashes
+from streamclust.util.streams import in_one_chunk
 
 MAX_ITEMS = 100_000  # in one transaction
 
@@ -42,6 +44,11 @@ class Block(NamedTuple):
     words: pa.Table  # hash, attribute, value, count
     numbers: pa.Table  # the values of `plan.measures`
     longest: int  # the most items that the first field gives one transaction
+    marks: Hashes | None  # the source's
+
+    def stored(self) -> dict[str, Any]:
+        """With the names of a stored block."""
+        return self._asdict() | {"dictionary": self.words["hash"].to_numpy()}
 
 
 class _Items(NamedTuple):
@@ -56,7 +63,7 @@ class _Items(NamedTuple):
 
 def encode(rows: Rows, plan: Plan) -> Block:
     columns = {
-        read: values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+        read: in_one_chunk(values)
         for read, values in zip(plan.reads, rows.table.columns, strict=True)
     }
     size = len(rows.starts)
@@ -105,22 +112,16 @@ def encode(rows: Rows, plan: Plan) -> Block:
         keys = keys.take(rows.starts)
     measures = pa.table({field.column.name: measured[field.column.name] for field in plan.measures})
     return Block(
-        keys, hashes, narrow(details), narrow(lengths), codes, dictionary, measures, longest
+        keys,
+        hashes,
+        narrow(details),
+        narrow(lengths),
+        codes,
+        dictionary,
+        measures,
+        longest,
+        rows.marks,
     )
-
-
-def decode(
-    lengths: NDArray[Any], codes: NDArray[Any], canonical: Places
-) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
-    """A block's offsets and items under canonical codes. Items whose code is -1 are left out."""
-    offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
-    items = np.empty(len(codes), np.int32)
-    _translate(codes, canonical, items)
-    if (canonical < 0).any():
-        known = items >= 0
-        offsets, items = np.concatenate([[0], known.cumsum()])[offsets], items[known]
-    return offsets, items.view(np.uint32)
 
 
 def cell_items(field: Field) -> tuple[pa.StringArray, Hashes, Hashes]:
@@ -131,11 +132,6 @@ def cell_items(field: Field) -> tuple[pa.StringArray, Hashes, Hashes]:
     contents = hash_text(values, salt_of(field.column.name))
     steps = np.append(positions + 1, 0).astype(np.uint64) * np.uint64(bool(field.bins.steps))
     return values, contents + steps * GOLDEN, contents
-
-
-def narrow(values: NDArray[Any]) -> NDArray[Any]:
-    """Integers that are not negative, in the smallest type that holds them."""
-    return values.astype(np.min_scalar_type(values.max(initial=0)))
 
 
 def _numbers(values: pa.Array, field: Field) -> pa.Array:
@@ -274,9 +270,3 @@ def _scatter(
         if code >= 0:
             codes[np.uint64(ends[owner])] = code
             ends[owner] += 1
-
-
-@lean_kernel
-def _translate(codes: NDArray[Any], canonical: Places, items: Places) -> None:
-    for at in range(len(codes)):
-        items[at] = canonical[codes[at]]

@@ -110,7 +110,7 @@ def preview_source(
     home: Database, options: Options, last: Plan | None, note: Note, progress: Progress
 ) -> Source:
     """The source, opened without writing to the job's database."""
-    home.limit_memory(options.budget.database)
+    home.keep_to(options)
     if source := inspect_source(home, options) or _in_place(home, options, note):
         return source
     scratch = scratch_beside(home)

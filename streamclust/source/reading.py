@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from contextlib import closing
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from streamclust.source.base import Bounds, Source
 from streamclust.source.plan import Plan, Use
 from streamclust.source.table import null_key
 from streamclust.util.errors import DataError, LimitError
+from streamclust.util.hashes import GOLDEN, Hashes, scramble
 
 MAX_LINES = 1_000_000  # rows that share one key
 SHARD = 65_536  # no batch crosses a multiple of so many transactions
@@ -24,6 +26,7 @@ class Rows(NamedTuple):
 
     table: pa.Table
     starts: NDArray[np.intp]  # the first row of each transaction
+    marks: Hashes | None = None  # of each transaction, if the source has any
 
 
 def read_transactions(
@@ -36,7 +39,9 @@ def read_transactions(
     """
     coded = [f.read for f in plan.fields if f.use is Use.CATEGORY and f.column not in plan.copied]
     held, starts = None, np.zeros(0, np.intp)
-    with closing(source.read(plan.reads, plan.key, bounds, coded=coded)) as chunks:
+    reads = [*plan.reads, source.marks.read] if source.marks else plan.reads
+    batch = partial(_with_marks, in_lines=plan.baskets) if source.marks else Rows
+    with closing(source.read(reads, plan.key, bounds, coded=coded)) as chunks:
         for chunk in chunks:
             seen = 0 if held is None else len(held)
             held = chunk if held is None else pa.concat_tables([held, chunk])
@@ -50,7 +55,7 @@ def read_transactions(
                 if end >= len(starts):
                     break
                 rows = held.slice(starts[first], starts[end] - starts[first])
-                yield Rows(rows, starts[first:end] - starts[first])
+                yield batch(rows, starts[first:end] - starts[first])
                 first, position = end, position + end - first
             held, starts = held.slice(starts[first]), starts[first:] - starts[first]
             if len(held) - starts[-1] > MAX_LINES:
@@ -59,7 +64,15 @@ def read_transactions(
                     "too many for one basket. Check --key."
                 )
     if held is not None:
-        yield Rows(held, starts)
+        yield batch(held, starts)
+
+
+def _with_marks(table: pa.Table, starts: NDArray[np.intp], in_lines: bool) -> Rows:
+    """From rows that end in the mark. A basket's is a sum to which no line adds 0."""
+    marks = table.columns[-1].to_numpy().view(np.uint64)
+    if in_lines:
+        marks = np.add.reduceat(scramble(marks + GOLDEN), starts)
+    return Rows(table.remove_column(table.num_columns - 1), starts, marks)
 
 
 def _starts(held: pa.Table, seen: int, plan: Plan) -> NDArray[np.intp]:

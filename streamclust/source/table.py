@@ -1,18 +1,31 @@
 """A table, view or query as a source."""
 
+import hashlib
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import pyarrow as pa
 
+from streamclust import __version__
 from streamclust.databases.base import Database
-from streamclust.databases.catalog import Column, Key, Read, Scan, Table, between, listed, quote
-from streamclust.source.base import Bounds
+from streamclust.databases.catalog import (
+    Column,
+    Key,
+    Kind,
+    Read,
+    Scan,
+    Table,
+    between,
+    listed,
+    quote,
+)
+from streamclust.source.base import Bounds, Marks
 from streamclust.util.errors import DataError, RejectedError, UsageError
 
 _INTACT = 0.7  # with a smaller share of its rows unchanged, a table counts as replaced
 _BATCH_CELLS, _BATCH_ROWS = 1_600_000, 65_536
+_MARK = "streamclust mark"
 
 
 @dataclass(frozen=True)
@@ -22,7 +35,10 @@ class TableSource:
     numbered: bool = False
     untyped: bool = False
     paged: bool = True
-    is_filtered: bool = False
+    whole: Table | None = None  # `table` before it was filtered or marked
+    condition: str | None = None
+    marks: Marks | None = None
+    keys: pa.Table | None = None
 
     @classmethod
     def of_query(cls, database: Database, query: str, columns: Sequence[Column]) -> Self:
@@ -32,11 +48,25 @@ class TableSource:
         """It keeps its name and key, so that it is still read by its index."""
         if not condition:
             return self
-        alias = quote(self.table.name or "query")
-        query = f"SELECT * FROM {self.table.sql} {alias} WHERE\n{condition}"
-        sql = query_table(self.database, query, "--where").sql
+        sql = query_table(self.database, _select("*", self.table, condition), "--where").sql
         table = replace(self.table, sql=sql, is_view=True, estimated_rows=None)
-        return replace(self, table=table, is_filtered=True)
+        return replace(self, table=table, whole=self.table, condition=condition)
+
+    def marked(self, key: Sequence[Column], columns: Sequence[Column]) -> Self:
+        whole = self.whole or self.table
+        marking = self.database.marking(whole, key, columns, bool(self.condition))
+        if marking is None or whole.find(_MARK):
+            return replace(self, marks=None)
+        mark = Column(_MARK, marking.type, Kind.INTEGER, nullable=False)
+        query = _select(f"*, {marking.sql} AS {mark.sql}", whole, self.condition)
+        facts = [__version__, marking.stamp, marking.sql, *(c.definition for c in columns)]
+        stamp = hashlib.sha256(repr(facts).encode()).hexdigest()
+        marks = Marks(Read.exact(mark), stamp, marking.lookups)
+        table = replace(self.table, sql=Table.of_query(query, ()).sql)
+        return replace(self, table=table, whole=whole, marks=marks)
+
+    def among(self, keys: pa.Table) -> Self:
+        return replace(self, keys=keys)
 
     def seen_from(self, home: Database) -> Self:
         """With the types that its columns get in the job's database."""
@@ -50,7 +80,7 @@ class TableSource:
         return replace(self, table=Table.of_query(query, columns))
 
     def __str__(self) -> str:
-        return str(self.table) + " (after --where)" * self.is_filtered
+        return str(self.table) + " (after --where)" * bool(self.condition)
 
     def read(
         self,
@@ -63,7 +93,7 @@ class TableSource:
     ) -> Generator[pa.Table, None, None]:
         rows = max(min(_BATCH_CELLS // len(reads), _BATCH_ROWS), 1)
         return self.database.stream(
-            Scan(self.table, reads, key, *bounds, limit, rows, coded, self.paged)
+            Scan(self.table, reads, key, *bounds, limit, rows, coded, self.paged, self.keys)
         )
 
     def check_key(self, key: Sequence[Column]) -> None:
@@ -133,6 +163,11 @@ class TableSource:
             if not found:
                 return
             after = found[0]
+
+
+def _select(columns: str, table: Table, condition: str | None) -> str:
+    alias = quote(table.name or "query")
+    return f"SELECT {columns} FROM {table.sql} {alias} WHERE\n{condition or 'true'}"
 
 
 def query_table(database: Database, query: str, option: str) -> Table:

@@ -49,6 +49,12 @@ class VocabularyBuilder:
         self._bytes += fresh["value"].nbytes + _ITEM_BYTES * len(fresh)
         np.add.at(self._values, fresh.drop_null()["attribute"].to_numpy(), 1)
 
+    def remove(self, hashes: Hashes, counts: NDArray[np.int64]) -> None:
+        """Take back so many occurrences of items that were added."""
+        np.subtract.at(
+            self._counts, np.searchsorted(self._hashes, hashes[counts > 0]), counts[counts > 0]
+        )
+
     @property
     def breaks_plan(self) -> bool:
         """Whether a column has more values than the plan assumed."""
@@ -63,15 +69,14 @@ class VocabularyBuilder:
                 "no longer fit in memory. Leave it out, group its values, or raise --memory."
             )
 
-    def finish(self, kept_counts: tuple[float, float]) -> "Vocabulary":
-        """Number the items, commonest first. A basket's are kept if their counts are in range."""
+    def finish(self, kept_counts: tuple[float, float]) -> tuple["Vocabulary", pa.Table]:
+        """Number the items, commonest first. Also return a basket's that are out of range."""
         words = pa.concat_tables(self._words).sort_by("hash").append_column("count", [self._counts])
         within = (self._counts >= kept_counts[0]) & (self._counts <= kept_counts[1])
-        kept = np.flatnonzero(within | (words["attribute"].to_numpy() > 0))
-        return Vocabulary(words.take(kept[np.argsort(-self._counts[kept], kind="stable")]))
-
-    def __len__(self) -> int:
-        return len(self._hashes)
+        within |= words["attribute"].to_numpy() > 0
+        kept = np.flatnonzero(within & (self._counts > 0))
+        kept = kept[np.argsort(-self._counts[kept], kind="stable")]
+        return Vocabulary(words.take(kept)), words.filter(~within & (self._counts > 0))
 
 
 class Vocabulary:
@@ -179,6 +184,15 @@ def features_in_bins(
 
 def _stepped(plan: Plan) -> list[Field]:
     return [field for field in plan.fields if field.bins and field.bins.steps]
+
+
+def numbers_in(measures: pa.Table) -> NDArray[np.float64]:
+    """By column and row; NaN for a gap."""
+    numbers = np.empty((measures.num_columns, len(measures)))
+    for at, values in enumerate(measures.columns):
+        is_text = not (pa.types.is_integer(values.type) or pa.types.is_floating(values.type))
+        numbers[at] = as_numbers(values.cast(pa.string())) if is_text else values.to_numpy()
+    return numbers
 
 
 def as_numbers(values: pa.ChunkedArray) -> NDArray[np.float64]:

@@ -1,6 +1,6 @@
 """Blocks, checkpoints and models as stored bytes: plain arrays with a checksum, never pickle.
 
-A blob is a 16-byte header (format, CRC-32, length) and an LZ4-compressed Arrow IPC stream, padded
+A blob is a 16-byte header (format, CRC-32, length) and an Arrow IPC stream, mostly with LZ4, padded
 to a multiple of 16 bytes. It has one row: a list column for each array, and JSON as metadata.
 In a table, a full column of int64 is stored as its steps, to which sorted keys shrink quickly.
 The checksum covers the blob's address too, so a blob in the wrong place counts as damaged.
@@ -9,11 +9,9 @@ The checksum covers the blob's address too, so a blob in the wrong place counts 
 import json
 import struct
 import zlib
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from collections import ChainMap
+from collections.abc import Callable, Mapping
 from enum import IntEnum
-from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -27,23 +25,22 @@ FORMAT = 2  # format 1 had fewer parts, and is read as it is
 
 _HEADER = struct.Struct("<IIQ")
 _PACKED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+_PLAIN = pa.ipc.IpcWriteOptions(use_threads=False)
 _UNTHREADED = pa.ipc.IpcReadOptions(use_threads=False)
 _PART_BITS = 4
 _HISTORY = 2**22
-_READ_BYTES, _READ_BLOCKS = 2**22, 16
-_NOTHING = pa.py_buffer(b"")
 
 
 class Part(IntEnum):
     """What a blob holds."""
 
-    # The result, for as long as it is the published one.
+    # The result, for as long as it is the published one, or that shares its rows.
     MODEL = 0  # the list of blocks, the vocabulary, the features and the algorithm's notes
     KEYS = 1  # per block: what the assignments copy from the source
     HASHES = 2  # per block: each row's content hashes
     IDS = 3  # per block: the published cluster ids
     PUBLICATION = 12  # the assignments' checksum, and users' labels of retired clusters
-    # Working state, until the run ends.
+    # Working state: until the run ends, or as long as the result if later nights can build on it.
     CHECKPOINT = 4
     VOCABULARY = 5
     DICTIONARY = 6  # per block: its dictionary with the text, and a sample of its numbers
@@ -51,10 +48,17 @@ class Part(IntEnum):
     LABELS = 8  # per block: cluster slots
     MATCH = 9  # per block: what the last result says of each row
     DIFFERING = 11  # assignments that are new, or have another id
+    MARKS = 16  # per block: each row's mark in the source
+    LAYOUT = 17  # per block: where its rows are stored, if an earlier run has most of them
     # What leads back to the result before, for as long as that is kept.
     EARLIER_MODEL = 13
     UNDO = 14  # per block: how its rows differed
     REMOVED = 15  # the rows that have left
+
+
+_RESULT_PARTS = {Part.MODEL, Part.KEYS, Part.HASHES, Part.IDS, Part.PUBLICATION}
+_HISTORY_PARTS = {Part.EARLIER_MODEL, Part.UNDO, Part.REMOVED}
+_PLAIN_PARTS = {Part.IDS, Part.LABELS, Part.MATCH}  # compressing them is slow, and saves little
 
 
 class Buckets(NamedTuple):
@@ -72,17 +76,11 @@ class Buckets(NamedTuple):
 def address(run: int, part: Part, number: int = 0) -> int:
     """Ascending by block, which is what lets DuckDB skip to a blob without an index."""
     result, working, history = Buckets.of(run)
-    bucket = (
-        history
-        if part > Part.PUBLICATION
-        else working
-        if Part.IDS < part < Part.PUBLICATION
-        else result
-    )
-    return bucket << BUCKET_SHIFT | number << _PART_BITS | part
+    bucket = result if part in _RESULT_PARTS else history if part in _HISTORY_PARTS else working
+    return bucket << BUCKET_SHIFT | number << _PART_BITS | part % (1 << _PART_BITS)
 
 
-def pack(at: int, content: Mapping[str, Any]) -> pa.Buffer:
+def pack(at: int, content: Mapping[str, Any], compressed: bool = True) -> pa.Buffer:
     """Values are NumPy arrays, Arrow tables, or JSON."""
     columns, shapes, plain = {}, {}, {}
     for name, value in content.items():
@@ -97,7 +95,7 @@ def pack(at: int, content: Mapping[str, Any]) -> pa.Buffer:
     batch = pa.record_batch(lists, metadata=metadata)
     sink = pa.BufferOutputStream()
     sink.write(bytes(_HEADER.size))
-    with pa.ipc.new_stream(sink, batch.schema, options=_PACKED) as writer:
+    with pa.ipc.new_stream(sink, batch.schema, options=_PACKED if compressed else _PLAIN) as writer:
         writer.write_batch(batch)
     size = sink.tell() - _HEADER.size
     sink.write(bytes(-size % 16))
@@ -131,50 +129,17 @@ def unpack(at: int, blob: pa.Buffer) -> dict[str, Any]:
     return content
 
 
-@dataclass(frozen=True)
-class Reader:
-    """Reads a run's blobs."""
-
-    fetch: Callable[[Iterable[int]], Mapping[int, pa.Buffer]]
-    run: int
-
-    def __call__(self, *parts: Part, block: int = 0) -> dict[str, Any]:
-        """The content of these parts together."""
-        return next(self.each([block], *parts))
-
-    def each(self, blocks: Sequence[int], *parts: Part) -> Generator[dict[str, Any], None, None]:
-        """The same for many blocks. Small ones share a query, which costs as much as megabytes."""
-        done, count = 0, 1
-        while group := blocks[done : done + count]:
-            addresses = [[address(self.run, part, block) for part in parts] for block in group]
-            stored = self.fetch(chain.from_iterable(addresses))
-            for own in addresses:
-                contents = (unpack(at, stored.get(at, _NOTHING)) for at in own)
-                yield {name: value for content in contents for name, value in content.items()}
-            # It grows slowly, since one small block says little about the next.
-            fitting = _READ_BYTES * count // (1 + sum(blob.size for blob in stored.values()))
-            done, count = done + count, max(1, min(fitting, 2 * count, _READ_BLOCKS))
-
-
-def reader(transaction: Callable[[], AbstractContextManager[Session]], run: int) -> Reader:
-    """It reads from the database, each time in a short transaction."""
-
-    def fetch(addresses: Iterable[int]) -> dict[int, pa.Buffer]:
-        with transaction() as session:
-            return session.get_blobs(addresses)
-
-    return Reader(fetch, run)
-
-
 def packed(run: int, part: Part, number: int, content: Mapping[str, Any]) -> dict[int, pa.Buffer]:
     """One blob by its address, as `Session.put_blobs` takes it."""
     at = address(run, part, number)
-    return {at: pack(at, content)}
+    return {at: pack(at, content, part not in _PLAIN_PARTS)}
 
 
-def spooled(read: Reader, part: Part, count: int) -> Iterator[pa.Table]:
-    """The rows that `Checkpoints.spool` wrote."""
-    return (blob["rows"] for blob in read.each(range(count), part))
+def packed_parts(
+    run: int, number: int, parts: Mapping[Part, Mapping[str, Any]]
+) -> dict[int, pa.Buffer]:
+    """The same for several parts of a block."""
+    return dict(ChainMap(*(packed(run, part, number, content) for part, content in parts.items())))
 
 
 def with_prefix(prefix: str, content: Mapping[str, Any]) -> dict[str, Any]:
@@ -192,7 +157,9 @@ def delete(session: Session, run: int) -> None:
 
 
 def _steps(values: NDArray[np.int64]) -> NDArray[np.int64]:
-    return np.diff(values, prepend=0)
+    steps = values.copy()
+    steps[1:] -= values[:-1]
+    return steps
 
 
 def _recoded(table: pa.Table, code: Callable[[NDArray[np.int64]], Any]) -> pa.Table:

@@ -4,8 +4,11 @@ from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from streamclust.store.blobs import Part, Reader
-from streamclust.util.streams import ahead
+from streamclust.store.blobs import Part
+from streamclust.store.reader import Reader
+from streamclust.util.threads import ahead
+
+Block = dict[str, Any]  # the content of some of a block's parts
 
 
 class Place(NamedTuple):
@@ -37,11 +40,11 @@ class Blocks:
     def rows(self) -> int:
         return self.places[-1].end if self.places else 0
 
-    def each(self, *parts: Part) -> Generator[tuple[Place, dict[str, Any]], None, None]:
+    def each(self, *parts: Part) -> Generator[tuple[Place, Block], None, None]:
         """These parts of every block."""
         numbers = [place.number for place in self.places]
         yield from zip(self.places, self.read.each(numbers, *parts), strict=True)
 
-    def ahead(self, *parts: Part) -> Generator[tuple[Place, dict[str, Any]], None, None]:
+    def ahead(self, *parts: Part) -> Generator[tuple[Place, Block], None, None]:
         """The same, read on another thread."""
         return ahead(self.each(*parts))

@@ -39,6 +39,11 @@ class Run:
     summary: dict[str, Any] | None = None
 
     @property
+    def base(self) -> int | None:
+        """The run whose stored rows the next night can build on."""
+        return (self.summary or {}).get("base_run")
+
+    @property
     def file_table(self) -> str:
         """Where the rows of a `--file` are loaded."""
         return f"streamclust_file_{self.id}"
@@ -132,7 +137,7 @@ class Job:
 
     def kept(self, session: Session) -> list[Run]:
         """The published run, and then those that it can be rolled back to, newest first."""
-        stored = {run.id: run for run in self._runs(session, runs.c.holds_data)}
+        stored = {run.id: run for run in self._runs(session, runs.c.holds_data) if run.plan}
         number = session.connection.execute(jobs.select().where(self._own)).one().published_run
         kept: list[Run] = []
         while (run := stored.get(number)) and (not kept or len(kept) < kept[0].options.keep):
@@ -145,22 +150,25 @@ class Job:
 
     def tidy(self, session: Session) -> None:
         """Free what no run needs any more, and keep the history short."""
-        execute, kept = session.connection.execute, [run.id for run in self.kept(session)]
+        execute, results = session.connection.execute, self.kept(session)
+        kept = [run.id for run in results]
+        layers = (kept[0], results[0].base) if results and results[0].base else ()
         pending = execute(jobs.select().where(self._own)).one().pending_run
         for run in self._runs(session, runs.c.holds_data & (runs.c.id != (pending or 0))):
             buckets = blobs.Buckets.of(run.id)
-            needed = [buckets.result] * (run.id in kept[:1]) + [buckets.history] * (
-                run.id in kept[:-1]
-            )
-            for bucket in set(buckets) - set(needed):
+            needed = {
+                buckets.result: run.id in (*kept[:1], *layers),
+                buckets.working: run.id in layers,
+                buckets.history: run.id in kept[:-1],
+            }
+            for bucket in (bucket for bucket in buckets if not needed[bucket]):
                 session.drop_bucket(bucket)
             if run.id not in kept:
                 session.run(
                     f"DROP TABLE IF EXISTS {session.qualified(self.schema, run.file_table)}"
                 )
-                execute(
-                    runs.update().where(runs.c.id == run.id).values(holds_data=False, plan=None)
-                )
+                left = {"holds_data": run.id in layers, "plan": None}
+                execute(runs.update().where(runs.c.id == run.id).values(left))
         old = (runs.c.job == self.name) & ~runs.c.holds_data & runs.c.id.not_in(self._recent)
         execute(runs.delete().where(old))
 

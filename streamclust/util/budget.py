@@ -28,6 +28,11 @@ class Budget:
         return int(self._free * 0.3)
 
     @property
+    def cache(self) -> int:
+        """Blocks that the next pass then need not read. A small budget has nothing to spare."""
+        return max(int((self.total - 600 * 10**6) * 0.35), 0)
+
+    @property
     def batch(self) -> int:
         """One batch of source rows, or the blocks that wait for a checkpoint."""
         return min(int(self._free * 0.025), 32 * 10**6)

@@ -1,29 +1,10 @@
-"""Streams of batches: making them in the background, and joining small ones."""
+"""Streams of rows, in batches of other sizes."""
 
-from collections import deque
-from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 
-Item = TypeVar("Item")
-
 _GATHERED_BYTES, _GATHERED_TABLES = 2**22, 100
-
-
-def ahead(items: Generator[Item, None, None], depth: int = 2) -> Generator[Item, None, None]:
-    """The same items, made on another thread, at most `depth` before they are asked for."""
-    with ThreadPoolExecutor(1, "streamclust-ahead") as thread:
-        coming = deque(thread.submit(next, items, None) for _ in range(depth))
-        try:
-            while (item := coming.popleft().result()) is not None:
-                coming.append(thread.submit(next, items, None))
-                yield item
-        finally:
-            for future in coming:
-                future.cancel()
-            thread.submit(items.close)
 
 
 def gathered(tables: Iterable[pa.Table], least_bytes: int = _GATHERED_BYTES) -> Iterator[pa.Table]:
@@ -51,3 +32,9 @@ class RowQueue:
         rows = pa.concat_tables(self._waiting)
         self._waiting = [rows[length:]]
         return rows[:length].combine_chunks()
+
+
+def in_one_chunk(values: pa.ChunkedArray) -> pa.Array:
+    """Unlike `combine_chunks`, this does not copy a single chunk."""
+    chunks = list(filter(len, values.chunks))  # a slice can end in an empty one
+    return chunks[0] if len(chunks) == 1 else values.combine_chunks()

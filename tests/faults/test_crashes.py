@@ -1,7 +1,7 @@
 """SIGKILL at any moment: the same command goes on, and ends as an uninterrupted run does.
 
 The quick form deals the kinds of commit out among the algorithms, so that each kind is met on
-both sides and on both nights. The long form gives every algorithm all of them.
+both sides and on a first and a later night. The long form gives every algorithm all of them.
 """
 
 import os
@@ -22,10 +22,14 @@ from tests.support import planted
 SEED = int(os.environ.get("STREAMCLUST_TEST_SEED", "0"))
 EVERY_NIGHT = {
     *("acquire", "begin", "plan", "publish", "add column", "write range", "close", "release"),
-    *(f"within {phase}" for phase in ("snapshot", "pass", "assigning")),
+    *(f"within {phase}" for phase in ("pass", "assigning")),
     *(f"entering {phase}" for phase in ("match", "start", "passes", "pass", "publish")),
 }
-KINDS = (EVERY_NIGHT | {"migrate"}, EVERY_NIGHT | {"within match"})
+KINDS = (
+    EVERY_NIGHT | {"migrate", "within snapshot"},
+    EVERY_NIGHT | {"entering changes", "within snapshot", "within match"},  # reads everything
+    EVERY_NIGHT | {"entering changes", "within changes"},
+)
 FIGURES = ("rows", "clusters", "score", "history", "new", "changed", "deleted", "moved", "written")
 
 
@@ -48,10 +52,12 @@ def test_a_kill_before_and_after_every_kind_of_commit(db, algorithm, record_prop
     whole, killed = (
         [*common, "--output-schema", s, "--write-column", s] for s in ("whole", "killed")
     )
-    kills = 0
+    kills, seen = 0, set()
     for night, kinds in enumerate(KINDS):
         if night:
             change(db, night)
+        if night == 1:
+            db.sql("UPDATE t SET c2 = c3 WHERE id % 5 = 0")
         reference = Command(db, *whole)
         assert reference.finish().code == 0
         moments = list(dict.fromkeys(reference.commits))
@@ -60,6 +66,9 @@ def test_a_kill_before_and_after_every_kind_of_commit(db, algorithm, record_prop
             sorted(moments), len(moments)
         )
         share = dealt if LONG else dealt[list(ALGORITHMS).index(algorithm) :: len(ALGORITHMS)]
+        if not LONG and night == 2:
+            share = [moment for moment in share if moment not in seen]
+        seen |= set(moments)
         for moment in (moment for moment in moments if moment in share):
             kill_at(db, *killed, fault=Fault(*moment))
             kills += 1

@@ -181,11 +181,12 @@ def test_a_not_null_that_was_never_validated_hides_no_null_key(postgres):
         "ALTER TABLE t RENAME TO old; CREATE TABLE t (LIKE old INCLUDING ALL)",
     ],
 )
-def test_a_load_between_two_pages_leaves_no_row_out(postgres, monkeypatch, emptying):
+@pytest.mark.parametrize("reader", ["copy_out", "packed_out"], ids=["all rows", "changes"])
+def test_a_load_between_two_pages_leaves_no_row_out(postgres, monkeypatch, emptying, reader):
     first_night(postgres)
     postgres.sql("CREATE TABLE good AS SELECT * FROM t")
     monkeypatch.setattr(postgres_module, "PAGE_ROWS", 100)
-    plain, steps = postgres_module.copy_out, []
+    plain, steps = getattr(postgres_module, reader), []
 
     def copy_out(connection, scan):
         """The fourth page finds the table empty, and the load ends just afterwards."""
@@ -196,8 +197,8 @@ def test_a_load_between_two_pages_leaves_no_row_out(postgres, monkeypatch, empty
         else:
             yield from plain(connection, scan)
 
-    monkeypatch.setattr(postgres_module, "copy_out", copy_out)
-    night = postgres.run(name="t")
+    monkeypatch.setattr(postgres_module, reader, copy_out)
+    night = postgres.run(name="t", full_refresh=reader == "copy_out")
     assert (len(steps), night.deleted, "read again" in night.remarks[0]) == (2, 0, True)
     assert_current(postgres)
 

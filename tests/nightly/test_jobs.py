@@ -103,7 +103,7 @@ def test_drift_is_measured_from_the_last_refit(postgres):
 def test_status_shows_runs_progress_and_space(db):
     assert "no job" in db.cli("status").out
     first_night(db)
-    assert db.run(name="t", batch_size=100, max_time=0).status == "paused"
+    assert db.run(name="t", batch_size=100, max_time=0, full_refresh=True).status == "paused"
     text = db.cli("status").out
     assert "400 rows in 4 clusters" in text
     assert "at snapshot, row 100" in text
@@ -140,7 +140,7 @@ def test_history_and_stored_state_are_bounded(postgres, monkeypatch):
     for _ in range(4):
         postgres.run(name="t")
         blobs.append(postgres.value("SELECT count(*) FROM streamclust_blobs"))
-    assert postgres.value("SELECT count(*) FROM streamclust_runs") == 3  # those of --keep
+    assert postgres.value("SELECT count(*) FROM streamclust_runs") == 4  # of --keep, and the base
     assert blobs[1] == blobs[2] == blobs[3]
 
 

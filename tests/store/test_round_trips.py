@@ -9,6 +9,7 @@ from streamclust.databases import connect
 from streamclust.databases.catalog import Form, Read, Scan
 from streamclust.store import blobs
 from streamclust.store.migrate import migrate
+from streamclust.store.reader import reader
 
 
 def test_text_made_of_escapes_is_read_as_it_is(db):
@@ -50,6 +51,6 @@ def test_blobs_that_were_stored_out_of_order_are_read_together(db):
                     session.put_blobs(
                         {at: blobs.pack(at, {part.name: words}) for at, words in stored.items()}
                     )
-        read = blobs.reader(transaction, 1).each(range(40), *parts)
+        read = reader(transaction, 1).each(range(40), *parts)
         for content, block in zip(contents, read, strict=True):
             assert all(np.array_equal(block[part.name], content[part]) for part in parts)

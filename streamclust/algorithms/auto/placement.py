@@ -3,6 +3,7 @@
 A model stays the same for a whole pass, so a row's label depends on no other row of that pass.
 """
 
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,10 +19,12 @@ from streamclust.algorithms.core.features import Features, uniform
 from streamclust.algorithms.core.table import Table, move
 from streamclust.algorithms.core.vectors import VECTOR, load, store
 from streamclust.util.compiled import inlined, lean_kernel
+from streamclust.util.threads import all_at_once, shares
 
 Weights = NDArray[np.float32]
 
 GRAINS = 2**12  # in a nat. As many nats are the most that 24 bits add up without rounding.
+_THREAD_CELLS = 10**7  # items × clusters that are worth a thread
 
 
 class Model(NamedTuple):
@@ -68,8 +71,15 @@ class Model(NamedTuple):
 
     def choose(self, batch: Batch, stay_bonus: float = 0.0) -> Labels:
         """Each transaction's best cluster, with `stay_bonus` added to the score of its own."""
-        choices = np.empty_like(batch.labels)
-        _choose(uniform(batch), *self, stay_bonus, np.empty_like(self.bias), choices)
+        batch, choices = uniform(batch), np.empty_like(batch.labels)
+
+        def choose_for(rows: slice) -> None:
+            offsets = batch.offsets[rows.start : rows.stop + 1]
+            part = batch._replace(offsets=offsets, labels=batch.labels[rows])
+            _choose(part, *self, stay_bonus, np.empty_like(self.bias), choices[rows])
+
+        parts = shares(len(choices), len(batch.items) * len(self.bias) // _THREAD_CELLS)
+        all_at_once([partial(choose_for, rows) for rows in parts])
         return choices
 
 

@@ -5,18 +5,21 @@ not depend on where batches end, and any prefix of it is a smaller sample of the
 """
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.algorithms.core.batches import join, take, unlabelled
 from streamclust.algorithms.core.cursor import Batch, Cursor
+from streamclust.algorithms.core.features import uniform
+from streamclust.util.compiled import inlined, lean_kernel
 from streamclust.util.hashes import GOLDEN, Hashes, find, scramble
 
 Filter = Callable[[Batch], NDArray[np.bool_]]
 
 _HIGHEST = np.uint64(2**64 - 1)
+_scramble_one: Any = inlined(scramble)
 
 
 class Sample(NamedTuple):
@@ -97,9 +100,11 @@ class Sampler:
         return self.sample()
 
     def offer(self, batch: Batch) -> None:
-        hashes = self._hashes(batch)
-        wanted = (hashes <= self._highest) & (batch.offsets[1:] > batch.offsets[:-1])
-        rows = np.flatnonzero(wanted & self._where(batch) if self._where else wanted)
+        hashes, rows = self._hashes(batch), np.empty(len(batch.labels), np.intp)
+        wanted = self._where(batch) if self._where else np.ones(len(rows), np.bool_)
+        rows = rows[: _select(hashes, self._highest, wanted, uniform(batch).offsets, rows)]
+        if not len(rows):
+            return
         hashes, first, weights = np.unique(hashes[rows], return_index=True, return_counts=True)
         lowest = slice(self._rows + 1)
         hashes, first, weights = hashes[lowest], first[lowest], weights[lowest]
@@ -137,6 +142,29 @@ def _fitting(areas: NDArray[np.int64], rows: int, items: int) -> int:
 
 def _hash(start: int, count: int, seed: int) -> Hashes:
     """Consecutive outputs of the SplitMix64 generator, which never repeats one."""
-    origin = scramble(np.array([seed % 2**64], np.uint64))
-    steps = np.arange(start + 1, start + count + 1, dtype=np.uint64)
-    return scramble(origin + steps * GOLDEN)
+    hashes = np.empty(count, np.uint64)
+    _generate(np.uint64(seed % 2**64), np.uint64(start), hashes)
+    return hashes
+
+
+@lean_kernel
+def _generate(seed: np.uint64, start: np.uint64, hashes: Hashes) -> None:
+    origin = _scramble_one(seed) + start * GOLDEN
+    for step in range(len(hashes)):
+        hashes[step] = _scramble_one(origin + np.uint64(step + 1) * GOLDEN)
+
+
+@lean_kernel
+def _select(
+    hashes: Hashes,
+    highest: np.uint64,
+    wanted: NDArray[np.bool_],
+    offsets: NDArray[np.int64],
+    rows: NDArray[np.intp],
+) -> int:
+    """List the wanted rows that have items and a hash that is low enough. Return how many."""
+    count = 0
+    for row in range(len(hashes)):
+        rows[count] = row
+        count += (hashes[row] <= highest) & wanted[row] & (offsets[row + 1] > offsets[row])
+    return count

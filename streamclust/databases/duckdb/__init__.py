@@ -8,7 +8,7 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -18,9 +18,10 @@ import sqlalchemy as sa
 from duckdb_sqlalchemy import ConnectionWrapper
 
 from streamclust.databases.base import Address, Database
-from streamclust.databases.catalog import Column, Scan
+from streamclust.databases.catalog import Column, Marking, Scan, Table
 from streamclust.databases.duckdb.dialect import DuckDBDialect
-from streamclust.databases.duckdb.scanning import queries_for
+from streamclust.databases.duckdb.marks import marking
+from streamclust.databases.duckdb.scanning import is_plain, queries_for
 from streamclust.databases.duckdb.session import HERE, DuckDBSession
 from streamclust.databases.duckdb.settings import (
     fix_settings,
@@ -110,6 +111,13 @@ class DuckDB(Database):
         rejected = isinstance(error, duckdb.DataError | duckdb.IntegrityError)
         kind = RejectedError if rejected else DatabaseError
         return kind(f"DuckDB failed on {self.location}: {cause}")
+
+    def marking(
+        self, table: Table, key: Sequence[Column], columns: Sequence[Column], filtered: bool
+    ) -> Marking | None:
+        """A view that joins or groups would have to be worked out twice."""
+        with self.reading() as session:
+            return marking(columns) if is_plain(session.driver, table) else None
 
     def stream(self, scan: Scan) -> Generator[pa.Table, None, None]:
         with self.translated(), closing(self._cursor()) as cursor:

@@ -13,6 +13,7 @@ from streamclust.databases.catalog import (
     Scan,
     Table,
     abridged,
+    among,
     between,
     listed,
     literal,
@@ -36,6 +37,10 @@ def queries_for(cursor: Cursor, scan: Scan) -> Iterator[str]:
     DuckDB reads 2,048 rows at a time, which for documents would not fit its memory. So the
     statistics of such a table are read a few rows at a time.
     """
+    if scan.among is not None:
+        cursor.register("streamclust_keys", scan.among)
+        yield _query(cursor, scan, among(scan.order, "s", "streamclust_keys"))
+        return
     step = _WINDOW_BYTES // max(_mean_text_bytes(cursor, scan), 1)
     if step >= 2048:
         yield _query(cursor, scan, "true")
@@ -60,7 +65,7 @@ def _query(cursor: Cursor, scan: Scan, window: str) -> str:
     rows = (
         f"{scan.table.sql} s WHERE {between(scan.order, 's', scan.after, scan.until)} AND {window}"
     )
-    plain = bool(scan.order or scan.coded) and _is_plain(cursor, scan.table)
+    plain = bool(scan.order or scan.coded) and scan.among is None and is_plain(cursor, scan.table)
     codes = _codes(cursor, scan, rows) if plain else {}
     selected = (f"{codes.get(read, _value(read))} AS c{at}" for at, read in enumerate(scan.reads))
     query = f"SELECT {', '.join(selected)} FROM {rows}"
@@ -69,7 +74,7 @@ def _query(cursor: Cursor, scan: Scan, window: str) -> str:
     return query if scan.limit is None else f"{query} LIMIT {scan.limit}"
 
 
-def _is_plain(cursor: Cursor, table: Table) -> bool:
+def is_plain(cursor: Cursor, table: Table) -> bool:
     """Whether it is cheap to read twice, and then gives the same rows in the same order."""
     if not table.is_view:
         return True

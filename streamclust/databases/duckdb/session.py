@@ -26,7 +26,7 @@ from streamclust.databases.catalog import (
     quote,
 )
 from streamclust.util.errors import UsageError
-from streamclust.util.streams import gathered
+from streamclust.util.streams import gathered, in_one_chunk
 
 _KINDS = {
     r"BOOLEAN": Kind.BOOLEAN,
@@ -197,7 +197,7 @@ class DuckDBSession(Session):
         for table, among in self._by_bucket(addresses):
             with suppress(duckdb.CatalogException):
                 rows = self.driver.sql(f"FROM {table} WHERE {_among(among)}").to_arrow_table()
-                blobs |= _blobs(*(column.combine_chunks() for column in rows.columns))
+                blobs |= _blobs(*map(in_one_chunk, rows.columns))
         return blobs
 
     def bucket_bytes(self, bucket: int) -> int:

@@ -4,7 +4,6 @@ Those that could change a result are fixed for our own connections alone. Memory
 only be set for the whole database, so they are put back when the last command on it ends.
 """
 
-import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ from contextlib import contextmanager
 import duckdb
 
 from streamclust.databases.catalog import literal
+from streamclust.util.threads import thread_count
 
 _FIXED = {
     **dict.fromkeys(["arrow_large_buffer_size", "arrow_lossless_conversion"], "false"),
@@ -84,4 +84,4 @@ def _current(connection: duckdb.DuckDBPyConnection, name: str) -> str:
 
 def threads_for(memory: int) -> int:
     """Each thread has buffers of its own, so too many run out of memory however they spill."""
-    return max(1, min(memory // _THREAD_BYTES, os.cpu_count() or 1))
+    return max(1, min(memory // _THREAD_BYTES, thread_count()))

@@ -3,8 +3,9 @@
 Everything is set with SET LOCAL and nothing is prepared, so PgBouncer's transaction mode works.
 """
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import replace
+from typing import cast
 
 import psycopg
 import pyarrow as pa
@@ -12,10 +13,11 @@ import sqlalchemy as sa
 from psycopg import errors
 
 from streamclust.databases.base import Address, Database
-from streamclust.databases.catalog import Read, Scan
-from streamclust.databases.postgres.copy import copy_out
+from streamclust.databases.catalog import Column, Marking, Read, Scan, Table
+from streamclust.databases.postgres.copy import copy_out, is_packable, packed_out
 from streamclust.databases.postgres.dialect import PostgresDialect
 from streamclust.databases.postgres.dsn import parse_dsn, without_secrets
+from streamclust.databases.postgres.marks import marking
 from streamclust.databases.postgres.session import PostgresSession
 from streamclust.util.errors import (
     BusyError,
@@ -106,6 +108,12 @@ class Postgres(Database):
             cause += " Free some space and run again: the run resumes from its checkpoint."
         return DatabaseError(f"Postgres refused: {cause}")
 
+    def marking(
+        self, table: Table, key: Sequence[Column], columns: Sequence[Column], filtered: bool
+    ) -> Marking | None:
+        with self.reading() as session:
+            return marking(cast(PostgresSession, session), table, key, columns, filtered)
+
     def stream(self, scan: Scan) -> Generator[pa.Table, None, None]:
         """In pages where an index makes them cheap: a long snapshot would hold up vacuum."""
         with self.reading() as session:
@@ -115,19 +123,22 @@ class Postgres(Database):
             order = scan.order
             if not order and session.value("SELECT pg_is_in_recovery()"):  # it cancels long queries
                 order = list(filter(None, map(scan.table.find, scan.table.primary_key)))
-            if not (scan.paged and scan.limit is None and session.can_page(scan.table, order)):
-                # With its usual costs, a view keeps its usual plan.
-                session.run(f"{setting} SET LOCAL random_page_cost TO DEFAULT")
+            is_long = scan.limit is None and scan.among is None
+            if not (scan.paged and is_long and session.can_page(scan.table, order)):
+                if scan.among is None:  # with its usual costs, a view keeps its usual plan
+                    setting += "SET LOCAL random_page_cost TO DEFAULT"
+                session.run(setting)
                 yield from copy_out(session.driver, scan)
                 return
         wanted, key = range(len(scan.reads)), list(map(Read.exact, order))
         reads = [*scan.reads, *(read for read in key if read not in scan.reads)]
         page = replace(scan, reads=reads, order=order, limit=PAGE_ROWS)
+        rows_of = packed_out if all(map(is_packable, reads)) else copy_out
         while True:
             rows = 0
             with self.reading() as session:
                 session.run(setting)
-                for batch in copy_out(session.driver, page):
+                for batch in rows_of(session.driver, page):
                     rows += len(batch)
                     yield batch.select(wanted)
             if rows < PAGE_ROWS:

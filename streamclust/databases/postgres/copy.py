@@ -1,14 +1,14 @@
 """Bulk rows in and out of Postgres: COPY, parsed and written by Arrow."""
 
-import re
 import secrets
 import selectors
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, takewhile
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import psycopg
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,9 +17,23 @@ from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGconn
 from pyarrow import csv
 
-from streamclust.databases.catalog import Form, Kind, Read, Scan, abridged, between, listed, quote
+from streamclust.databases.catalog import (
+    Form,
+    Kind,
+    Read,
+    Scan,
+    abridged,
+    among,
+    between,
+    listed,
+    literal,
+    quote,
+)
+from streamclust.databases.dialect import ZONED
 
 CHUNK_BYTES = 2**21
+
+_BINARY = {"bigint": ("int8send", ">i8"), "xid": ("xidsend", ">u4")}
 
 # Array elements travel joined by a random mark, which no user's text holds.
 _MARK = "\x1f" + secrets.token_urlsafe(6)
@@ -47,18 +61,11 @@ def copy_out(connection: psycopg.Connection[Any], scan: Scan) -> Iterator[pa.Tab
     )
     twice = {read: text for read in numbers if (text := Read.exact(read.column)) in reads}
     sent = [read for read in scan.reads if read not in twice]
-    query = (
-        f"SELECT {', '.join(map(_selected, sent))} FROM {scan.table.sql} s "
-        f"WHERE {between(scan.order, 's', scan.after, scan.until)}"
-    )
-    if scan.order:
-        query += f" ORDER BY {listed(scan.order, 's')}"
-    else:  # either would change the order in which stored rows arrive
+    query = _query(scan, sent)
+    if not scan.order:  # either would change the order in which stored rows arrive
         connection.execute(
             "SET LOCAL synchronize_seqscans = off; SET LOCAL max_parallel_workers_per_gather = 0"
         )
-    if scan.limit is not None:
-        query += f" FETCH FIRST {scan.limit} ROWS {'WITH TIES' if scan.order else 'ONLY'}"
     names = [f"c{place}" for place in range(len(scan.reads))]
     with connection.cursor().copy(f"COPY ({query}) TO STDOUT".encode()):
         for chunk in _chunks(connection.pgconn):
@@ -67,6 +74,22 @@ def copy_out(connection: psycopg.Connection[Any], scan: Scan) -> Iterator[pa.Tab
                 read: values[text].cast(pa.float64(), safe=False) for read, text in twice.items()
             }
             yield pa.table([values[read] for read in scan.reads], names)
+
+
+def is_packable(read: Read) -> bool:
+    return read.form is Form.INTEGER and not read.column.nullable
+
+
+def packed_out(connection: psycopg.Connection[Any], page: Scan) -> Iterator[pa.Table]:
+    """A page of whole numbers, with each column as one value. That spares a call for each row."""
+    names = [f"c{place}" for place in range(len(page.reads))]
+    forms = [_BINARY.get(read.column.type, _BINARY["bigint"]) for read in page.reads]
+    packs = (f"string_agg({send}({n}), '')" for n, (send, _) in zip(names, forms, strict=True))
+    query = f"SELECT {', '.join(packs)} FROM ({_query(page, page.reads)}) s ({', '.join(names)})"
+    [packed] = connection.execute(query.encode(), binary=True).fetchall()
+    if packed[0]:
+        pairs = zip(packed, forms, strict=True)
+        yield pa.table([np.frombuffer(v, form).astype(np.int64) for v, (_, form) in pairs], names)
 
 
 def copy_in(
@@ -86,11 +109,31 @@ def copy_in(
             copy.write(memoryview(text.getvalue()).cast("B"))
 
 
+def _query(scan: Scan, reads: Sequence[Read]) -> str:
+    query = (
+        f"SELECT {', '.join(map(_selected, reads))} FROM {scan.table.sql} s "
+        f"WHERE {between(scan.order, 's', scan.after, scan.until)}"
+    )
+    if scan.among is not None:
+        query += f" AND {among(scan.order, 's', _unnested(scan.among))}"
+    if scan.order:
+        query += f" ORDER BY {listed(scan.order, 's')}"
+    if scan.limit is not None:
+        query += f" FETCH FIRST {scan.limit} ROWS {'WITH TIES' if scan.order else 'ONLY'}"
+    return query
+
+
+def _unnested(keys: pa.Table) -> str:
+    lists = (pa.ListArray.from_arrays([0, len(keys)], c.combine_chunks()) for c in keys.columns)
+    arrays = (literal(_flat(pa.chunked_array([each]))[0].as_py()) for each in lists)
+    return f"unnest({', '.join(f'{array}::text[]' for array in arrays)})"
+
+
 def _selected(read: Read) -> str:
     value, column = f"s.{read.column.sql}", read.column
     if read.form is Form.NUMBER and column.kind is Kind.TIME:
         return f"date_part('epoch', {value}) / 86400"
-    if re.fullmatch(r"timestamp.* with time zone(\[\])?", column.base_type or column.type):
+    if ZONED.fullmatch((column.base_type or column.type).removesuffix("[]")):
         if read.form is Form.LIST:
             elements = f"ARRAY(SELECT {in_utc('e')} FROM unnest({value}) e)"
             value = f"(CASE WHEN {value} IS NOT NULL THEN {elements} END)"

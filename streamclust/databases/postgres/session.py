@@ -153,7 +153,7 @@ class PostgresSession(Session):
         return missing_grants(self, access)
 
     def hides_rows(self, table: Table) -> bool:
-        return bool(table.id and self.value(f"SELECT row_security_active({self._oid(table)})"))
+        return bool(table.id and self.value(f"SELECT row_security_active({self.oid_of(table)})"))
 
     def is_indexed(self, table: Table, columns: Sequence[Column]) -> bool:
         if not table.id:  # a query
@@ -165,7 +165,7 @@ class PostgresSession(Session):
             "AND i.indclass[place] IN (SELECT oid FROM pg_opclass WHERE opcdefault) "
             "ORDER BY place) FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid "
             "JOIN pg_am m ON m.oid = c.relam AND m.amname = 'btree' "
-            f"WHERE i.indrelid = {self._oid(table)} "
+            f"WHERE i.indrelid = {self.oid_of(table)} "
             "AND i.indisvalid AND i.indpred IS NULL"
         )
         names = [column.name for column in columns]
@@ -250,7 +250,7 @@ class PostgresSession(Session):
             f"AND l.objid = {token & 0xFFFFFFFF} AND a.usename = session_user"
         )
 
-    def _oid(self, table: Table) -> str:
+    def oid_of(self, table: Table) -> str:
         """Of the table that has its name now. Its `sql` may hold a filter."""
         return f"to_regclass({literal(self.qualified(table.schema, table.name))})"
 

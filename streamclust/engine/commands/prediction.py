@@ -51,7 +51,7 @@ def predict_into(
     `rows` has the options that say what to score.
     """
     result = Result.load(job, job.published_run())
-    job.database.limit_memory(result.options.budget.database)
+    job.database.keep_to(result.options)
     source = _open(job, result, rows, key, observer)
     table = (
         replace(source.table, primary_key=(ROW_NUMBER.name,)) if source.numbered else source.table

@@ -9,22 +9,23 @@ from streamclust.engine.monitor import Monitor, Paused
 from streamclust.engine.publish.column import write_column
 from streamclust.engine.publish.tables import write_result
 from streamclust.engine.result import Result, earlier_result
-from streamclust.engine.result.history import Block, earlier_blocks, split_block
+from streamclust.engine.result.history import earlier_blocks, split_block
 from streamclust.engine.summary import Observer, Summary
 from streamclust.options import Options
 from streamclust.options.base import Scope
 from streamclust.store import blobs
 from streamclust.store.blobs import Part
-from streamclust.store.blocks import Place
+from streamclust.store.blocks import Block, Place
 from streamclust.store.jobs import RESTORING, Job, Run
 from streamclust.store.lease import Lease, hold
+from streamclust.store.reader import reader
 from streamclust.util.errors import UsageError
 from streamclust.util.figures import first_few
 
 
 def roll_back(job: Job, to: int | None, observer: Observer) -> Summary:
     monitor = Monitor(observer, None)
-    job.database.limit_memory(job.published_run().options.budget.database)
+    job.database.keep_to(job.published_run().options)
     with ExitStack() as stack:
         lease = monitor.retrying(lambda: stack.enter_context(hold(job)))
         target = runs_back_to(job, to)[-1].id  # settled once, so that a retry goes no further
@@ -78,15 +79,12 @@ def _restore(lease: Lease, runs: list[Run], monitor: Monitor) -> None:
     for later, earlier in pairwise(runs):
         result = earlier_result(job, later, earlier)
         names = [column.name for column in result.plan.copied]
-        blocks = earlier_blocks(
-            blocks, blobs.reader(job.reading, later.id), result.blocks, names, memory
-        )
+        blocks = earlier_blocks(blocks, reader(job.reading, later.id), result.blocks, names, memory)
     with lease.commit("restore blocks") as session:
         session.drop_bucket(blobs.Buckets.of(target.id).result)
         session.put_blobs(blobs.packed(target.id, Part.MODEL, 0, result.to_blob()))
         for place, block in blocks:
-            for part, content in split_block(block).items():
-                session.put_blobs(blobs.packed(target.id, part, place.number, content))
+            session.put_blobs(blobs.packed_parts(target.id, place.number, split_block(block)))
             monitor.report("restore", place.end, result.blocks.rows)
     # What was free to change, such as the column to write, stays as the user last set it.
     adjusted = {name: getattr(current.options, name) for name in Options.names(Scope.ADJUSTABLE)}
@@ -96,5 +94,6 @@ def _restore(lease: Lease, runs: list[Run], monitor: Monitor) -> None:
             job.record(session, state.pending, status="abandoned", progress=None)
         for run in runs[:-1]:
             job.record(session, run, status="undone", progress=None)
-        job.record(session, target, status=RESTORING, options=replace(target.options, **adjusted))
+        options, summary = replace(target.options, **adjusted), result.summary.to_json()
+        job.record(session, target, status=RESTORING, options=options, summary=summary)
         job.set(session, pending_run=target.id)

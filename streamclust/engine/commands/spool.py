@@ -1,7 +1,7 @@
 """A snapshot in a temporary file, for commands that write nothing to the database."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO, Any
 
@@ -15,10 +15,12 @@ from streamclust.source.base import Source
 from streamclust.source.plan import Plan
 from streamclust.store import blobs
 from streamclust.store.blobs import Part
+from streamclust.store.reader import Reader
 
 
 @contextmanager
 def spooled(source: Source, plan: Plan, options: Options, monitor: Monitor) -> Iterator[Snapshot]:
+    source.check_key(plan.key)
     with tempfile.TemporaryFile() as file:
         builder = SnapshotBuilder(source, plan, options, Reading(), _FileWriter(file, monitor))
         builder.read_rest()
@@ -32,12 +34,17 @@ class _FileWriter:
     def __init__(self, file: IO[bytes], monitor: Monitor) -> None:
         self._file, self._monitor = file, monitor
         self._spans: dict[int, tuple[int, int]] = {}  # each blob's start and size, by address
-        self.read = blobs.Reader(self._fetch, run=0)
+        self.read = Reader(self._fetch, run=0)
 
     def write(self, part: Part, number: int = 0, /, **content: Any) -> None:
-        if part is Part.ITEMS:
-            for address, blob in blobs.packed(0, part, number, content).items():
-                self._spans[address] = self._file.tell(), self._file.write(blob)
+        self.put(self.pack(number, {part: content}))
+
+    def pack(self, number: int, parts: Mapping[Part, dict[str, Any]]) -> dict[int, pa.Buffer]:
+        return blobs.packed(0, Part.ITEMS, number, parts[Part.ITEMS]) if Part.ITEMS in parts else {}
+
+    def put(self, packed: dict[int, pa.Buffer]) -> None:
+        for address, blob in packed.items():
+            self._spans[address] = self._file.tell(), self._file.write(blob)
 
     def advance(self, label: str, done: int, total: int | None, resumable: bool = True) -> None:
         self._monitor.report("read", done, total)

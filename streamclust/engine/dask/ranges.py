@@ -10,7 +10,7 @@ from streamclust.engine.dask.context import Login, WorkerContext
 from streamclust.engine.dask.pool import WorkerPool
 from streamclust.engine.monitor import Monitor
 from streamclust.engine.snapshot import SnapshotBuilder, outline_of, parts_of
-from streamclust.source.base import Bounds
+from streamclust.source.base import Bounds, Marks
 from streamclust.source.blocks import read_blocks
 from streamclust.source.plan import Plan
 from streamclust.source.reading import SHARD
@@ -31,19 +31,25 @@ def read_in_ranges(
     first = reading.blocks[-1][0] // SHARD + 1 if reading.blocks else 0
     table = replace(source.table, columns=())  # the plan has those that count
     login = Login(source.database.portable_dsn())
-    calls = ((context, login, table, plan, *each) for each in enumerate(ranges, first))
+    calls = (
+        (context, login, table, source.marks, plan, *each) for each in enumerate(ranges, first)
+    )
     with closing(pool.map(read_range, calls, monitor)) as results:
         for outlines in results:
             for number, outline in outlines:
-                builder.add(
-                    number, outline, builder.writer.read(Part.DICTIONARY, block=number)["words"]
-                )
+                builder.add(number, outline, builder.writer.read(Part.DICTIONARY, block=number))
             builder.advance(resumable=bool(outlines))  # an empty range is no progress
     return []
 
 
 def read_range(
-    context: WorkerContext, login: Login, table: Table, plan: Plan, shard: int, bounds: Bounds
+    context: WorkerContext,
+    login: Login,
+    table: Table,
+    marks: Marks | None,
+    plan: Plan,
+    shard: int,
+    bounds: Bounds,
 ) -> list[tuple[int, dict[str, Any]]]:
     """On a worker: store a range as the blocks of one shard.
 
@@ -56,12 +62,12 @@ def read_range(
         if login != context.login:
             database = database.companion("source", login.connect)
         # Read to the end first, so that the task needs only one connection.
-        blocks = list(read_blocks(TableSource(database, table), plan, SHARD, bounds))
+        blocks = list(read_blocks(TableSource(database, table, marks=marks), plan, SHARD, bounds))
         with lease.job.writing("store range") as session:
             session.mark(lease.token)
             for number, block in enumerate(blocks, first):
-                for part, content in parts_of(block, number).items():
-                    session.put_blobs(blobs.packed(context.run, part, number, content))
+                parts = parts_of(block, plan, shard * SHARD)
+                session.put_blobs(blobs.packed_parts(context.run, number, parts))
                 outlines.append((number, outline_of(block, len(plan.key))))
             lease.verify(session)
     return outlines

@@ -16,12 +16,12 @@ from streamclust.engine.fit import set_up
 from streamclust.engine.progress import Fit, Progress
 from streamclust.engine.result import Result
 from streamclust.engine.snapshot import Snapshot
-from streamclust.source.encoding import narrow
 from streamclust.source.plan import Plan
-from streamclust.store import blobs
 from streamclust.store.blobs import Part
 from streamclust.store.blocks import Blocks, Place
 from streamclust.store.lease import Lease
+from streamclust.store.reader import reader
+from streamclust.util.arrays import narrow
 from streamclust.util.errors import BusyError
 
 
@@ -55,7 +55,8 @@ def sweep_shard(turn: Round, places: list[Place]) -> Swept:
             algorithm, start, cursor = _loaded[turn]
         notes: dict[str, Any] = deepcopy(start.notes) | {"tally": {}}
         state = replace(start, features=start.features.copy(), notes=notes)
-        visits = cursor.visits(Blocks(blobs.reader(lease.reading, turn.context.run), places))
+        fetch = reader(lease.reading, turn.context.run).fetch  # on this task's connection
+        visits = cursor.visits(Blocks(replace(cursor.snapshot.blocks.read, fetch=fetch), places))
         swept = list(sweep_blocks(algorithm, state, visits))
     labels = {place.number: narrow(new + 1) for place, _, new in swept if new is not None}
     moved = sum(count for _, count, _ in swept)
@@ -68,7 +69,7 @@ def _load(turn: Round, lease: Lease) -> tuple[Algorithm, State, BlockCursor]:
     run = state.pending
     if not run or not run.plan or run.id != turn.context.run:
         raise over
-    read = blobs.reader(lease.reading, run.id)
+    read = reader(lease.reading, run.id)
     stored = read(Part.CHECKPOINT)
     progress = Progress.from_blob(stored)
     snapshot = Snapshot.load(read, Plan.from_json(run.plan), progress.reading)

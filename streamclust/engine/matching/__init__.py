@@ -4,8 +4,10 @@ Rows are matched by key, by content where there is no key, and in both ways in a
 Both sides come from stored blocks, so neither the source nor the assignments table is read again.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,12 +19,11 @@ from streamclust.engine.matching.keys import by_key
 from streamclust.engine.matching.pairs import Found, removed_rows
 from streamclust.engine.progress import Match
 from streamclust.engine.result import Result
-from streamclust.engine.result.history import shifts_of
 from streamclust.engine.snapshot import Snapshot
 from streamclust.source.base import Source
-from streamclust.source.encoding import narrow
 from streamclust.source.plan import ROW_NUMBER, Plan
 from streamclust.store.blobs import Part, with_prefix
+from streamclust.util.arrays import Spans, narrow
 
 # With less of the last result left than this, it is no place to start from.
 WARM_SHARE = 0.1
@@ -34,44 +35,58 @@ def match_rows(
     previous: Result | None,
     memory: int,
     checkpoints: Checkpoints,
-) -> tuple[Match, int]:
-    """Store what the last result says of each row. Also return how many can keep their cluster."""
-    rows, key = snapshot.blocks.rows, snapshot.plan.key
-    match, unchanged = Match(new=rows, removed_blobs=0), 0
+) -> Match:
+    """Store what the last result says of each row."""
     if previous is None:
-        return match, unchanged
-
-    def removed(results: Iterator[Found | pa.Table]) -> Iterator[pa.Table]:
-        """Store the rows that were found, and pass on the rest."""
-        nonlocal unchanged
-        done = 0
-        for result in results:
-            if isinstance(result, Found):
-                checkpoints.write(Part.MATCH, result.place.number, **_stored(result))
-                match.new -= int(np.count_nonzero(result.positions >= 0))
-                match.changed += len(result.changed)
-                unchanged += int(np.count_nonzero(result.start_ids))
-                done = result.place.end
-            else:
-                match.deleted += len(result) * match.matched
-                yield result
-            checkpoints.advance("match", done, rows, resumable=False)
-
-    match.matched = _comparable(snapshot.plan, previous.plan)
-    match.by_number = source.numbered and [column.name for column in key] == [ROW_NUMBER.name]
-    if not match.matched:  # a rollback needs them all
+        return Match(new=snapshot.blocks.rows, removed_blobs=0)
+    matched, by_number = (
+        _comparable(snapshot.plan, previous.plan),
+        is_by_number(source, snapshot.plan),
+    )
+    if not matched:  # a rollback needs them all
         blocks = previous.blocks.each(Part.KEYS, Part.HASHES, Part.IDS)
         results: Iterator[Found | pa.Table] = (
             removed_rows(at, block, np.arange(at.rows)) for at, block in blocks
         )
-    elif match.by_number:
+    elif by_number:
         results = _following_moves(by_key(source, snapshot, previous), snapshot, previous, memory)
+    elif snapshot.plan.key:
+        results = by_key(source, snapshot, previous)
     else:
-        results = (
-            by_key(source, snapshot, previous) if key else by_content(snapshot, previous, memory)
-        )
-    match.removed_blobs = checkpoints.spool(Part.REMOVED, removed(results))
-    return match, unchanged
+        results = by_content(snapshot, previous, memory)
+    report = partial(checkpoints.advance, "match", total=snapshot.blocks.rows, resumable=False)
+    match = store_match(results, checkpoints, report)
+    if not matched:
+        return Match(new=snapshot.blocks.rows, removed_blobs=match.removed_blobs)
+    return replace(match, by_number=by_number)
+
+
+def store_match(
+    results: Iterable[Found | pa.Table], checkpoints: Checkpoints, report: Callable[[int], None]
+) -> Match:
+    """Store and count the rows that were found, and those that were removed."""
+    match = Match(matched=True)
+
+    def removed() -> Iterator[pa.Table]:
+        done = 0
+        for result in results:
+            if isinstance(result, Found):
+                checkpoints.write(Part.MATCH, result.place.number, **_stored(result))
+                match.new += int(np.count_nonzero(result.positions < 0))
+                match.changed += len(result.changed)
+                match.unchanged += int(np.count_nonzero(result.start_ids))
+                done = result.place.end
+            else:
+                match.deleted += len(result)
+                yield result
+            report(done)
+
+    match.removed_blobs = checkpoints.spool(Part.REMOVED, removed())
+    return match
+
+
+def is_by_number(source: Source, plan: Plan) -> bool:
+    return source.numbered and [column.name for column in plan.key] == [ROW_NUMBER.name]
 
 
 def _stored(found: Found) -> dict[str, Any]:
@@ -80,7 +95,7 @@ def _stored(found: Found) -> dict[str, Any]:
         "hashes": found.old_hashes,
         "details": found.old_details,
     }
-    return with_prefix("undo.", undo | shifts_of(found.positions)) | {
+    return with_prefix("undo.", undo | Spans.of(found.positions)._asdict()) | {
         "found": found.positions >= 0,
         "old_ids": narrow(found.ids),
         "start_ids": narrow(found.start_ids),
@@ -88,9 +103,9 @@ def _stored(found: Found) -> dict[str, Any]:
     }
 
 
-def reason_to_refit(match: Match, unchanged: int, previous: Result, freeze: bool) -> str | None:
+def reason_to_refit(match: Match, previous: Result, freeze: bool) -> str | None:
     """Why the last result is no place to start from, if it is not."""
-    if not unchanged or (unchanged < WARM_SHARE * previous.assigned and not freeze):
+    if not match.unchanged or (match.unchanged < WARM_SHARE * previous.assigned and not freeze):
         return "under a tenth of the last result's rows is unchanged"
     if previous.summary.clusters == 1 and match.differs and not freeze:
         return "the last result has only one cluster"

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamclust.databases.duckdb import scratch
-from streamclust.engine.matching.pairs import Found, pair_up, removed_rows
+from streamclust.engine.matching.pairs import Found, nowhere, pair_up, removed_rows
 from streamclust.engine.result import Result
 from streamclust.engine.snapshot import Snapshot
 from streamclust.store.blobs import Part
@@ -49,7 +49,7 @@ def by_content(
             inside = f"position >= {place.start} AND position < {place.end}"
             pairs = duck.sql(f"FROM pairs WHERE {inside}").fetchnumpy()
             row_numbers, ids = np.zeros((2, place.rows), np.int64)
-            positions, none = np.full(place.rows, -1), np.zeros(0, np.uint64)
+            positions, none = nowhere(place.rows), np.zeros(0, np.uint64)
             here = pairs["position"] - place.start
             row_numbers[here], ids[here] = pairs["row_number"], pairs["id"]
             positions[here] = pairs["old_position"]

@@ -1,13 +1,13 @@
 """What both ways of matching share: pairing two ascending arrays, and the result."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamclust.engine.result.history import Block, flat_rows
-from streamclust.store.blocks import Place
+from streamclust.engine.result.history import flat_rows
+from streamclust.store.blocks import Block, Place
 from streamclust.util.compiled import lean_kernel
 from streamclust.util.hashes import Hashes
 
@@ -19,13 +19,31 @@ class Found(NamedTuple):
     """What the last result says of a block's rows."""
 
     place: Place
-    positions: Numbers  # in the last result; -1 for a row that is new
+    positions: Numbers  # in the last result; negative for a row that is new
     ids: Numbers  # as published; 0 for NULL, and for a row that is new
     start_ids: Numbers  # the id that a row with unchanged items starts with; else 0
     changed: Places  # the rows in which any value differs
     old_hashes: Hashes  # of those rows
     old_details: Hashes
     row_numbers: Numbers | None = None  # of a source without a key
+
+    @classmethod
+    def of(
+        cls, place: Place, positions: Numbers, ids: Numbers, rows: Places, now: Block, before: Block
+    ) -> Self:
+        """`now` and `before` have the hashes and details of these rows. No others have changed."""
+        other_items, start_ids = now["hashes"] != before["hashes"], ids.copy()
+        start_ids[rows[other_items]] = 0
+        differs = other_items | (now["details"] != before["details"])
+        changed = np.flatnonzero(differs)
+        changed = changed[positions[rows[changed]] >= 0]
+        old = before["hashes"][changed], before["details"][changed].astype(np.uint64)
+        return cls(place, positions, ids, start_ids, rows[changed], *old)
+
+
+def nowhere(rows: int) -> Numbers:
+    """The positions of new rows. They count up, so that they form `Spans`."""
+    return np.arange(-rows - 1, -1)
 
 
 def removed_rows(place: Place, block: Block, rows: Places) -> pa.Table:

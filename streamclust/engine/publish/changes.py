@@ -12,9 +12,10 @@ from streamclust.engine.cursor import BlockCursor
 from streamclust.engine.progress import Match
 from streamclust.engine.result import assignment_rows, nullable_ids
 from streamclust.engine.result.history import as_block
-from streamclust.source.encoding import narrow
 from streamclust.source.plan import Plan
-from streamclust.store.blobs import Part, Reader, spooled, without_prefix
+from streamclust.store.blobs import Part, without_prefix
+from streamclust.store.reader import Reader, spooled
+from streamclust.util.arrays import narrow
 
 _OLD_ID = "streamclust old id"
 
@@ -49,14 +50,15 @@ class Changes:
 
 
 def store_ids(
-    cursor: BlockCursor, ids: NDArray[np.int64], match: Match, checkpoints: Checkpoints
+    cursor: BlockCursor, ids: NDArray[np.int64], match: Match, idle: bool, checkpoints: Checkpoints
 ) -> Changes | None:
     """Turn each row's slot into its id. Return the changes, if the rows were matched."""
     plan, id_of = cursor.snapshot.plan, narrow(np.append(ids, 0))
     changes = Changes(checkpoints.read, plan, match, np.zeros(id_of.max().item() + 1, np.int64))
 
     def differing() -> Iterator[pa.Table]:
-        for place, block, labels in cursor.labelled(*[Part.MATCH, Part.KEYS] * match.matched):
+        parts = [Part.MATCH] * match.matched + [Part.KEYS] * (match.matched and not idle)
+        for place, block, labels in cursor.labelled(*parts):
             tonight, row_numbers = id_of.take(labels), None
             if not plan.key:
                 row_numbers = block.get("row_numbers", np.arange(place.start, place.end) + 1)
@@ -72,8 +74,9 @@ def store_ids(
                 changes.moved += len(moved)
                 changes.compared += int(np.count_nonzero(before))
                 np.add.at(changes.arrivals, tonight[(before != tonight) & (before > 0)], 1)
-                assignments = assignment_rows(plan, block | own).take(rows)
-                yield assignments.append_column(_OLD_ID, nullable_ids(old[rows]))
+                if len(rows):
+                    assignments = assignment_rows(plan, block | own).take(rows)
+                    yield assignments.append_column(_OLD_ID, nullable_ids(old[rows]))
             checkpoints.advance("assigning", place.end, cursor.stats.rows, resumable=False)
 
     changes.differing_blobs = checkpoints.spool(Part.DIFFERING, differing())

@@ -19,6 +19,7 @@ from streamclust.store.blobs import Part
 from streamclust.store.jobs import Job, JobState, Run
 from streamclust.store.lease import Lease
 from streamclust.store.moves import MOVES, RESERVED, Moves
+from streamclust.store.reader import reader
 from streamclust.store.result_tables import ResultTables
 from streamclust.util.errors import DamagedStateError, RejectedError
 
@@ -106,7 +107,7 @@ def last_publication(job: Job, run: Run | None) -> dict[str, Any]:
     """The PUBLICATION of a run. Format 1 has none, and a job can do without."""
     with suppress(DamagedStateError):
         if run:
-            return blobs.reader(job.reading, run.id)(Part.PUBLICATION)
+            return reader(job.reading, run.id)(Part.PUBLICATION)
     return {"checksum": None, "labels": {}}
 
 

@@ -24,6 +24,8 @@ from streamclust.store import blobs
 from streamclust.store.blobs import Part
 from streamclust.store.blocks import Blocks
 from streamclust.store.jobs import Job, Run
+from streamclust.store.layers import Storage
+from streamclust.store.reader import reader
 from streamclust.store.result_tables import CLUSTER_ID
 from streamclust.util.errors import DamagedStateError
 
@@ -43,19 +45,21 @@ class Result:
     retired: Sequence[Profiles]  # of clusters that earlier results had
     kept: Arrays = field(default_factory=dict)  # the algorithm's; format 1 has none
     calibration: Arrays = field(default_factory=dict)  # the scorer's; format 1 has none
+    storage: Storage = Storage()  # noqa: RUF009
 
     @classmethod
     def load(cls, job: Job, run: Run, stored: Mapping[str, Any] | None = None) -> Self:
         """`stored` is its MODEL, if another run keeps that."""
         assert run.plan and run.summary
-        read = blobs.reader(job.reading, run.id)
+        read = reader(job.reading, run.id)
         stored = stored or read(Part.MODEL)
         terms = stored.get("terms", {})  # format 1 has neither these nor medians
+        storage = Storage(*stored.get("storage", ()))
         return cls(
             run.options,
             Plan.from_json(run.plan),
             replace(Summary.from_json(run.summary), run=run.id),
-            Blocks.of(read, stored["blocks"].tolist()),
+            storage.blocks(read, stored["blocks"].tolist()),
             Vocabulary(stored["words"]),
             blobs.without_prefix("features.", stored),
             stored["notes"],
@@ -68,6 +72,7 @@ class Result:
             retired.from_blob(stored),
             blobs.without_prefix("kept.", stored),
             blobs.without_prefix("calibration.", stored),
+            storage,
         )
 
     def to_blob(self) -> dict[str, Any]:
@@ -75,6 +80,7 @@ class Result:
         sizes = [(place.number, place.rows) for place in self.blocks.places]
         return {
             "blocks": np.array(sizes, np.int64).reshape(-1, 2),
+            "storage": self.storage,
             "words": self.vocabulary.words,
             "notes": self.notes,
             "labels": {number: label.text for number, label in self.labels.items()},
@@ -138,7 +144,9 @@ class Result:
 
 def earlier_result(job: Job, later: Run, earlier: Run) -> Result:
     """The result that `later` replaced. Its blocks are there only once a rollback has made them."""
-    return Result.load(job, earlier, blobs.reader(job.reading, later.id)(Part.EARLIER_MODEL))
+    stored = reader(job.reading, later.id)(Part.EARLIER_MODEL)
+    result = Result.load(job, earlier, stored | {"storage": ()})
+    return replace(result, summary=replace(result.summary, base_run=None))  # it has no items
 
 
 def assignment_rows(plan: Plan, block: dict[str, Any]) -> pa.Table:

@@ -12,14 +12,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamclust.databases.duckdb import scratch
-from streamclust.source.encoding import narrow
-from streamclust.store.blobs import Part, Reader, spooled
-from streamclust.store.blocks import Blocks, Place
+from streamclust.store.blobs import Part
+from streamclust.store.blocks import Block, Blocks, Place
+from streamclust.store.reader import Reader, spooled
+from streamclust.util.arrays import Spans, narrow
 from streamclust.util.streams import RowQueue, gathered
 
-Block = dict[str, Any]  # KEYS, HASHES and IDS together
-
-_NEW = np.iinfo(np.int64).min  # in place of a shift
 _FLAT = {"hashes": np.uint64, "details": np.uint64, "ids": np.int64, "row_numbers": np.int64}
 
 
@@ -46,13 +44,6 @@ def split_block(block: Block) -> dict[Part, dict[str, Any]]:
         Part.HASHES: {"hashes": block["hashes"], "details": narrow(block["details"])},
         Part.IDS: {"ids": narrow(block["ids"]), "row_numbers": block["row_numbers"]},
     }
-
-
-def shifts_of(positions: NDArray[np.int64]) -> dict[str, NDArray[Any]]:
-    """A block's earlier positions, with -1 for a new row, as the few places where they jump."""
-    shifts = np.where(positions < 0, _NEW, positions - np.arange(len(positions)))
-    jumps = np.flatnonzero(np.append(True, shifts[1:] != shifts[:-1]))
-    return {"jumps": narrow(jumps), "shifts": shifts[jumps]}
 
 
 def earlier_blocks(
@@ -88,8 +79,6 @@ def _as_before(block: Block, undo: dict[str, Any]) -> pa.Table:
     for name, which in (("hashes", "changed"), ("details", "changed"), ("ids", "moved")):
         before[name] = block[name].astype(_FLAT[name])
         before[name][undo[which]] = undo[name]
-    shifts = np.repeat(
-        undo["shifts"], np.diff(undo["jumps"].astype(np.int64), append=len(block["ids"]))
-    )
-    rows = np.flatnonzero(shifts != _NEW)
-    return flat_rows(before, rows, rows + shifts[rows])
+    positions = Spans(undo["firsts"], undo["sizes"]).numbers()
+    rows = np.flatnonzero(positions >= 0)
+    return flat_rows(before, rows, positions[rows])

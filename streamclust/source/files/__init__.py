@@ -4,19 +4,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from streamclust.databases.base import Session
-from streamclust.databases.catalog import Table
+from streamclust.databases.catalog import Column, Table
 from streamclust.options import Options
 from streamclust.source.files.folders import Files
 from streamclust.source.plan import ROW_NUMBER, Plan, unclashed
 from streamclust.source.table import TableSource
 from streamclust.util.errors import UsageError
-from streamclust.util.streams import ahead
+from streamclust.util.threads import ahead
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,10 @@ class CopiedFiles(TableSource):
 
     def fingerprint(self, key: Any) -> None:
         """The copy never changes."""
+
+    def marked(self, key: Sequence[Column], columns: Sequence[Column]) -> Self:
+        """A server's marks would tell only that the copy is new."""
+        return self if self.database.shared else super().marked(key, columns)
 
 
 def load_files(

@@ -25,7 +25,7 @@ TODAY = f"tables{REVISION}-blobs{FORMAT}"
 ROWS, ADDED = 120, 20
 JOBS = {algorithm: method(algorithm) for algorithm in ALGORITHMS} | {"keyless": {"table": "v"}}
 PAUSES = (
-    "within snapshot",
+    "within changes",
     "entering match",
     "entering start",
     "entering passes",

@@ -1,0 +1,56 @@
+"""A night that reads only the rows that have changed, and keeps the rest of the last result's.
+
+It lists each key with its mark, compares that with the stored one, and fetches the rows that
+differ. It leaves the very snapshot and match that reading everything would.
+"""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+
+import pyarrow as pa
+
+from streamclust.engine.changes.comparing import ReadEverything, compare
+from streamclust.engine.changes.merging import Merger
+from streamclust.engine.checkpoint import Checkpoints
+from streamclust.engine.matching import is_by_number, store_match
+from streamclust.engine.matching.pairs import Found
+from streamclust.engine.progress import Match
+from streamclust.engine.result import Result
+from streamclust.engine.snapshot import SnapshotBuilder
+from streamclust.store.blobs import Part
+
+BLOCK_ITEMS = 1_600_000
+
+
+def read_changes(
+    builder: SnapshotBuilder, previous: Result, checkpoints: Checkpoints
+) -> Match | None:
+    """Fill the builder, and return the match. If that is None, all rows have to be read."""
+    source, plan, marks = builder.source, builder.plan, builder.source.marks
+    if not (marks and previous.summary.base_run):
+        return None
+    last = previous.blocks.read(Part.VOCABULARY)
+    if last["stamp"] != marks.stamp:
+        return None
+    cached = replace(previous.blocks.read, cache=checkpoints.read.cache)  # the passes read it too
+    previous = replace(previous, blocks=replace(previous.blocks, read=cached))
+    size = max(min(builder.options.batch_size, int(BLOCK_ITEMS / last["densest"])), 1)
+    merger, rows = Merger(builder, previous, last, size, marks.lookups), previous.blocks.rows
+
+    def report(_: int) -> None:
+        checkpoints.advance("changes", merger.listed, rows, resumable=False)
+
+    def results() -> Iterator[Found | pa.Table]:
+        with closing(compare(source, plan, previous, merger.sample, size)) as steps:
+            for step in steps:
+                yield from merger.add(step)
+                report(0)
+        yield from merger.finish()
+
+    try:
+        match = store_match(results(), checkpoints, report)
+    except ReadEverything:
+        return None
+    # A row that has moved to another number has still to be followed.
+    return Match() if is_by_number(source, plan) and match.differs else match

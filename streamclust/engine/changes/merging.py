@@ -1,0 +1,195 @@
+"""Making tonight's snapshot from the last result's rows and those that are fetched."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamclust.engine.changes.comparing import Delta, Gone, ReadEverything
+from streamclust.engine.matching.pairs import Found
+from streamclust.engine.number_sample import NumberSample, sample_rate
+from streamclust.engine.result import Result
+from streamclust.engine.result.history import flat_rows
+from streamclust.engine.snapshot import SnapshotBuilder, check_rows
+from streamclust.source.blocks import read_blocks
+from streamclust.source.encoding import Block as Encoded
+from streamclust.store.blobs import Part
+from streamclust.store.blocks import Block, Blocks
+from streamclust.store.items import counted, in_one_piece
+from streamclust.store.layers import ROW_PARTS, Layer, Stack, Storage, layers_of, split
+from streamclust.util.arrays import Ints, Spans
+from streamclust.util.threads import all_at_once
+
+# All rows are stored anew once those that differ from the base's slow each reading down. The limit
+# on nights says how long the values of a deleted row can stay behind.
+MOST_OWN, MOST_NIGHTS = 0.15, 30
+# One lookup serves so many listed rows: few where it is cheap, so that it overlaps the listing.
+_FEW_LISTED, _MOST_LISTED = 2**20, 2**24
+_WAITING_BLOCKS, _FEWEST_WAITING = 3, 2000  # or so many blocks' worth of rows that come or go
+_CONTENT = ROW_PARTS[Part.HASHES]
+
+
+class Merger:
+    """Takes what `compare` finds, and gives what was found of each block once its rows are in."""
+
+    def __init__(
+        self,
+        builder: SnapshotBuilder,
+        previous: Result,
+        last: dict[str, Any],
+        size: int,
+        lookups: float,
+    ) -> None:
+        """`last` is the VOCABULARY of the previous result, and `size` the rows of a block."""
+        self._builder, self._size, self._densest = builder, size, last["densest"]
+        self._layers = layers_of(previous.blocks)
+        self._storage = _next_storage(previous, self._layers)
+        self._shared = self._layers[0].rows if self._storage.base else 0  # origins that stay
+        self._stored = [Layer.stored(layer, ROW_PARTS) for layer in self._layers]
+        self._leaving = Stack(
+            Layer.stored(each, [Part.ITEMS, Part.HASHES]) for each in self._layers
+        )
+        self._deltas: list[Delta] = []
+        self._gone: list[Gone] = []
+        self._blocks: list[tuple[int, int]] = []
+        self._own_blocks: list[tuple[int, int]] = []
+        self._lookups = lookups  # that are left
+        self._waiting = self._reused = self._own = self.listed = 0
+        self._filled: int = last["filled"]
+        self.sample = NumberSample.from_blob(last, builder.plan)
+        builder.samples = [self.sample.take(slice(0))]
+        builder.vocabulary.add(pa.concat_tables([last["words"], last["left_out"]]))
+
+    def add(self, step: Delta | Gone) -> Iterator[Found | pa.Table]:
+        if isinstance(step, Gone):
+            self._gone += [step] * bool(len(step.ids))
+            self._waiting += len(step.ids)
+        else:
+            self._deltas.append(step)
+            self._waiting, self.listed = self._waiting + len(step.stale), step.place.end
+        is_full = self._waiting >= max(_WAITING_BLOCKS * self._size, _FEWEST_WAITING)
+        listed = _FEW_LISTED if self._lookups == math.inf else _MOST_LISTED
+        if is_full or len(self._deltas) * self._size >= listed:
+            yield from self._merge()
+
+    def finish(self) -> Iterator[Found | pa.Table]:
+        """Only now is the builder's reading changed, since checkpoints store that."""
+        yield from self._merge()
+        builder, rows = self._builder, sum(rows for _, rows in self._blocks)
+        check_rows(rows)
+        if self.sample.rate < sample_rate(rows, builder.plan):  # the table has shrunk
+            raise ReadEverything
+        reading, storage = builder.reading, self._storage._replace(own_blocks=self._own_blocks)
+        reading.blocks, reading.rows, reading.filled = self._blocks, rows, self._filled
+        reading.densest, reading.reused = self._densest, self._reused
+        reading.storage = storage if storage.base else Storage()
+
+    def _merge(self) -> Iterator[Found | pa.Table]:
+        deltas, gone = self._deltas, self._gone
+        self._deltas, self._gone, self._waiting = [], [], 0
+        leaving = _joined([*(each.replaced for each in deltas), *(each.origins for each in gone)])
+        leaving = np.sort(leaving[leaving >= 0])
+        tasks: Any = partial(self._read_leaving, leaving), partial(self._fetch, deltas)
+        old, fetched = all_at_once(tasks)
+        self._count(fetched, _joined([each.place.start + each.stale for each in deltas]))
+
+        def before(origins: Ints) -> Block:
+            """A row that is new gets 0, at the end."""
+            rows = np.where(origins < 0, -1, np.searchsorted(leaving, origins))
+            return {name: old[name][rows] for name in _CONTENT}
+
+        for positions, origins, keys, ids in gone:
+            block = before(origins) | {"keys": keys, "ids": ids, "row_numbers": None}
+            yield flat_rows(block, np.arange(len(ids)), positions)
+        blocks = [block.stored() for block in fetched]
+        stack = Stack([*self._stored, Layer([len(b.hashes) for b in fetched], blocks.__getitem__)])
+        content = _contents(blocks)
+        first, done, own = sum(layer.rows for layer in self._layers), 0, list[Ints]()
+        for delta in deltas:
+            place, origins, end = delta.place, delta.origins.numbers(), done + len(delta.stale)
+            origins[delta.stale] = first + np.arange(done, end)
+            own.append(self._lay_out(place.number, origins))
+            if not self._shared or sum(map(len, own)) >= self._size // 2 or delta is deltas[-1]:
+                self._store(stack, np.concatenate(own))
+                own = []
+            self._blocks.append((place.number, place.rows))
+            self._reused += place.rows - len(delta.stale)
+            self._builder.samples.append(delta.sample)
+            now, done = {name: each[done:end] for name, each in content.items()}, end
+            positions = delta.positions.numbers()
+            yield Found.of(place, positions, delta.ids, delta.stale, now, before(delta.replaced))
+
+    def _read_leaving(self, origins: Ints) -> Block:
+        """The content hashes of these stored rows. They are taken out of the counts."""
+        contents = []
+        for part in filter(len, np.split(origins, np.searchsorted(origins, self._leaving.bounds))):
+            rows = self._leaving.take(Spans.of(part))
+            dictionary, _, counts = counted(rows)
+            self._builder.vocabulary.remove(dictionary, counts)
+            self._filled -= int(np.count_nonzero(rows["lengths"]))
+            contents.append({name: rows[name] for name in _CONTENT})
+        return _contents(contents)
+
+    def _fetch(self, deltas: Sequence[Delta]) -> list[Encoded]:
+        """The stale rows."""
+        builder, source, plan = self._builder, self._builder.source, self._builder.plan
+        if not any(len(delta.stale) for delta in deltas):
+            return []
+        self._lookups -= 1
+        if self._lookups < 0:
+            raise ReadEverything
+        keys = pa.concat_tables(delta.keys for delta in deltas)
+        keys = keys.rename_columns([column.name for column in plan.key])
+        blocks = list(read_blocks(source.among(keys), plan, builder.options.batch_size))
+        if not blocks or not keys.equals(pa.concat_tables(block.keys for block in blocks)):
+            raise ReadEverything  # a row has left since it was listed
+        return blocks
+
+    def _count(self, blocks: Sequence[Encoded], positions: Ints) -> None:
+        builder, plan = self._builder, self._builder.plan
+        for block in blocks:
+            builder.vocabulary.add(block.words)
+            sample = NumberSample.of(block, plan, 0, self.sample.rate)
+            builder.samples.append(sample._replace(positions=positions[sample.positions]))
+            positions = positions[len(block.lengths) :]
+            self._filled += int(np.count_nonzero(block.lengths))
+        builder.vocabulary.check_memory()
+
+    def _lay_out(self, number: int, origins: Ints) -> Ints:
+        """Say where a block's rows will be. Return the origins of those that this run stores."""
+        own = np.flatnonzero(origins >= self._shared)
+        taken, origins[own] = origins[own], self._shared + self._own + np.arange(len(own))
+        self._own += len(own)
+        if self._shared:
+            self._builder.writer.write(Part.LAYOUT, number, **Spans.of(origins)._asdict())
+        return taken
+
+    def _store(self, stack: Stack, origins: Ints) -> None:
+        if len(origins):
+            number, rows = self._own - len(origins), in_one_piece(stack.take(Spans.of(origins)))
+            for part, content in split(rows).items():
+                self._builder.writer.write(part, number, **content)
+            self._own_blocks.append((number, len(origins)))
+            if not self._shared:
+                self._densest = max(self._densest, len(rows["codes"]) / len(origins))
+
+
+def _joined(arrays: Sequence[Ints]) -> Ints:
+    return np.concatenate([np.zeros(0, np.int64), *arrays])
+
+
+def _contents(blocks: Sequence[Block]) -> Block:
+    """Their hashes and details, with a 0 at the end."""
+    return {n: np.concatenate([*(b[n] for b in blocks), np.zeros(1, np.uint64)]) for n in _CONTENT}
+
+
+def _next_storage(previous: Result, layers: Sequence[Blocks]) -> Storage:
+    base, own = layers[0], sum(layer.rows for layer in layers[1:])
+    dead, nights = base.rows + own - previous.blocks.rows, previous.storage.nights + 1
+    if max(own, dead) > MOST_OWN * previous.blocks.rows or nights > MOST_NIGHTS:
+        return Storage()
+    sizes = [(place.number, place.rows) for place in base.places]
+    return Storage(previous.summary.base_run, sizes, nights=nights)

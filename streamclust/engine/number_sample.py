@@ -1,0 +1,92 @@
+"""The sample of a snapshot's numbers, from which medians are taken.
+
+A row's key gives it a *draw* between 0 and 1, and the sample is the rows with the lowest draws. So
+it is the same whether a night reads all rows or only the changed ones.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamclust.source.encoding import Block
+from streamclust.source.hashing import hash_text
+from streamclust.source.plan import Plan
+from streamclust.source.vocabulary import numbers_in
+from streamclust.store.blobs import with_prefix, without_prefix
+from streamclust.util.arrays import Ints
+from streamclust.util.hashes import GOLDEN, Hashes, scramble
+
+SAMPLE_ROWS, SAMPLE_VALUES = 100_000, 2_000_000
+SPARE = 1.25  # more is kept than is used, so that the table may shrink
+
+Floats = NDArray[np.float64]
+
+
+class NumberSample(NamedTuple):
+    positions: Ints
+    draws: Floats
+    values: Floats  # by row, and by column of `plan.measures`
+    rate: float  # it has every row with a lower draw
+
+    @classmethod
+    def empty(cls, plan: Plan) -> Self:
+        return cls(np.zeros(0, np.int64), np.zeros(0), np.zeros((0, len(plan.measures))), 1)
+
+    @classmethod
+    def of(cls, block: Block, plan: Plan, start: int, rate: float) -> Self:
+        """Positions count from the block's first row. Without a key, draws follow from `start`."""
+        if not plan.measures:
+            return cls.empty(plan)
+        draws = _key_draws(block.keys) if plan.key else position_draws(start, len(block.lengths))
+        rows = np.flatnonzero(draws < rate)
+        return cls(rows, draws[rows], numbers_in(block.numbers.take(rows)).T, rate)
+
+    @classmethod
+    def joined(cls, samples: Sequence[Self], rate: float = 1) -> Self:
+        rate = min(rate, *(sample.rate for sample in samples))
+        parts = (sample.take(sample.draws < rate)[:-1] for sample in samples)
+        positions, draws, values = map(np.concatenate, zip(*parts, strict=True))
+        return cls(positions, draws, values, rate).take(np.argsort(positions, kind="stable"))
+
+    def take(self, rows: NDArray[Any] | slice) -> Self:
+        return type(self)(self.positions[rows], self.draws[rows], self.values[rows], self.rate)
+
+    def between(self, start: int, end: int) -> Self:
+        return self.take(slice(*np.searchsorted(self.positions, [start, end])))
+
+    def to_blob(self) -> dict[str, Any]:
+        return with_prefix("sample.", self._asdict()) if self.values.shape[1] else {}
+
+    @classmethod
+    def from_blob(cls, stored: dict[str, Any], plan: Plan) -> Self:
+        """A snapshot in format 1 has sampled nothing."""
+        own = without_prefix("sample.", stored)
+        return cls(**own) if own else cls.empty(plan)._replace(rate=0 if plan.measures else 1)
+
+
+def sample_rate(rows: int, plan: Plan, factor: float = 1) -> float:
+    """For a table of so many rows. A block cannot know that, and assumes that it is the last."""
+    wanted = min(SAMPLE_ROWS, SAMPLE_VALUES // max(len(plan.measures), 1))
+    return min(factor * wanted / max(rows, 1), 1)
+
+
+def position_draws(start: int, rows: int) -> Floats:
+    """Evenly spread, so that neither the order of the rows nor a period in them biases a sample."""
+    return _as_draws(np.arange(start, start + rows, dtype=np.uint64) * GOLDEN)
+
+
+def _key_draws(keys: pa.Table) -> Floats:
+    hashes = np.zeros(len(keys), np.uint64)
+    for column in keys.columns:
+        values = column.combine_chunks()
+        is_text = values.type == pa.string()
+        own = hash_text(values, GOLDEN) if is_text else values.to_numpy().view(np.uint64)
+        hashes = scramble(hashes) + own * GOLDEN  # spreads serial keys evenly
+    return _as_draws(hashes)
+
+
+def _as_draws(hashes: Hashes) -> Floats:
+    return (hashes >> np.uint64(11)).view(np.int64) / 2**53

@@ -1,0 +1,54 @@
+"""Reading a run's source: only its changes where that is sure, or else all its rows."""
+
+from streamclust.engine.changes import read_changes
+from streamclust.engine.checkpoint import Checkpoints
+from streamclust.engine.executor import Executor
+from streamclust.engine.progress import Progress, Reading
+from streamclust.engine.result import Result
+from streamclust.engine.snapshot import SnapshotBuilder
+from streamclust.options import Options
+from streamclust.source.base import Source
+from streamclust.source.plan import Plan
+
+
+class SourceReplaced(Exception):
+    """A load replaced the source while it was being read."""
+
+
+def read_source(
+    source: Source,
+    plan: Plan,
+    options: Options,
+    previous: Result | None,
+    executor: Executor,
+    progress: Progress,
+    checkpoints: Checkpoints,
+) -> SnapshotBuilder:
+    """Go on from `progress`. `previous` is the last result, if its rows may be used again."""
+    if not plan.key:  # there is no telling where it stopped
+        progress.reading = Reading()
+    reading, (source, stamp) = progress.reading, _marked(source, plan)
+    if not reading.rows:
+        reading.fingerprint, reading.stamp = source.fingerprint(plan.key), stamp
+    elif reading.stamp != stamp:
+        reading.stamp = None
+    builder, match = SnapshotBuilder(source, plan, options, reading, checkpoints), None
+    source.check_key(plan.key)
+    if previous and not reading.rows:
+        match = read_changes(builder, previous, checkpoints)
+        builder = builder if match else SnapshotBuilder(source, plan, options, reading, checkpoints)
+    if not match:
+        progress.remarks += executor.read(builder)
+    if reading.stamp != _marked(source, plan)[1]:
+        reading.stamp = None
+    if source.was_replaced(reading.fingerprint) or (match and not reading.stamp):
+        raise SourceReplaced
+    progress.match = match or progress.match
+    return builder
+
+
+def _marked(source: Source, plan: Plan) -> tuple[Source, str | None]:
+    """The source with marks, if it can have any, and their stamp as it is now."""
+    if plan.key:
+        source = source.marked(plan.key, list(dict.fromkeys(read.column for read in plan.reads)))
+    return source, source.marks.stamp if source.marks else None

@@ -1,0 +1,154 @@
+"""Rows that runs share. A night stores only the rows that differ from those of a *base* run.
+
+The base's rows and the night's own are two *layers*, each in key order. Counting through both gives
+each stored row a number, its *origin*, and a block's LAYOUT lists the origins of its rows.
+"""
+
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from streamclust.store.blobs import Part
+from streamclust.store.blocks import Block, Blocks, Place
+from streamclust.store.items import Piece
+from streamclust.store.reader import Reader
+from streamclust.util.arrays import Ints, Spans, offsets_of
+
+ROW_PARTS = {
+    Part.KEYS: ("keys",),
+    Part.HASHES: ("hashes", "details"),
+    Part.MARKS: ("marks",),
+    Part.ITEMS: ("lengths", "codes", "dictionary"),
+}
+_BY_ROW = {"hashes", "details", "marks", "lengths"}
+
+Sizes = Sequence[Sequence[int]]  # each block's number and rows
+
+
+class Storage(NamedTuple):
+    """Where a run's rows are."""
+
+    base: int | None = None  # the run that stored most of them; None if this one stored all
+    base_blocks: Sizes = ()
+    own_blocks: Sizes = ()
+    nights: int = 0  # since the base
+
+    def blocks(self, read: Reader, sizes: Sizes) -> Blocks:
+        layered = _LayeredReader(read.fetch, read.run, self, cache=read.cache)
+        return Blocks.of(layered if self.base else read, sizes)
+
+
+def layers_of(blocks: Blocks) -> list[Blocks]:
+    """The base's rows, and then any of the run's own."""
+    return blocks.read.layers if isinstance(blocks.read, _LayeredReader) else [blocks]
+
+
+def origins_of(blocks: Blocks) -> Iterator[Ints]:
+    if isinstance(blocks.read, _LayeredReader):
+        return (Spans(**layout).numbers() for _, layout in blocks.each(Part.LAYOUT))
+    return (np.arange(place.start, place.end) for place in blocks.places)
+
+
+@dataclass(frozen=True)
+class _LayeredReader(Reader):
+    storage: Storage
+
+    @property
+    def layers(self) -> list[Blocks]:
+        own = Reader(self.fetch, self.run, cache=self.cache)
+        base = replace(own, run=self.storage.base or 0)
+        return [Blocks.of(base, self.storage.base_blocks), Blocks.of(own, self.storage.own_blocks)]
+
+    def each(self, blocks: Sequence[int], *parts: Part) -> Generator[Block, None, None]:
+        if not (shared := ROW_PARTS.keys() & parts):
+            yield from super().each(blocks, *parts)
+            return
+        stack = Stack(Layer.stored(layer, shared) for layer in self.layers)
+        for block in super().each(blocks, Part.LAYOUT, *set(parts) - shared):
+            yield block | stack.take(Spans(block["firsts"], block["sizes"]))
+
+
+class Layer(NamedTuple):
+    rows: Sequence[int]  # of each block
+    load: Callable[[int], Block]
+
+    @classmethod
+    def stored(cls, blocks: Blocks, parts: Iterable[Part]) -> "Layer":
+        """Blocks that are asked for one after the other share queries."""
+        last, block, coming = -2, Block(), iter(list[tuple[Place, Block]]())
+
+        def load(index: int) -> Block:
+            nonlocal last, block, coming
+            if index not in (last, last + 1):
+                coming = replace(blocks, places=blocks.places[index:]).each(*parts)
+            if index != last:
+                last, (_, block) = index, next(coming)
+            return block
+
+        return cls([place.rows for place in blocks.places], load)
+
+
+class Stack:
+    """Layers, from which rows are taken by their origins."""
+
+    def __init__(self, layers: Iterable[Layer]) -> None:
+        blocks = [(each.load, *block) for each in layers for block in enumerate(each.rows)]
+        self._loads = [(load, index) for load, index, _ in blocks]
+        self.bounds = offsets_of(np.array([rows for *_, rows in blocks], np.int64))
+
+    def take(self, origins: Spans) -> Block:
+        """At least one row. Memory holds all the blocks that they come from."""
+        (firsts, sizes), sources = self._cut(origins)
+        parts, places, done = [], np.empty_like(firsts), 0
+        for source in np.unique(sources).tolist():
+            (load, index), own = self._loads[source], np.flatnonzero(sources == source)
+            rows = firsts[own] - self.bounds[source]
+            low, high = int(rows.min()), int((rows + sizes[own]).max())
+            parts.append(_Part(load(index), slice(low, high), own, Spans(rows, sizes[own])))
+            places[own], done = done + rows - low, done + high - low
+        rows, taken = slice(None) if len(places) == 1 else Spans(places, sizes).numbers(), Block()
+        for name in parts[0].block.keys() & _BY_ROW:
+            taken[name] = np.concatenate([part.block[name][part.within] for part in parts])[rows]
+        if "keys" in parts[0].block:
+            keys = pa.concat_tables(part.block["keys"][part.within] for part in parts)
+            taken["keys"] = keys if len(places) == 1 else keys.take(rows)
+        if "lengths" in taken:
+            targets = offsets_of(
+                np.add.reduceat(taken["lengths"], offsets_of(sizes)[:-1], dtype=int)
+            )
+            taken["pieces"] = [part.piece(targets) for part in parts]
+        return taken
+
+    def _cut(self, origins: Spans) -> tuple[Spans, Ints]:
+        """The same origins in spans that stay within a block, and the block of each."""
+        starts, ends = origins.firsts, origins.firsts + origins.sizes
+        first, last = (np.searchsorted(self.bounds, at, "right") - 1 for at in (starts, ends - 1))
+        sources, counts = Spans(first, last + 1 - first).numbers(), last + 1 - first
+        starts = np.maximum(starts.repeat(counts), self.bounds[sources])
+        ends = np.minimum(ends.repeat(counts), self.bounds[sources + 1])
+        return Spans(starts, ends - starts), sources
+
+
+class _Part(NamedTuple):
+    """What one stored block gives to the rows that are taken."""
+
+    block: Block
+    within: slice  # all its rows lie here
+    own: Ints  # which of the spans are its own
+    rows: Spans
+
+    def piece(self, targets: Ints) -> Piece:
+        block, (firsts, sizes) = self.block, self.rows
+        if "offsets" not in block:  # the next rows may well come from the same block
+            block["offsets"] = offsets_of(block["lengths"])
+        starts, ends = block["offsets"][firsts], block["offsets"][firsts + sizes]
+        return Piece(block["codes"], block["dictionary"], starts, ends - starts, targets[self.own])
+
+
+def split(block: Block) -> dict[Part, Block]:
+    """A block's rows in the parts in which they are stored. It may have no marks."""
+    parts = {part: {name: block[name] for name in names} for part, names in ROW_PARTS.items()}
+    return {part: own for part, own in parts.items() if own.get("marks", ()) is not None}

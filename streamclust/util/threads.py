@@ -1,0 +1,104 @@
+"""How many threads a command may keep busy. No result depends on it."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import partial
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Made = TypeVar("Made")
+
+# The limit, and a permit for each thread beside the caller's.
+_limit = ContextVar[tuple[int, threading.Semaphore] | None]("threads", default=None)
+
+
+def cores() -> int:
+    """Those that the process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def thread_count() -> int:
+    return limit[0] if (limit := _limit.get()) else cores()
+
+
+@contextmanager
+def limited(threads: int | None) -> Iterator[None]:
+    """With all cores allowed, they are limit enough, and no thread needs a permit."""
+    is_lower = threads is not None and (threads < cores() or threads == 1)
+    token = _limit.set(
+        (threads, threading.Semaphore(threads - 1)) if threads and is_lower else None
+    )
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def ahead(items: Generator[Item, None, None], depth: int = 2) -> Generator[Item, None, None]:
+    """The same items, made on another thread, at most `depth` before they are asked for."""
+    with _helpers(1) as (count, submit):
+        if not count:
+            yield from items
+            return
+        coming = deque(submit(lambda: next(items, None)) for _ in range(depth))
+        try:
+            while (item := coming.popleft().result()) is not None:
+                coming.append(submit(lambda: next(items, None)))
+                yield item
+        finally:
+            for future in coming:
+                future.cancel()
+            submit(items.close)
+
+
+def in_parallel(
+    function: Callable[[Item], Made], items: Iterable[Item], most: int
+) -> Generator[Made, None, None]:
+    """As `map`, with at `most` so many calls under way on other threads."""
+    with _helpers(min(most, thread_count())) as (count, submit):
+        if not count:
+            yield from map(function, items)
+            return
+        coming = deque[Future[Made]]()
+        try:
+            for item in items:
+                coming.append(submit(partial(function, item)))
+                if len(coming) > count:
+                    yield coming.popleft().result()
+            while coming:
+                yield coming.popleft().result()
+        finally:
+            for future in coming:
+                future.cancel()
+
+
+def all_at_once(tasks: Sequence[Callable[[], Made]]) -> list[Made]:
+    """What each function gives. The caller's thread takes its share of them."""
+    with _helpers(min(len(tasks), thread_count()) - 1) as (count, submit):
+        others = {at: submit(task) for at, task in enumerate(tasks) if at % (count + 1)}
+        own = {at: task() for at, task in enumerate(tasks) if at not in others}
+        return [own[at] if at in own else others[at].result() for at in range(len(tasks))]
+
+
+def shares(length: int, most: int) -> list[slice]:
+    """A range in equal parts: one for each thread, but at `most` so many."""
+    count = max(min(most, thread_count()), 1)
+    return [slice(length * at // count, length * (at + 1) // count) for at in range(count)]
+
+
+@contextmanager
+def _helpers(wanted: int) -> Iterator[tuple[int, Callable[[Callable[[], Any]], Future[Any]]]]:
+    """As many threads as there are permits for, and a way to give them work under the limit."""
+    limit, wanted = _limit.get(), max(wanted, 0)
+    count = sum(limit[1].acquire(blocking=False) for _ in range(wanted)) if limit else wanted
+    try:
+        with ThreadPoolExecutor(max(count, 1), "streamclust") as pool:
+            yield count, lambda work: pool.submit(copy_context().run, work)
+    finally:
+        if limit and count:
+            limit[1].release(count)
