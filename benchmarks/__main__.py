@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 import duckdb
 
-from benchmarks import reading, scoring, shapes, size, sources, speed, workers
+from benchmarks import operations, reading, scoring, shapes, size, sources, speed, workers
 from benchmarks.bench import Bench
 from tests.servers import private_postgres
 from tests.support import Db
@@ -14,27 +14,33 @@ from tests.support import Db
 SECTIONS = {
     section.__name__: section
     for section in (
-        *(speed.floor, speed.night, speed.peers, speed.passes, speed.small),
+        *(speed.floor, speed.night, speed.peers, speed.passes, speed.small, speed.start_up),
         *(reading.customers, reading.reading, sources.sources, scoring.in_sql, scoring.in_python),
-        *(shapes.shapes, shapes.operations),
+        *(shapes.shapes, operations.operations),
         *(size.growth, size.lines, size.algorithms, workers.workers),
     )
 }
+
+SIZE_HELP = "Millions of rows, for shapes and operations. Repeatable."
 
 
 @click.command(epilog="\n\n".join(f"{name}: {part.__doc__}" for name, part in SECTIONS.items()))
 @click.argument("sections", nargs=-1, type=click.Choice(list(SECTIONS)))
 @click.option("--scale", default=1.0, help="Multiplies the rows of every generated table.")
 @click.option("--repeats", default=3, help="Runs of each command; the median counts.")
+@click.option("--size", "sizes", multiple=True, default=(0.01, 0.5, 5.0), help=SIZE_HELP)
+@click.option("--only", multiple=True, help="Of shapes and operations: those with this text.")
+@click.option("--database", type=click.Choice(["Postgres", "DuckDB"]), help="Default: both.")
 @click.option("--plot", type=click.Path(), help="Draw the floor and peers sections into this PNG.")
-def main(sections, scale, repeats, plot):
+def main(sections, scale, repeats, sizes, only, database, plot):
     """Generate tables in a private Postgres and a DuckDB file, and measure whole processes."""
     with tempfile.TemporaryDirectory() as name, private_postgres(durable=True) as server:
         file = Path(name, "bench.duckdb")
         duckdb.connect(file).close()
         databases = {"Postgres": Db(server.dsn), "DuckDB": Db(str(file))}
-        bench = Bench(Path(name), databases, scale, repeats)
+        bench = Bench(Path(name), databases, scale, repeats, sizes, only)
         bench.warm_up()
+        bench.databases = {database: databases[database]} if database else databases
         click.echo("| measure | result | must | aim | detail |\n|---|---|---|---|---|")
         for section in sections or SECTIONS:
             for figure in SECTIONS[section](bench):

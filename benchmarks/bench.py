@@ -1,5 +1,6 @@
 """The bench: two databases, the tables made so far, and our command as a process."""
 
+import compileall
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +13,7 @@ from streamclust.options import ALGORITHMS
 from tests.support import Db
 
 HERE = Path(__file__).parent
+PROGRAM = (sys.executable, "-m", "streamclust")
 CLOPE = ("--algorithm", "clope")
 
 
@@ -33,6 +35,8 @@ class Bench:
     databases: dict[str, Db]
     scale: float
     repeats: int
+    sizes: tuple[float, ...]  # in millions of rows, for shapes and operations
+    only: tuple[str, ...]  # of those; none means all
     bars: dict[str, dict[str, float]] = field(default_factory=dict)  # seconds, for the plot
 
     def rows(self, millions):
@@ -40,6 +44,13 @@ class Bench:
 
     def title(self, millions):
         return f"{self.rows(millions) / 1e6:g}M"
+
+    def wants(self, title):
+        return not self.only or any(text in title for text in self.only)
+
+    def repeats_at(self, millions):
+        """Long runs vary little."""
+        return self.repeats if self.rows(millions) < 10**6 else 1
 
     def table(self, db, make, millions):
         """The name of a generated table, which is made on first use."""
@@ -55,6 +66,7 @@ class Bench:
 
     def warm_up(self):
         """Every algorithm on a first and a later night, so that no measured run compiles."""
+        compileall.compile_dir(Path(streamclust.__file__).parent, quiet=1)  # as pip does
         db = self.databases["DuckDB"]
         source = self.species(db, 0.1)
         for place, algorithm in enumerate(ALGORITHMS):
@@ -68,8 +80,11 @@ class Bench:
         if first and any(job.name == "bench" for job in streamclust.status(db.dsn)):
             streamclust.drop(db.dsn, name="bench")
             tables.settle(db.dsn, "streamclust_blobs")
-        command = (sys.executable, "-m", "streamclust", "run", "--dsn", db.dsn, "--name", "bench")
-        return measure(*command, "--json", *options)
+        return command("run", db, "bench", "--json", *options)
+
+
+def command(verb, db, job, *options):
+    return measure(*PROGRAM, verb, "--dsn", db.dsn, "--name", job, *options)
 
 
 def phases_of(run):

@@ -1,11 +1,9 @@
 """A table of customers, as an analyst meets it: `auto`, and then `describe` and `report`."""
 
-import sys
-
 import streamclust
 from benchmarks import tables
-from benchmarks.bench import CLOPE, Figure, phases_of
-from benchmarks.processes import in_turns, measure, timed
+from benchmarks.bench import CLOPE, Figure, command, phases_of
+from benchmarks.processes import in_turns, timed
 
 OUTCOMES = "churned,revenue"
 GROUP_BY = (
@@ -33,12 +31,12 @@ def reading(bench):
     """`describe` and `report` as tables grow, and `--against` beside the same query in SQL."""
     for name, db in bench.databases.items():
         for job, millions in (("few", 0.05), ("many", 5)):
-            _command(db, "run", job, *_source(bench, db, millions))
+            command("run", db, job, *_source(bench, db, millions))
         for verb, *options in (["describe"], ["report", "--output", bench.folder / "report.html"]):
             few, many = in_turns(
                 bench.repeats,
-                few=lambda db=db, v=verb, o=options: _command(db, v, "few", *o),
-                many=lambda db=db, v=verb, o=options: _command(db, v, "many", *o),
+                few=lambda db=db, v=verb, o=options: command(v, db, "few", *o),
+                many=lambda db=db, v=verb, o=options: command(v, db, "many", *o),
             ).values()
             title = f"`{verb}`, {bench.title(5)} ÷ {bench.title(0.05)} rows, {name}"
             yield Figure(title, many.seconds / few.seconds, "≤ 1.1", "1", f"{many.seconds:.2f} s")
@@ -61,10 +59,4 @@ def _source(bench, db, millions):
         "id",
         "--exclude",
         OUTCOMES,
-    )
-
-
-def _command(db, verb, job, *options):
-    return measure(
-        sys.executable, "-m", "streamclust", verb, "--dsn", db.dsn, "--name", job, *options
     )

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 import streamclust
 from benchmarks import tables
-from benchmarks.bench import Figure
+from benchmarks.bench import Figure, command
 from benchmarks.processes import in_turns, measure, timed
 
 _RUN_SQL = (
@@ -30,16 +30,7 @@ def in_sql(bench):
                 return connection.execute(f"SELECT * FROM live WHERE id = {next(keys)}").fetchall()
 
             yield Figure(f"SQL for one row, ms, {name}", 1000 * _seconds(one_row, 21))
-        scoring = (
-            "predict",
-            "--dsn",
-            db.dsn,
-            "--name",
-            "bench",
-            *source[:4],
-            "--into",
-            "by_predict",
-        )
+        scoring = (*source[:4], "--into", "by_predict")
         query, predict = in_turns(
             bench.repeats,
             query=lambda db=db: measure(
@@ -48,7 +39,7 @@ def in_sql(bench):
                 _RUN_SQL.format("psycopg" if db.is_postgres else "duckdb"),
                 db.dsn,
             ),
-            predict=lambda scoring=scoring: measure(sys.executable, "-m", "streamclust", *scoring),
+            predict=lambda db=db, scoring=scoring: command("predict", db, "bench", *scoring),
         ).values()
         db.sql("DROP VIEW live; DROP TABLE by_sql; DROP TABLE by_predict")
         detail = f"{query.seconds:.1f} s against {predict.seconds:.1f} s"

@@ -1,21 +1,22 @@
-"""Every shape of table and every operation, each against a floor, the worst first."""
+"""Every shape of table against its own floor, the worst first."""
 
+import math
 import sys
+from collections import defaultdict
+from itertools import chain, permutations
 from typing import NamedTuple
+
+import pyarrow.parquet as pq
+from pyarrow import csv
 
 from benchmarks import tables
 from benchmarks.bench import Figure, phases_of
-from benchmarks.processes import in_turns, measure
+from benchmarks.processes import in_turns, measure, timed
 from tests.servers import program
 
-MILLIONS = 0.5
 _DUCKDB_FLOOR = (
     "import duckdb, sys; c = duckdb.connect(sys.argv[1]); "
-    "all(c.sql(sys.argv[2]).to_arrow_reader(65_536)); c.execute(sys.argv[3])"
-)
-_ON_A_FRAME = (
-    "import duckdb, streamclust, sys; c = duckdb.connect(sys.argv[1]); "
-    "streamclust.cluster(getattr(c.sql(sys.argv[2]), sys.argv[3])())"
+    "all(c.sql(sys.argv[2]).to_arrow_reader(65_536)); list(map(c.execute, sys.argv[3:]))"
 )
 _TEXTS = [f"c{at}" for at in range(tables.COLUMNS)]
 _ALL = ", ".join(_TEXTS)
@@ -29,6 +30,7 @@ class Shape(NamedTuple):
     options: tuple[str, ...] = ()
     share: float = 1  # of the rows
     kind: str = "TABLE"
+    file: str = ""  # the ending of the file that holds the rows, if one does
 
 
 def _noise(at):
@@ -76,100 +78,103 @@ SHAPES = {
     "order lines": Shape(f"id, unnest({_ITEMS}) AS sku", options=("--items", "sku")),
     "arrays": Shape(f"id, {_ITEMS} AS skus", options=("--items", "skus")),
     "a view": Shape(f"id, {_ALL}", kind="VIEW"),
+    "CSV": Shape("id", file="csv"),
+    "Parquet": Shape("id", file="parquet"),
 }
 
 
 def shapes(bench):
     """A first run on each shape. Its ratio to its floor is divided by that of the tuned shape."""
     for name, db in bench.databases.items():
-        figures, tuned = [], None
-        for title, shape in SHAPES.items():
-            _create(bench, db, shape)
-            source = ("--table", "shaped", *("--key", shape.key) * bool(shape.key), *shape.options)
-            floor, run = in_turns(
-                bench.repeats,
-                floor=lambda db=db, shape=shape: _floor(db, shape),
-                run=lambda db=db, source=source: bench.run(db, *source),
-            ).values()
-            db.sql(f"DROP {shape.kind} shaped")
-            tuned = tuned or run.seconds / floor.seconds
-            detail = f"floor {floor.seconds:.1f} s; {phases_of(run)}"
-            ratio = run.seconds / floor.seconds / tuned
-            figures.append(Figure(f"{title} ÷ tuned, {name}", ratio, "≤ 2", "1.3", detail))
-        yield from sorted(figures, key=lambda figure: -figure.value)
+        seconds = defaultdict(dict)
+        for millions in bench.sizes:
+            figures, tuned, where = [], None, f"{bench.title(millions)}, {name}"
+            for title, shape in SHAPES.items():
+                if tuned and not bench.wants(title):
+                    continue
+                lowest, run = _measure(bench, db, shape, millions)
+                tuned, seconds[title][millions] = tuned or run.seconds / lowest.seconds, run.seconds
+                ratio = run.seconds / lowest.seconds / tuned
+                detail = f"floor {lowest.seconds:.1f} s; {phases_of(run)}"
+                figures.append(Figure(f"{title} ÷ tuned, {where}", ratio, "≤ 2", "1.3", detail))
+            yield from sorted(figures, key=lambda figure: -figure.value)
+        yield from worst_growth(seconds, f"shape, {name}")
 
 
-def operations(bench):
-    """Each operation on the tuned shape, against that table's floor."""
-    for name, db in bench.databases.items():
-        _create(bench, db, SHAPES["tuned"])
-        runs = in_turns(bench.repeats, **_operations(bench, db))
-        db.sql("DROP TABLE shaped; DROP TABLE scored")
-        floor = runs.pop("floor").seconds
-        for title, run in sorted(runs.items(), key=lambda pair: -pair[1].seconds):
-            detail = f"{run.seconds:.1f} s; {run.megabytes:.0f} MB"
-            yield Figure(f"{title} ÷ floor, {name}", run.seconds / floor, detail=detail)
+def worst_growth(seconds, what):
+    """From each task's seconds by size, where one size is ten times another."""
+    ratios = [
+        (own[large] / own[small], title)
+        for title, own in seconds.items()
+        for small, large in permutations(own, 2)
+        if math.isclose(large, 10 * small)
+    ]
+    if ratios:
+        ratio, title = max(ratios)
+        yield Figure(f"time for 10 times the rows, worst {what}", ratio, "≤ 11", "10", title)
 
 
-def _operations(bench, db):
-    """In an order in which each finds what it needs."""
-    source, job = ("--table", "shaped", "--key", "id"), ("--dsn", db.dsn, "--name", "bench")
-
-    def command(*words):
-        return lambda: measure(sys.executable, "-m", "streamclust", words[0], *job, *words[1:])
-
-    def first(*options):
-        return lambda: bench.run(db, *source, *options)
-
-    def night():
-        db.sql("UPDATE shaped SET c0 = c1, c1 = c0 WHERE id % 100 = 0")
-        return bench.run(db, first=False)
-
-    def on_a_frame(kind):
-        rows = f"SELECT {_ALL} FROM shaped"
-        return lambda: measure(sys.executable, "-c", _ON_A_FRAME, db.dsn, rows, kind)
-
-    return {
-        "floor": lambda: _floor(db, SHAPES["tuned"]),
-        **{f"`{each}`": first("--algorithm", each) for each in ("clope", "hclope")},
-        **{f"`{each}`": first("--algorithm", each, "-k", 23) for each in ("gacuc", "inbiac")},
-        "`-k 100`": first("-k", 100),
-        "`--write-column`": first("--write-column", "segment"),
-        "`auto`": first(),
-        "a later night": night,
-        "`rollback`": command("rollback", "--yes"),
-        "`predict`": command("predict", *source, "--into", "scored"),
-        "`tune`": command("tune"),
-        "`describe`": command("describe"),
-        "`report`": command("report", "--output", bench.folder / "report.html"),
-        "`export`": command("export", "--output", bench.folder / "ids.parquet"),
-        **(
-            {}
-            if db.is_postgres
-            else {"`cluster`, pandas": on_a_frame("df"), "`cluster`, Polars": on_a_frame("pl")}
-        ),
-    }
+def _measure(bench, db, shape, millions):
+    create(bench, db, shape, millions)
+    source = ("--file", _save(bench, db, shape.file)) if shape.file else ("--table", "shaped")
+    source += (*("--key", shape.key) * bool(shape.key), *shape.options)
+    runs = in_turns(
+        bench.repeats_at(millions),
+        floor=lambda: _file_floor(db, source[1]) if shape.file else floor(db, shape),
+        run=lambda: bench.run(db, *source),
+    )
+    db.sql(f"DROP {shape.kind} shaped; DROP TABLE floor")
+    return runs.values()
 
 
-def _create(bench, db, shape):
-    tuned, rows = bench.table(db, tables.species, MILLIONS), bench.rows(MILLIONS) * shape.share
+def create(bench, db, shape, millions):
+    tuned, rows = bench.table(db, tables.species, millions), bench.rows(millions) * shape.share
     db.sql(
         f"CREATE {shape.kind} shaped AS SELECT {shape.columns} FROM {tuned} WHERE id < {rows:.0f}"
     )
     if shape.kind == "TABLE":
         if db.is_postgres and shape.key:
-            db.sql(f"CREATE INDEX ON shaped ({shape.key})")
+            unique = "UNIQUE" * ("unnest" not in shape.columns)
+            db.sql(f"CREATE {unique} INDEX ON shaped ({shape.key})")
         tables.settle(db.dsn, "shaped")
 
 
-def _floor(db, shape):
+def floor(db, shape, *more):
     """Read all rows in key order, and store an id for each key."""
     reading = "SELECT * FROM shaped" + f" ORDER BY {shape.key}" * bool(shape.key)
+    if shape.key == "id" and shape.columns.startswith("id,") and not db.is_postgres:
+        reading = "SELECT * FROM shaped"  # as it is stored, so nothing need be sorted
     keys = "DISTINCT " * ("unnest" in shape.columns) + (shape.key or "*")
-    writing = f"DROP TABLE IF EXISTS floor; CREATE TABLE floor AS SELECT {keys}, 1 AS n FROM shaped"
-    if not db.is_postgres:
-        return measure(sys.executable, "-c", _DUCKDB_FLOOR, db.dsn, reading, writing)
-    writing += f"; ALTER TABLE floor ADD PRIMARY KEY ({shape.key})" * bool(shape.key)
-    return measure(
-        program("psql"), "-X1", db.dsn, "-c", f"\\copy ({reading}) TO '/dev/null'", "-c", writing
+    writing = [f"CREATE TABLE floor AS SELECT {keys}, 1 AS n FROM shaped"]
+    writing += [f"ALTER TABLE floor ADD PRIMARY KEY ({shape.key})"] * (
+        db.is_postgres and shape.key != ""
     )
+    db.sql("DROP TABLE IF EXISTS floor")
+    return bare(db, reading, *writing, *more)
+
+
+def bare(db, reading, *statements):
+    """The database's own client takes the rows of a query, and runs the statements."""
+    if not db.is_postgres:
+        return measure(sys.executable, "-c", _DUCKDB_FLOOR, db.dsn, reading, *statements)
+    commands = (f"\\copy ({reading}) TO '/dev/null'", *statements)
+    return measure(program("psql"), "-X1", db.dsn, *(f"--command={each}" for each in commands))
+
+
+def _save(bench, db, ending):
+    path, rows = bench.folder / f"shaped.{ending}", db.value("SELECT count(*) FROM shaped")
+    chunks = (chunk.drop_columns("truth") for chunk in tables.species(rows))
+    first = next(chunks)
+    with (csv.CSVWriter if ending == "csv" else pq.ParquetWriter)(path, first.schema) as writer:
+        for chunk in chain([first], chunks):
+            writer.write_table(chunk)
+    return path
+
+
+def _file_floor(db, path):
+    """DuckDB reads the file, and the job's database takes as many ids as for the table."""
+    reading = measure(sys.executable, "-c", _DUCKDB_FLOOR, ":memory:", f"FROM '{path}'")
+    db.sql("DROP TABLE IF EXISTS floor")
+    keyed = ["ALTER TABLE floor ADD PRIMARY KEY (id)"] * db.is_postgres
+    writing = timed(db.sql, "; ".join(["CREATE TABLE floor AS SELECT id, 1 FROM shaped", *keyed]))
+    return reading._replace(seconds=reading.seconds + writing.seconds)

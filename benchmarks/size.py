@@ -19,7 +19,7 @@ def growth(bench):
             yield Figure(title, large.seconds / small["run"].seconds, must, aim, detail)
             yield Figure(f"peak MB, {rows} rows, {name}", large.megabytes, "≤ 1,000")
         tight = bench.run(db, *many, *CLOPE, *SMALL_BUDGET)
-        yield Figure("the same under 512MB", tight.megabytes, aim="≤ 512", detail=phases_of(tight))
+        yield Figure("the same under 512MB", tight.megabytes, "≤ 512", detail=phases_of(tight))
 
 
 def lines(bench):
@@ -30,7 +30,7 @@ def lines(bench):
         run, tight = bench.run(db, *source), bench.run(db, *source, *SMALL_BUDGET)
         title = f"peak MB, {bench.title(30)} order lines, {name}"
         yield Figure(title, run.megabytes, "≤ 1,000", detail=phases_of(run))
-        yield Figure("the same under 512MB", tight.megabytes, aim="≤ 512", detail=phases_of(tight))
+        yield Figure("the same under 512MB", tight.megabytes, "≤ 512", detail=phases_of(tight))
 
 
 def algorithms(bench):

@@ -1,6 +1,7 @@
 """Whole commands against the floor, against each other and against the peers."""
 
 import sys
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from benchmarks import kernels, tables
-from benchmarks.bench import CLOPE, HERE, Figure, phases_of
+from benchmarks.bench import CLOPE, HERE, PROGRAM, Figure, phases_of
 from benchmarks.processes import in_turns, measure
 from benchmarks.rivals import PEERS
 from tests.datasets import public
@@ -20,10 +21,16 @@ DEPENDENCIES = (
 )
 WEKA = Path("/usr/share/java/weka.jar")
 PATIENCE = 3  # a peer is stopped at so many times the fastest one's time
+# The must and the aim, on Postgres and on DuckDB.
+NIGHTS = {
+    "changed": ("a night with 1% change", (0.45, 0.25), (0.6, 0.35)),
+    "same": ("a night with no change", (0.3, 0.15), (0.45, 0.25)),
+    "rebuilt": ("a night after a rebuild", (1.1, 0.5), (1.1, 0.5)),
+}
 
 
 def floor(bench):
-    """CLOPE and auto against the floor, a night against a first run, and the checkpoints."""
+    """CLOPE and auto against the floor, and the checkpoints."""
     for name, db in bench.databases.items():
         source, rows = bench.species(db, 5), bench.title(5)
         runs = in_turns(
@@ -46,36 +53,73 @@ def floor(bench):
 
 
 def night(bench):
-    """A night on which a third of 1% each is inserted, updated and deleted."""
-    rows = bench.rows(5)
+    """Later nights against the first: with no change, with 1%, and after the table was rebuilt."""
+    rows, options = bench.rows(5), ("--table", "nightly", "--key", "id", "--exclude", "truth")
     for name, db in bench.databases.items():
-        for algorithm in ("auto", "clope"):
-            tables.create(db.dsn, "nightly", tables.species(rows))
-            options = ("--table", "nightly", "--key", "id", "--exclude", "truth")
-            options += ("--algorithm", algorithm)
-            turns = iter(range(bench.repeats))
+        turns = count()
 
-            def later(db=db, options=options, turns=turns):
-                turn = next(turns)
-                db.sql(f"DELETE FROM nightly WHERE id % 300 = {turn}")
-                db.sql(
-                    "UPDATE nightly SET c0 = CASE c0 WHEN 'a' THEN 'b' ELSE 'a' END "
-                    f"WHERE id % 300 = {150 + turn}"
-                )
-                [fresh] = tables.species(rows // 300, rows + turn * rows, seed=turn + 1)
-                db.append("nightly", fresh)
-                tables.settle(db.dsn, "nightly")
-                return bench.run(db, *options, first=False)
+        def first(db=db):
+            db.sql("DROP TABLE IF EXISTS nightly")
+            _copy(db, bench.table(db, tables.species, 5), "nightly")
+            return bench.run(db, *options)
 
-            first, second = in_turns(
-                bench.repeats, first=lambda d=db, o=options: bench.run(d, *o), later=later
-            ).values()
-            db.sql("DROP TABLE nightly")
-            counts = "{written:,} written for {new:,} new and {moved:,} moved".format(**second.json)
-            detail = f"first {first.seconds:.1f} s; {phases_of(second)}; {counts}"
-            must, aim = ("≤ 0.45", "0.25") if db.is_postgres else ("≤ 0.6", "0.35")
-            title = f"night ÷ first run, `{algorithm}`, {name}"
-            yield Figure(title, second.seconds / first.seconds, must, aim, detail)
+        def changed(db=db, turns=turns):
+            """A third of 1% each is inserted, updated and deleted."""
+            turn, other = next(turns), "CASE c0 WHEN 'a' THEN 'b' ELSE 'a' END"
+            db.sql(f"DELETE FROM nightly WHERE id % 300 = {turn}")
+            db.sql(f"UPDATE nightly SET c0 = {other} WHERE id % 300 = {150 + turn}")
+            db.append("nightly", next(tables.species(rows // 300, rows, seed=turn + 1)))
+            tables.settle(db.dsn, "nightly")
+            return bench.run(db, first=False)
+
+        def rebuilt(db=db):
+            _copy(db, "nightly", "rebuilt")
+            db.sql("DROP TABLE nightly; ALTER TABLE rebuilt RENAME TO nightly")
+            return bench.run(db, first=False)
+
+        runs = in_turns(
+            bench.repeats,
+            first=first,
+            same=lambda db=db: bench.run(db, first=False),
+            changed=changed,
+            rebuilt=rebuilt,
+        )
+        db.sql("DROP TABLE nightly")
+        for kind, (title, *targets) in NIGHTS.items():
+            run, (must, aim) = runs[kind], targets[not db.is_postgres]
+            times = f"first {runs['first'].seconds:.1f} s; {phases_of(run)}"
+            detail = f"{times}; {run.json['read']:,} read"
+            ratio = run.seconds / runs["first"].seconds
+            yield Figure(f"{title} ÷ first run, {name}", ratio, f"≤ {must}", str(aim), detail)
+
+
+def _copy(db, table, name):
+    db.sql(f"CREATE TABLE {name} AS SELECT * FROM {table} ORDER BY id")
+    if db.is_postgres:
+        db.sql(f"ALTER TABLE {name} ADD PRIMARY KEY (id)")
+    tables.settle(db.dsn, name)
+
+
+def start_up(bench):
+    """The commands that should answer at once, against importing the libraries that they use."""
+    tasks = {f"`{flag}`": ([flag], "click") for flag in ("--version", "--help")}
+    for name, db in bench.databases.items():
+        bench.run(db, *bench.species(db, 0.01))
+        driver = (
+            "psycopg, sqlalchemy.dialects.postgresql" if db.is_postgres else "duckdb_sqlalchemy"
+        )
+        libraries = f"click, psutil, pyarrow, sqlalchemy, {driver}"
+        tasks[f"`status`, {name}"] = ["status", "--dsn", db.dsn], libraries
+    for title, (words, libraries) in tasks.items():
+        ours, imports = in_turns(
+            5 * bench.repeats,
+            ours=lambda words=words: measure(*PROGRAM, *words),
+            imports=lambda libraries=libraries: measure(
+                sys.executable, "-c", f"import {libraries}"
+            ),
+        ).values()
+        detail = f"{ours.seconds:.3f} s against {imports.seconds:.3f} s for {libraries}"
+        yield Figure(f"{title} ÷ imports", ours.seconds / imports.seconds, "≤ 1.5", "1.2", detail)
 
 
 def peers(bench):

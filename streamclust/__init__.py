@@ -9,8 +9,6 @@ The functions are loaded on first use, so that `import streamclust` and `--help`
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from streamclust.engine.summary import Observer, Summary
-from streamclust.options import Options
 from streamclust.util.errors import (
     BusyError,
     ClusterError,
@@ -24,22 +22,28 @@ from streamclust.util.errors import (
 )
 
 if TYPE_CHECKING:
+    from streamclust.api.admin import drop, status
     from streamclust.api.describe import describe, write_report
     from streamclust.api.estimator import StreamClust as StreamClust
     from streamclust.api.export import export
     from streamclust.api.frames import Clustering, cluster
-    from streamclust.api.jobs import drop, load, predict, rollback, sql, status
+    from streamclust.api.jobs import load, predict, rollback, sql
     from streamclust.api.run import run, tune
+    from streamclust.engine.summary import Observer, Summary
+    from streamclust.options import Options
 
 __version__ = "0.1.0"
 
 _MODULES = {
-    "describe": ("describe", "write_report"),
-    "estimator": ("StreamClust",),  # not in __all__, since it needs an extra
-    "export": ("export",),
-    "frames": ("Clustering", "cluster"),
-    "jobs": ("drop", "load", "predict", "rollback", "sql", "status"),
-    "run": ("run", "tune"),
+    "api.admin": ("drop", "status"),
+    "api.describe": ("describe", "write_report"),
+    "api.estimator": ("StreamClust",),  # not in __all__, since it needs an extra
+    "api.export": ("export",),
+    "api.frames": ("Clustering", "cluster"),
+    "api.jobs": ("load", "predict", "rollback", "sql"),
+    "api.run": ("run", "tune"),
+    "engine.summary": ("Observer", "Summary"),
+    "options": ("Options",),
 }
 
 __all__ = [
@@ -74,5 +78,5 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     for module, names in _MODULES.items():
         if name in names:
-            return getattr(importlib.import_module(f"{__name__}.api.{module}"), name)
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -63,14 +63,16 @@ def test_the_readme_shows_the_demo_s_real_output():
     assert next(untimed) in next(untimed)
 
 
-@pytest.mark.parametrize("name", group.commands)
+@pytest.mark.parametrize("name", group.list_commands(None))
 def test_the_reference_lists_the_options_of_help(name):
     section = REFERENCE.partition(f"### {name}\n")[2].partition("\n#")[0]
     if name == "tune":  # described by what it lacks
-        run, tune = ({o.opts[-1] for o in group.commands[each].params} for each in ("run", "tune"))
+        run, tune = (
+            {o.opts[-1] for o in group.get_command(None, each).params} for each in ("run", "tune")
+        )
         assert set(re.findall(r"`(--[a-z-]+)`", section)) == run ^ tune
     else:
-        assert section.endswith(option_table(group.commands[name]))
+        assert section.endswith(option_table(group.get_command(None, name)))
 
 
 def test_the_reference_lists_every_key_of_the_json():

@@ -13,7 +13,6 @@ from streamclust.api.keywords import keywords_of
 from streamclust.databases import scratch_database
 from streamclust.engine import runner
 from streamclust.engine.result import Result
-from streamclust.engine.setup.locating import find_job
 from streamclust.engine.summary import Observer, Summary
 from streamclust.options import DEFAULT_REPORT, FrameOptions, Given
 from streamclust.report.overview import PAGE_CLUSTERS, PAGE_TRAITS, Overview
@@ -28,6 +27,7 @@ from streamclust.source.frame import (
 )
 from streamclust.source.plan import Plan
 from streamclust.source.sparse import ITEMS, SparseColumn
+from streamclust.store.finding import find_job
 from streamclust.util.errors import DataError, RefusedError
 
 

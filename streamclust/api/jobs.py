@@ -1,23 +1,21 @@
-"""The commands that work on an existing job."""
+"""The commands that work with a job's result."""
 
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from streamclust.databases import Dsn, open_database
-from streamclust.engine.commands import admin
+from streamclust.api.admin import open_job
+from streamclust.databases import Dsn
 from streamclust.engine.commands.prediction import Prediction, predict_into
 from streamclust.engine.commands.query import query_for
 from streamclust.engine.commands.rollback import roll_back
 from streamclust.engine.monitor import retrying
 from streamclust.engine.result import Result
-from streamclust.engine.setup.locating import find_job
 from streamclust.engine.summary import Observer, Summary
 from streamclust.options import DIALECTS, Options, normalise
 from streamclust.options.parsing import names_in
 from streamclust.report.published import Published
 from streamclust.scoring.scorer import Scorer
-from streamclust.store.jobs import Job
 from streamclust.util.errors import UsageError, suggestion
 from streamclust.util.typecheck import checked
 
@@ -74,15 +72,6 @@ def load(dsn: Dsn = None, *, name: str | None = None, output_schema: str | None 
 
 
 @checked
-def status(
-    dsn: Dsn = None, *, name: str | None = None, output_schema: str | None = None
-) -> list[admin.JobStatus]:
-    """The state of one job, or of every job."""
-    with open_database(dsn, read_only=True) as database:
-        return admin.statuses(database, name, output_schema)
-
-
-@checked
 def rollback(
     dsn: Dsn = None,
     *,
@@ -94,28 +83,6 @@ def rollback(
     """Publish the result before the current one again, or that of run `to`. Return its summary."""
     with open_job(dsn, name, output_schema, read_only=False) as job:
         return roll_back(job, to and int(to), observer or Observer())
-
-
-@checked
-def drop(dsn: Dsn = None, *, name: str, output_schema: str | None = None) -> list[str]:
-    """Remove a job's result tables, column and state, and nothing else. Return what went."""
-    with open_job(dsn, name, output_schema, read_only=False) as job:
-        return admin.drop(job)
-
-
-@contextmanager
-def open_job(
-    dsn: Dsn,
-    name: str | None,
-    output_schema: str | None,
-    source_dsn: Dsn = None,
-    *,
-    read_only: bool = True,
-) -> Iterator[Job]:
-    """The job of that name; without a name, the database's only job."""
-    with open_database(dsn, read_only=read_only) as database:
-        database.source_dsn = os.fspath(source_dsn) if source_dsn else None
-        yield find_job(database, name, output_schema)
 
 
 @contextmanager

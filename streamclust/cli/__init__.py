@@ -1,28 +1,51 @@
 """The command line: the only place that prints. Heavy libraries load inside the commands."""
 
 import errno
-import json
+import importlib
 import os
 import sys
-import traceback
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NoReturn, TextIO
+from typing import Any, NoReturn, TextIO, cast
 
 import click
 
 from streamclust import __version__
-from streamclust.cli.jobs import drop, predict, rollback, sql, status
-from streamclust.cli.reading import demo, describe, export, report
-from streamclust.cli.run import run
 from streamclust.cli.text import printable, tolerate_any_encoding
-from streamclust.cli.tune import tune
-from streamclust.engine.summary import Summary
 from streamclust.util.errors import StreamclustError, redacted
+
+# Each command's module, and its line in the list. Only the one that is called is loaded.
+_COMMANDS = {
+    "run": ("run", "Cluster a table, a query or files, and write an id for every row."),
+    "demo": ("reading", "Make a table of imaginary customers, and cluster it."),
+    "status": ("jobs", "Show jobs, their recent runs and the space that they use."),
+    "describe": ("reading", "Show what sets each cluster apart."),
+    "report": ("reading", "Write the clusters up as one HTML page."),
+    "tune": ("tune", "Compare an algorithm's settings on a sample."),
+    "predict": ("jobs", "Score other rows against a job's model."),
+    "sql": ("jobs", "Print a job's model as one SELECT."),
+    "export": ("reading", "Write each row's cluster id to a file."),
+    "rollback": ("jobs", "Publish an earlier result again."),
+    "drop": ("jobs", "Remove a job and its results."),
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = importlib.import_module(f"{__name__}.{_COMMANDS[cmd_name][0]}")
+        return cast(click.Command, getattr(module, cmd_name))
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, line) for name, (_, line) in _COMMANDS.items()])
 
 
 @click.group(
-    commands=[run, demo, status, describe, report, tune, predict, sql, export, rollback, drop],
+    cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="streamclust")
@@ -41,13 +64,13 @@ def cli() -> None:
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Every failure ends as one message and an exit code, and as JSON if that was asked for."""
     arguments = sys.argv[1:] if arguments is None else arguments
-    summary, code = Summary("failed"), 1
+    status, guards, code = "failed", [], 1
     tolerate_any_encoding()
     try:
         sys.exit(cli.main(arguments, "streamclust", standalone_mode=False) or 0)
     except StreamclustError as error:
         message, code = str(error), error.exit_code
-        summary = Summary(error.status, guards=list(error.guards))
+        status, guards = error.status, list(error.guards)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(error.exit_code)
@@ -62,16 +85,23 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except MemoryError:
         message = "Out of memory. Lower --memory to what the machine has free."
     except Exception as error:
+        import traceback
+
         click.echo(
             printable("".join(traceback.format_tb(error.__traceback__)), lines=True), err=True
         )
         message = f"This is a bug in streamclust; please report it. {redacted(repr(error))}"
     _say(f"Error: {printable(message, lines=True)}", sys.stderr)
-    _say(
-        json.dumps(replace(summary, error=message).to_json()) if "--json" in arguments else "",
-        sys.stdout,
-    )
+    _say(_as_json(status, guards, message) if "--json" in arguments else "", sys.stdout)
     sys.exit(code)
+
+
+def _as_json(status: str, guards: list[dict[str, Any]], message: str) -> str:
+    import json
+
+    from streamclust.engine.summary import Summary
+
+    return json.dumps(Summary(status, guards=guards, error=message).to_json())
 
 
 def _say(line: str, stream: TextIO) -> None:

@@ -5,7 +5,7 @@ import pkgutil
 import re
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +65,13 @@ def open_database(dsn: Dsn, *, read_only: bool, create: bool = False) -> Iterato
     with connect(address, read_only=read_only, create=create) as database:
         database.limit_memory(Options().budget.database)
         yield database
+
+
+def scratch(memory: int) -> AbstractContextManager[Any]:
+    """A connection to a private DuckDB, for sorts larger than memory."""
+    from streamclust.databases import duckdb  # a job on Postgres seldom needs it
+
+    return duckdb.scratch(memory)
 
 
 @contextmanager

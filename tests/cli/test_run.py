@@ -105,12 +105,12 @@ def test_tune_compares_counts_for_an_algorithm_that_needs_one(duck):
 def test_help_has_examples_and_loads_no_heavy_library():
     script = (
         "import sys; from streamclust.cli import cli\n"
-        "for name in ['--help', *cli.commands]: cli([name, '--help'], standalone_mode=False)\n"
+        "for name in ['--help', *cli.list_commands(None)]: cli([name, '--help'], standalone_mode=False)\n"
         "heavy = {'numpy', 'numba', 'pyarrow', 'duckdb', 'psycopg', 'sqlalchemy', 'rich'}\n"
         "assert not heavy & set(sys.modules), heavy & set(sys.modules)"
     )
     shown = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
-    assert shown.stdout.count(b"Example") == len(group.commands) + 1
+    assert shown.stdout.count(b"Example") == len(group.list_commands(None)) + 1
 
 
 def test_output_stays_readable_in_any_encoding_and_a_full_disk_is_one_line(duck):

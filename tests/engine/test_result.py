@@ -4,7 +4,7 @@ import pickle
 
 import pyarrow as pa
 
-from streamclust.api.jobs import open_job
+from streamclust.api.admin import open_job
 from streamclust.databases import open_database
 from streamclust.engine.publish.tables import publish
 from streamclust.engine.result import Result

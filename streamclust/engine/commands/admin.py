@@ -7,10 +7,10 @@ from typing import Any
 
 from streamclust.databases.base import Database, Session
 from streamclust.databases.catalog import Table
-from streamclust.engine.setup.locating import all_jobs, find_job
 from streamclust.engine.summary import Summary
 from streamclust.store.blobs import Buckets
 from streamclust.store.column import owned_columns, tables_with_column
+from streamclust.store.finding import all_jobs, find_job
 from streamclust.store.jobs import Job, Run
 from streamclust.store.lease import Lease, hold, is_running
 from streamclust.store.moves import MOVES

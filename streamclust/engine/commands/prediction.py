@@ -13,7 +13,6 @@ from streamclust.databases import Dsn
 from streamclust.databases.base import Session
 from streamclust.databases.catalog import Access, Column, Table, unquote
 from streamclust.engine.result import Result
-from streamclust.engine.setup.locating import spelled
 from streamclust.engine.setup.preflight import check_access, check_width
 from streamclust.engine.summary import Observer
 from streamclust.options import Given, Options
@@ -24,6 +23,7 @@ from streamclust.source.opening import open_table, preview_source
 from streamclust.source.plan import ROW_NUMBER
 from streamclust.source.replica import given_address, source_database
 from streamclust.source.table import TableSource
+from streamclust.store.finding import spelled
 from streamclust.store.jobs import Job
 from streamclust.store.ownership import create_table, own_table, predictions_mark
 from streamclust.store.result_tables import columns_of

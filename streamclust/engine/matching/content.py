@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamclust.databases.duckdb import scratch
+from streamclust.databases import scratch
 from streamclust.engine.matching.pairs import Found, nowhere, pair_up, removed_rows
 from streamclust.engine.result import Result
 from streamclust.engine.snapshot import Snapshot

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamclust.databases.duckdb import scratch
+from streamclust.databases import scratch
 from streamclust.store.blobs import Part
 from streamclust.store.blocks import Block, Blocks, Place
 from streamclust.store.reader import Reader, spooled

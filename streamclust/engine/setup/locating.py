@@ -1,50 +1,15 @@
-"""Finding the job that a command means."""
+"""Finding the job that a run means."""
 
 import hashlib
 
 from streamclust.databases.base import Database
-from streamclust.databases.catalog import Access, unquote
+from streamclust.databases.catalog import unquote
 from streamclust.options import MAX_NAME_BYTES, QUERY, Given, Options
 from streamclust.source.opening import identify
 from streamclust.source.replica import given_address
-from streamclust.store.jobs import Job, Run, job_names
-from streamclust.store.tables import VERSION_TABLE, jobs
-from streamclust.util.errors import UsageError, suggestion
-
-
-def all_jobs(database: Database, output_schema: str | None = None) -> list[Job]:
-    """The jobs in one schema, or in all that this role can see."""
-    with database.transaction() as session:
-        visible = (
-            [spelled(output_schema, session.schemas())] if output_schema else session.schemas()
-        )
-        homes = [s for s, table in session.tables() if table == VERSION_TABLE and s in visible]
-    found = []
-    for schema in homes:
-        with database.transaction() as session:
-            table = session.describe(schema, jobs.name)
-            # Another role's state tables may be closed to this one.
-            if table and (output_schema or not session.missing_grants(Access(table))):
-                found += [Job(database, schema, name) for name in job_names(session, schema)]
-    return found
-
-
-def find_job(database: Database, name: str | None, output_schema: str | None) -> Job:
-    known = all_jobs(database, output_schema)
-    found = [job for job in known if name in (None, job.name)]
-    names = sorted({job.name for job in known})
-    if len(found) == 1:
-        return found[0]
-    if not known:
-        raise UsageError(
-            f"There is no job{f' {name!r}' if name else ''} in this database yet. "
-            "Start one with: streamclust run --table TABLE"
-        )
-    if not found or (name is None and len(names) > 1):
-        problem = f"There is no job {name!r}." if name else "Give --name: there are several jobs."
-        raise UsageError(f"{problem} {suggestion(name or '', names)}")
-    schemas = ", ".join(repr(job.schema) for job in found)
-    raise UsageError(f"Job {found[0].name!r} exists in {schemas}. Choose with --output-schema.")
+from streamclust.store.finding import all_jobs, find_job, spelled
+from streamclust.store.jobs import Job, Run
+from streamclust.util.errors import UsageError
 
 
 def place_job(database: Database, given: Given) -> tuple[Job, Given]:
@@ -91,12 +56,6 @@ def _with_source_address(database: Database, given: Given, latest: Run | None) -
         return dict(given)
     address = given_address(database)
     return given | ({"source_dsn": address.dsn if address else stored} if address or stored else {})
-
-
-def spelled(typed: str, existing: list[str]) -> str:
-    """The one existing name that differs at most in letter case, or else the name as typed."""
-    alike = [name for name in existing if name.casefold() == typed.casefold()]
-    return alike[0] if len(alike) == 1 else typed
 
 
 def _short(name: str) -> str:

@@ -6,13 +6,13 @@ from functools import partial
 
 from streamclust.databases.catalog import Access, Column, Table
 from streamclust.engine.monitor import Monitor
-from streamclust.engine.setup.locating import all_jobs
 from streamclust.options import Options
 from streamclust.source.base import Source
 from streamclust.source.opening import inspect_source
 from streamclust.source.plan import ROW_NUMBER, Plan
 from streamclust.source.planning import make_plan, outline
 from streamclust.store.column import check_column, owned_columns
+from streamclust.store.finding import all_jobs
 from streamclust.store.jobs import Job, JobState
 from streamclust.store.moves import MOVES
 from streamclust.store.ownership import is_marked, results_mark
