@@ -18,6 +18,7 @@ from streamclust.store.blobs import Part
 from streamclust.store.jobs import Run
 from streamclust.store.lease import Lease
 from streamclust.store.reader import reader
+from streamclust.util.memory import is_tight
 from streamclust.util.streams import gathered
 
 CHECKPOINT_SECONDS = 2.0
@@ -60,6 +61,8 @@ class Checkpoints:
         A step that is not `resumable` would start over, so only a signal stops it.
         """
         self._monitor.observer.progress(label, done, total)
+        if is_tight():
+            self.read.cache.close()
         pausing = self._monitor.should_pause(resumable)
         full = self._unsaved_bytes > self._run.options.budget.batch
         if pausing or full or time.monotonic() > self._due:

@@ -42,14 +42,15 @@ class NumberSample(NamedTuple):
             return cls.empty(plan)
         draws = _key_draws(block.keys) if plan.key else position_draws(start, len(block.lengths))
         rows = np.flatnonzero(draws < rate)
-        return cls(rows, draws[rows], numbers_in(block.numbers.take(rows)).T, rate)
+        return cls(rows, draws[rows], numbers_in(block.numbers.take(rows)).T.copy(), rate)
 
     @classmethod
     def joined(cls, samples: Sequence[Self], rate: float = 1) -> Self:
         rate = min(rate, *(sample.rate for sample in samples))
         parts = (sample.take(sample.draws < rate)[:-1] for sample in samples)
         positions, draws, values = map(np.concatenate, zip(*parts, strict=True))
-        return cls(positions, draws, values, rate).take(np.argsort(positions, kind="stable"))
+        joined = cls(positions, draws, values, rate)
+        return joined.take(np.argsort(positions)) if (np.diff(positions) < 0).any() else joined
 
     def take(self, rows: NDArray[Any] | slice) -> Self:
         return type(self)(self.positions[rows], self.draws[rows], self.values[rows], self.rate)

@@ -101,7 +101,7 @@ class SnapshotBuilder:
     def _packed_rest(self) -> Generator[tuple[int, Any, Any, Any], None, None]:
         reading, plan = self.reading, self.plan
         start, number = reading.rows, reading.blocks[-1][0] if reading.blocks else -1
-        size, bounds = self.options.batch_size, (reading.last_key, None)
+        size, bounds = self.options.batch_rows(len(plan.reads)), (reading.last_key, None)
         with closing(read_blocks(self.source, plan, size, bounds, start)) as blocks:
             for block in blocks:
                 # Numbered by position, so that `number // SHARD` does not depend on the batch size.

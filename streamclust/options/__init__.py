@@ -31,7 +31,7 @@ DEFAULT_FILE = "streamclust.duckdb"  # for trials, in the current folder
 DEFAULT_REPORT, DEFAULT_LIMIT = "report.html", 50
 MAX_NAME_BYTES = 51  # Postgres cuts names at 63 bytes, and "_assignments" takes 12
 KEPT_RUNS = 60  # in a job's history
-MIN_MEMORY = 256 * 10**6
+MIN_MEMORY = 512 * 10**6
 QUERY = "query"  # the name of such a source, and by default of its job
 SOURCE_DSN_HELP = "The source's database, if it is not --dsn. Default: STREAMCLUST_SOURCE_DSN."
 
@@ -192,9 +192,13 @@ class FrameOptions(MethodOptions, ColumnOptions):
         bounds=(1, 4096),
     )
 
+    def batch_rows(self, columns: int) -> int:
+        """Wide rows come in a power of two, so that batches end where the source's do."""
+        return min(self.batch_size, 1 << max((self.budget.cells // columns).bit_length() - 1, 0))
+
     @property
     def budget(self) -> Budget:
-        return Budget(int(self.memory))
+        return Budget(max(int(self.memory), MIN_MEMORY))  # a job may remember less
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -243,7 +247,6 @@ class Options(TuneOptions):
     def _rules(self) -> Iterator[Rule]:
         yield self.max_time is not None and not self.max_time >= 0, "--max-time cannot be negative."
         yield not 0 <= self.max_moved <= 1, "--max-moved must be a share from 0 to 1, like 0.2."
-        yield self.budget.total < MIN_MEMORY, "--memory must be at least 256MB."
         sources = [flag(name) for name in ("table", "query", "file") if getattr(self, name)]
         yield len(sources) > 1, f"Give {' or '.join(sources[:2])}, not both."
         yield self.file and self.source_dsn, "--source-dsn is for a --table or a --query."
@@ -325,4 +328,8 @@ def normalise(written: Mapping[str, Any]) -> Given:
             given[name] = parsing.read_sql(flag(name), path := Path(typed[1:]))
             given = {"name": path.stem} | given if name == "query" else given
     options = Options(**given)
+    if int(options.memory) < MIN_MEMORY:
+        raise UsageError(
+            "--memory must be at least 512MB, since the libraries alone take over 300. Raise it."
+        )
     return {name: getattr(options, name) for name in given}

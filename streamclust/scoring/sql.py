@@ -16,7 +16,6 @@ from streamclust.algorithms.core.scan import TIE
 from streamclust.databases.catalog import Kind, quote
 from streamclust.databases.dialect import ZONED, Dialect, array, named, number_literal, text_literal
 from streamclust.scoring.scorer import Scorer
-from streamclust.source.encoding import cell_items
 from streamclust.source.plan import Field, Plan, Use, unclashed
 from streamclust.source.times import CLOCK, WITH_ZONE
 from streamclust.util.errors import LimitError
@@ -179,7 +178,7 @@ class _Coder:
 
     def _cell_code(self, field: Field, number: str) -> str:
         assert field.bins
-        items = self._scorer.lookup.codes(cell_items(field)[1][:-1]).tolist()
+        items = self._scorer.lookup.codes(field.cells[1][:-1]).tolist()
         *codes, lowest, highest, nan = (self._add([item]) if item >= 0 else None for item in items)
         special = {"-Infinity": lowest, "Infinity": highest, "NaN": nan}
         cases = (

@@ -49,9 +49,10 @@ class Source(Protocol):
         bounds: Bounds = (None, None),
         *,
         limit: int | None = None,
+        rows: int = 65_536,
         coded: Sequence[Read] = (),
     ) -> Generator[pa.Table, None, None]:
-        """Batches in the order of the key. The `coded` reads may arrive as dictionaries."""
+        """Batches of about so many rows, in key order. `coded` reads may come as dictionaries."""
 
     def marked(self, key: Sequence[Column], columns: Sequence[Column]) -> "Source":
         """With marks for these columns, if the database has any that are sure and cheap."""

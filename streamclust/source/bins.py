@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from streamclust.source.sketches import Histogram
 from streamclust.source.times import Unit, roundest_moment
+from streamclust.util.searching import count_up_to
 
 _SPECIAL = ("-inf", "inf", "NaN")
 _SPIKE_SHARE = 0.3  # a value this common would swallow several quantiles
@@ -30,11 +31,11 @@ class Bins:
 
     def locate(self, numbers: NDArray[np.float64]) -> NDArray[np.int32]:
         """Each number's cell. Without steps, that is its place in `names`."""
-        places = np.searchsorted(self.cell_edges, numbers, side="right").astype(np.int32)
-        for extra, found in enumerate(
-            (numbers == -np.inf, numbers == np.inf, np.isnan(numbers)), 1
-        ):
-            places[found] = len(self.cell_edges) + extra
+        places = count_up_to(self.cell_edges, numbers)
+        odd = np.flatnonzero(~np.isfinite(numbers))
+        places[odd] = len(self.cell_edges) + np.select(
+            [numbers[odd] < 0, numbers[odd] > 0], [1, 2], 3
+        )
         return places
 
     @cached_property

@@ -20,7 +20,7 @@ from streamclust.source.times import as_days
 from streamclust.util.arrays import narrow
 from streamclust.util.compiled import lean_kernel
 from streamclust.util.errors import DataError, LimitError
-from streamclust.util.hashes import GOLDEN, Hashes
+from streamclust.util.hashes import Hashes
 from streamclust.util.streams import in_one_chunk
 
 MAX_ITEMS = 100_000  # in one transaction
@@ -124,16 +124,6 @@ def encode(rows: Rows, plan: Plan) -> Block:
     )
 
 
-def cell_items(field: Field) -> tuple[pa.StringArray, Hashes, Hashes]:
-    """For each cell of a binned column, and then for NULL: its value, its hash and its bin's."""
-    assert field.bins
-    bins, positions = field.bins.cells
-    values = pa.array([*(field.bins.names[at] for at in bins), None], pa.string())
-    contents = hash_text(values, salt_of(field.column.name))
-    steps = np.append(positions + 1, 0).astype(np.uint64) * np.uint64(bool(field.bins.steps))
-    return values, contents + steps * GOLDEN, contents
-
-
 def _numbers(values: pa.Array, field: Field) -> pa.Array:
     try:
         is_date = field.unit and values.type == pa.string()
@@ -175,8 +165,9 @@ def _items(values: pa.Array, owners: Places, field: Field, plan: Plan) -> _Items
     salt = salt_of(field.column.name)
     if field.bins:
         places = field.bins.locate(values.to_numpy(zero_copy_only=False))
-        words, hashes, contents = cell_items(field)
-        places[values.is_null().to_numpy(zero_copy_only=False)] = len(words) - 1
+        words, hashes, contents = field.cells
+        if values.null_count:
+            places[values.is_null().to_numpy(zero_copy_only=False)] = len(words) - 1
         return _Items(owners, places, words, hashes, contents)
     if field.use is not Use.CATEGORY:
         values, rows = _unnested(values, plan.separator if field.use is Use.SPLIT else None)

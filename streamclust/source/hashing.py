@@ -7,10 +7,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from streamclust.util.arrays import read_only
 from streamclust.util.compiled import inlined, lean_kernel
 from streamclust.util.hashes import GOLDEN, Hashes, scramble
 
 _NULL = np.uint64(0x6A09E667F3BCC908)
+_SIGN, _INFINITY, _NAN = np.array([-0.0, np.inf, np.nan]).view(np.uint64)
 _LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
 _scramble_one: Any = inlined(scramble)
 
@@ -22,8 +24,9 @@ def salt_of(name: str) -> np.uint64:
 
 def hash_numbers(numbers: NDArray[np.float64], salt: np.uint64) -> Hashes:
     """Equal numbers hash alike: -0.0 like 0.0, and every NaN like any other."""
-    canonical = np.where(np.isnan(numbers), np.nan, numbers + 0.0)
-    return scramble(canonical.view(np.uint64) ^ salt)
+    hashes = np.empty(len(numbers), np.uint64)
+    _hash_bits(read_only(numbers, np.float64).view(np.uint64), salt, hashes)
+    return hashes
 
 
 def hash_text(values: pa.StringArray, salt: np.uint64) -> Hashes:
@@ -48,6 +51,14 @@ def distinct(hashes: Hashes) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     firsts, places = np.empty(len(hashes), np.int32), np.empty(len(hashes), np.int32)
     table = np.zeros(2 << len(hashes).bit_length(), np.uint32)
     return firsts[: _intern(hashes, table, firsts, places)], places
+
+
+@lean_kernel
+def _hash_bits(numbers: Hashes, salt: np.uint64, hashes: Hashes) -> None:
+    for at in range(len(numbers)):
+        size = numbers[at] & ~_SIGN
+        bits = _NAN if size > _INFINITY else numbers[at] if size else size
+        hashes[at] = _scramble_one(bits ^ salt)
 
 
 @lean_kernel

@@ -6,10 +6,15 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+import pyarrow as pa
+
 from streamclust.databases.catalog import Column, Form, Kind, Read, Table
 from streamclust.source.bins import Bins
+from streamclust.source.hashing import hash_text, salt_of
 from streamclust.source.times import Unit
 from streamclust.util.errors import UsageError
+from streamclust.util.hashes import GOLDEN, Hashes
 
 ROW_NUMBER = Column("row_number", "bigint", Kind.INTEGER)
 RESULT_COLUMNS = ("cluster_id",)
@@ -37,6 +42,21 @@ class Field:
     @property
     def unit(self) -> Unit | None:
         return self.bins.unit if self.bins else None
+
+    @cached_property
+    def cells(self) -> tuple[pa.StringArray, Hashes, Hashes]:
+        """For each cell of a binned column, then for NULL: its value, its hash and its bin's."""
+        assert self.bins
+        bins, positions = self.bins.cells
+        values = pa.array([*(self.bins.names[at] for at in bins), None], pa.string())
+        contents = hash_text(values, salt_of(self.column.name))
+        steps = np.append(positions + 1, 0).astype(np.uint64) * np.uint64(bool(self.bins.steps))
+        return values, contents + steps * GOLDEN, contents
+
+    @property
+    def is_measure(self) -> bool:
+        """Whether its values are numbers."""
+        return bool(self.bins) or self.reason == FEW_NUMBERS_REASON
 
     @property
     def read(self) -> Read:
@@ -70,7 +90,7 @@ class Plan:
     def reads(self) -> list[Read]:
         return list(dict.fromkeys([*self.copy_reads, *(field.read for field in self.fields)]))
 
-    @property
+    @cached_property
     def multivalued(self) -> list[bool]:
         return [field is self.items or field.use is Use.ELEMENTS for field in self.fields]
 
@@ -81,8 +101,7 @@ class Plan:
 
     @cached_property
     def measures(self) -> list[Field]:
-        """The fields whose values are numbers."""
-        return [field for field in self.fields if field.bins or field.reason == FEW_NUMBERS_REASON]
+        return [field for field in self.fields if field.is_measure]
 
     def identity(self, beside: Sequence[str] = RESULT_COLUMNS) -> list[Column]:
         """The leading columns of a result table, renamed where they clash with those beside."""
@@ -103,12 +122,14 @@ class Plan:
         Another type of the same kind will do, except where the assignments are `copying` it.
         """
 
+        copied = set(self.copied)
+
         def current(planned: Column) -> Column:
             column = table.find(planned.name)
             if column is None:
                 raise UsageError(f"Column {planned.name!r} is missing from {table}. {cure}")
             same_kind = (column.kind, column.array) == (planned.kind, planned.array)
-            exactly = copying and planned in self.copied
+            exactly = copying and planned in copied
             if not same_kind or (exactly and not column.copied.has_type_of(planned.copied)):
                 raise UsageError(
                     f"Column {planned.name!r} of {table} has changed its type from "

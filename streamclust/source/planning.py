@@ -60,10 +60,10 @@ def outline(
             "Give --key with the column(s) that rows of one basket share."
         )
 
-    fields, skipped = [], {}
+    fields, skipped, chosen = [], {}, set(named)
     for column in table.columns:
-        wanted = column in (*named, *categorical, *binned)
-        if column in excluded or (named and column not in named):
+        wanted = column in chosen or column in (*categorical, *binned)
+        if column in excluded or (named and column not in chosen):
             continue
         if not wanted and (column in key or (source.numbered and column.name in default_key)):
             continue

@@ -41,7 +41,7 @@ def read_transactions(
     held, starts = None, np.zeros(0, np.intp)
     reads = [*plan.reads, source.marks.read] if source.marks else plan.reads
     batch = partial(_with_marks, in_lines=plan.baskets) if source.marks else Rows
-    with closing(source.read(reads, plan.key, bounds, coded=coded)) as chunks:
+    with closing(source.read(reads, plan.key, bounds, rows=batch_size, coded=coded)) as chunks:
         for chunk in chunks:
             seen = 0 if held is None else len(held)
             held = chunk if held is None else pa.concat_tables([held, chunk])

@@ -71,11 +71,9 @@ def _shift(shares: Floats, weights: Floats) -> float:
     """For values between 0 and 1 whose long tail, if they have one, is towards 1."""
     if len(shares) < 3:
         return float(_SHIFTS[0])
-    fits = np.empty(len(_SHIFTS))
-    for at, shift in enumerate(_SHIFTS):
-        logs = np.log(shares + shift)
-        mean = logs @ weights / weights.sum()
-        fits[at] = -mean - np.log((logs - mean) ** 2 @ weights / weights.sum() + 1e-300) / 2
-        crowded = logs < np.log(shift) + np.log1p(1 / shift) * 2 / _STEPS
-        fits[at] -= _CROWDING * max(crowded @ weights / weights.sum() - _CROWDED, 0)
+    logs, weights = np.log(shares + _SHIFTS[:, None]), weights / weights.sum()
+    means = logs @ weights
+    fits = -means - np.log((logs - means[:, None]) ** 2 @ weights + 1e-300) / 2
+    crowded = logs < (np.log(_SHIFTS) + np.log1p(1 / _SHIFTS) * 2 / _STEPS)[:, None]
+    fits -= _CROWDING * (crowded @ weights - _CROWDED).clip(min=0)
     return float(_SHIFTS[np.argmax(fits >= fits.max() - _TOLERANCE)])

@@ -54,14 +54,17 @@ class Histogram:
     whole: bool = True  # no number has a fraction
 
     def add(self, numbers: NDArray[np.float64]) -> None:
-        values, counts = np.unique(numbers[np.isfinite(numbers)] + 0.0, return_counts=True)
+        values = np.sort(numbers + 0.0)
+        values = values[np.searchsorted(values, -np.inf, "right") : np.searchsorted(values, np.inf)]
         if not len(values):
             return
-        self.whole &= bool((values == np.floor(values)).all())
-        order = np.argsort(np.concatenate([self.lows, values]), kind="stable")
-        lows = np.concatenate([self.lows, values])[order]
-        highs = np.concatenate([self.highs, values])[order]
-        counts = np.concatenate([self.counts, counts])[order]
+        self.whole = self.whole and bool((values == np.floor(values)).all())
+        starts = self._starts(values)
+        ends = np.append(starts[1:], len(values))
+        order = np.argsort(np.concatenate([self.lows, values[starts]]), kind="stable")
+        lows = np.concatenate([self.lows, values[starts]])[order]
+        highs = np.concatenate([self.highs, values[ends - 1]])[order]
+        counts = np.concatenate([self.counts, ends - starts])[order]
         while len(starts := self._starts(lows)) > _BUCKETS:
             self.dropped_bits += 1
         self.lows = lows[starts]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,9 @@ from streamclust.source.base import Source
 from streamclust.source.hashing import hash_numbers, hash_text
 from streamclust.source.sketches import Distinct, Histogram
 from streamclust.source.times import CLOCK, Unit, as_days
-from streamclust.util.streams import gathered
+from streamclust.util.memory import is_tight
+from streamclust.util.streams import gathered, in_one_chunk
+from streamclust.util.threads import all_at_once
 
 NUMBER = r"^[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?$|^(?i:nan|[-+]?inf(inity)?)$"
 _DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
@@ -23,7 +26,9 @@ _WRITTEN_DAY = rf"\d\d?[-. ]+{_MONTH}[-, ]+\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}}"
 _CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?(?i:[ap]m|z|utc|[-+]\d\d(:?\d\d)?)?"
 _TIME = rf"^({_DAY}|{_WRITTEN_DAY})(,?[ T]{_CLOCK})?$"
 _JSON = r'(?s)^\s*(\[\s*)?\{\s*(".*:.*)?\}\s*\]?\s*$'
-_BATCH_BYTES = 24 * 10**6  # a sketch costs as much to update with a few values as with thousands
+_BATCH_BYTES = 12 * 10**6  # a sketch costs as much to update with a few values as with thousands
+_COLUMN_BYTES, _MOST_BATCH_BYTES = 100_000, 32 * 10**6
+FRACTIONS_COUNTED = 1000  # no decision on a column with fractions needs a higher count
 _SALT = np.uint64(0)
 
 
@@ -60,11 +65,14 @@ class Statistics:
         """Whether further rows can change nothing."""
         return self.distinct.many and not (self.numeric or self.dated)
 
-    def add(self, values: pa.Array) -> None:
-        values = (values.flatten() if self.form is Form.LIST else values).drop_null()
+    def add(self, column: pa.ChunkedArray) -> None:
+        values = in_one_chunk(column)
+        values = values.flatten() if self.form is Form.LIST else values
+        values = values.drop_null() if values.null_count else values
         self.filled += len(values)
         if self.form is Form.NUMBER:
-            self.distinct.add(hash_numbers(values.to_numpy(), _SALT))
+            if self.histogram.whole or self.distinct.count <= FRACTIONS_COUNTED:
+                self.distinct.add(hash_numbers(values.to_numpy(), _SALT))
             self.histogram.add(values.to_numpy())
             return
         encoded = values.dictionary_encode()
@@ -92,12 +100,12 @@ def gather(
 ) -> int:
     """Feed the statistics from the first `limit` rows or from all. Return the rows read."""
     reads = [Read(each.column, each.form, brief=each.form is Form.TEXT) for each in statistics]
-    rows = 0
+    rows, size = 0, min(max(_BATCH_BYTES, _COLUMN_BYTES * len(reads)), _MOST_BATCH_BYTES)
+    size //= 4 if is_tight() else 1
     with closing(source.read(reads, limit=limit)) as batches:
-        for batch in gathered(batches, _BATCH_BYTES):
-            for each, values in zip(statistics, batch.columns, strict=True):
-                if not each.settled:
-                    each.add(values.combine_chunks())
+        for batch in gathered(batches, size):
+            pairs = zip(statistics, batch.columns, strict=True)
+            all_at_once([partial(each.add, values) for each, values in pairs if not each.settled])
             rows += len(batch)
             progress(rows)
             if all(each.settled for each in statistics):

@@ -24,7 +24,7 @@ from streamclust.source.base import Bounds, Marks
 from streamclust.util.errors import DataError, RejectedError, UsageError
 
 _INTACT = 0.7  # with a smaller share of its rows unchanged, a table counts as replaced
-_BATCH_CELLS, _BATCH_ROWS = 1_600_000, 65_536
+_BATCH_CELLS, _FEWEST_ROWS, _MOST_ROWS = 1_600_000, 1024, 65_536
 _MARK = "streamclust mark"
 
 
@@ -89,9 +89,10 @@ class TableSource:
         bounds: Bounds = (None, None),
         *,
         limit: int | None = None,
+        rows: int = 65_536,
         coded: Sequence[Read] = (),
     ) -> Generator[pa.Table, None, None]:
-        rows = max(min(_BATCH_CELLS // len(reads), _BATCH_ROWS), 1)
+        rows = min(max(_BATCH_CELLS // len(reads), 1), max(rows, _FEWEST_ROWS), _MOST_ROWS)
         return self.database.stream(
             Scan(self.table, reads, key, *bounds, limit, rows, coded, self.paged, self.keys)
         )

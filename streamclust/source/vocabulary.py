@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 
 from streamclust.algorithms.base import Arrays
 from streamclust.algorithms.core.cursor import DataStats
-from streamclust.source.encoding import cell_items, spelled_alike
+from streamclust.source.encoding import spelled_alike
 from streamclust.source.hashing import hash_text, salt_of
 from streamclust.source.plan import FEW_NUMBERS_REASON, Field, Plan, Use
 from streamclust.source.scales import positions_of_few
 from streamclust.source.statistics import NUMBER
 from streamclust.util.errors import LimitError
-from streamclust.util.hashes import Hashes, find
+from streamclust.util.hashes import Hashes
+from streamclust.util.searching import find
 
 # Beside its text, an item takes room here, in the features' index and while arrays are copied.
 _ITEM_BYTES = 100
@@ -104,7 +105,7 @@ class Vocabulary:
         positions = np.full(len(self), -1, np.int32)
         for column, field in enumerate(plan.fields):
             if field.bins:
-                codes = self.codes(cell_items(field)[1][:-1])
+                codes = self.codes(field.cells[1][:-1])
                 positions[codes[codes >= 0]] = field.bins.cells[1][codes >= 0]
             elif field.reason == FEW_NUMBERS_REASON:
                 own = np.flatnonzero(attributes == column)
@@ -124,7 +125,7 @@ class Vocabulary:
         if field.use is not Use.CATEGORY or not 0 < len(own) <= _FEW:
             return {}
         words, found = self.words["value"].take(own).combine_chunks(), dict[str, int]()
-        plain = spelled_alike(words) if field in plan.measures else words
+        plain = spelled_alike(words) if field.is_measure else words
         for code, word in zip(own.tolist(), plain.to_pylist(), strict=True):
             is_flag = word and word.lower() in ("true", "false")
             for alias in (word.lower(), word.title(), word.upper()) if is_flag else (word,):
@@ -139,7 +140,7 @@ class Vocabulary:
                 hashes.append(hash_text(pa.array(list(aliases)), salt_of(field.column.name)))
                 codes.append(np.array(list(aliases.values()), np.int32))
         for field in _stepped(plan):
-            cells = cell_items(field)[1][:-4]  # the finite ones, in order
+            cells = field.cells[1][:-4]  # the finite ones, in order
             found = self.codes(cells)
             seen, unseen = np.flatnonzero(found >= 0), np.flatnonzero(found < 0)
             if len(seen):
@@ -155,7 +156,7 @@ class Vocabulary:
             return self, np.arange(len(self), dtype=np.uint32)
         hashes = self.hashes.copy()
         for field in _stepped(plan):
-            _, cells, bins = cell_items(field)
+            _, cells, bins = field.cells
             codes = self.codes(cells)
             hashes[codes[codes >= 0]] = bins[codes >= 0]
         hashes, firsts, same = np.unique(hashes, return_index=True, return_inverse=True)

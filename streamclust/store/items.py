@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.store.blocks import Block
-from streamclust.util.arrays import Ints, narrow, offsets_of
+from streamclust.util.arrays import Ints, narrow, offsets_of, read_only
 from streamclust.util.compiled import lean_kernel
 from streamclust.util.hashes import Hashes
 
@@ -33,9 +33,8 @@ def decode(block: Block, code_of: Callable[[Hashes], Codes]) -> tuple[Ints, NDAr
     offsets, all_known = offsets_of(block["lengths"]), True
     items = np.empty(offsets[-1], np.int32)
     for codes, dictionary, firsts, sizes, targets in _pieces(block):
-        codes, new_codes = codes.view(), code_of(dictionary)
-        codes.flags.writeable = False  # or the kernel would be compiled twice
-        _translate(codes, new_codes, firsts, sizes, targets, items)
+        new_codes = code_of(dictionary)
+        _translate(read_only(codes), new_codes, firsts, sizes, targets, items)
         all_known &= not (new_codes < 0).any()
     if not all_known and not (known := items >= 0).all():
         offsets, items = offsets_of(known)[offsets], items[known]

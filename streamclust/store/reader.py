@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from streamclust.databases.base import Session
 from streamclust.store.blobs import Part, address, unpack
+from streamclust.util.arrays import read_only
 
 _READ_BYTES, _READ_BLOCKS = 2**22, 16
 _NOTHING = pa.py_buffer(b"")
@@ -23,11 +24,14 @@ class Cache:
         self._room = room
         self.contents: dict[int, dict[str, Any]] = {}  # by address
 
+    def close(self) -> None:
+        self._room, self.contents = 0, {}
+
     def offer(self, at: int, part: Part, content: dict[str, Any]) -> None:
         """It takes the place of any earlier content."""
         self._room += _size(self.contents.pop(at, {}))
         if part in _READ_OFTEN and (size := _size(content)) < self._room:
-            self.contents[at] = {name: _read_only(value) for name, value in content.items()}
+            self.contents[at] = {name: _kept(value) for name, value in content.items()}
             self._room -= size
 
 
@@ -83,9 +87,8 @@ def _size(content: dict[str, Any]) -> int:
     return sum(getattr(value, "nbytes", 0) + 200 for value in content.values())
 
 
-def _read_only(value: Any) -> Any:
+def _kept(value: Any) -> Any:
     """As `unpack` gives it, but holding on to no more memory than its own."""
     if isinstance(value, np.ndarray):
-        value = value.view() if value.base is None else value.copy()
-        value.flags.writeable = False
+        return read_only(value if value.base is None else value.copy())
     return value

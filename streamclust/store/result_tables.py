@@ -173,7 +173,10 @@ class ResultTables:
         emptied = self.find(kind)
         if not emptied:
             create_table(self.session, self.sql(kind), columns, results_mark(self.job))
-        self.session.insert(self.sql(kind), rows, fresh=not emptied)
+        if emptied or [column.name for column in key] != ["row_number"] or len(columns) == 2:
+            self.session.insert(self.sql(kind), rows, fresh=not emptied)
+        else:  # a copy of the source's columns, which no one reads by ranges of its key
+            self.session.load(self.sql(kind), rows)
         # After the rows: one sort is cheaper than an index insert for each.
         if not (emptied and emptied.primary_key):
             self.session.add_key(self.sql(kind), [column.name for column in key])

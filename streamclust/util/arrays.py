@@ -1,4 +1,4 @@
-"""Arrays of whole numbers, in little space."""
+"""Small helpers for arrays."""
 
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +11,13 @@ Ints = NDArray[np.int64]
 def narrow(values: NDArray[Any]) -> NDArray[Any]:
     """Integers that are not negative, in the smallest type that holds them."""
     return values.astype(np.min_scalar_type(values.max(initial=0)))
+
+
+def read_only(values: NDArray[Any], dtype: type[np.generic] | None = None) -> NDArray[Any]:
+    """In the one form for which a kernel is compiled."""
+    view = np.require(values, dtype, ["C", "A"]).view()
+    view.flags.writeable = False
+    return view
 
 
 def offsets_of(lengths: NDArray[Any]) -> Ints:

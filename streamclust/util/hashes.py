@@ -13,11 +13,3 @@ def scramble(bits: Hashes) -> Hashes:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))
-
-
-def find(ascending: Hashes, wanted: Hashes) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
-    """Where each wanted value is or would be, and whether it is there."""
-    places = np.searchsorted(ascending, wanted)
-    known = places < len(ascending)
-    known[known] = ascending[places[known]] == wanted[known]
-    return places, known

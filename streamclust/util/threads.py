@@ -8,10 +8,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
+
+from streamclust.util.memory import is_tight
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")
+
+_THREAD_ADDITIONS = 5 * 10**6
 
 # The limit, and a permit for each thread beside the caller's.
 _limit = ContextVar[tuple[int, threading.Semaphore] | None]("threads", default=None)
@@ -45,10 +49,11 @@ def ahead(items: Generator[Item, None, None], depth: int = 2) -> Generator[Item,
         if not count:
             yield from items
             return
-        coming = deque(submit(lambda: next(items, None)) for _ in range(depth))
+        coming = deque([submit(lambda: next(items, None))])
         try:
             while (item := coming.popleft().result()) is not None:
-                coming.append(submit(lambda: next(items, None)))
+                while len(coming) < (1 if is_tight() else depth):
+                    coming.append(submit(lambda: next(items, None)))
                 yield item
         finally:
             for future in coming:
@@ -68,7 +73,7 @@ def in_parallel(
         try:
             for item in items:
                 coming.append(submit(partial(function, item)))
-                if len(coming) > count:
+                while len(coming) > (0 if is_tight() else count):
                     yield coming.popleft().result()
             while coming:
                 yield coming.popleft().result()
@@ -79,16 +84,33 @@ def in_parallel(
 
 def all_at_once(tasks: Sequence[Callable[[], Made]]) -> list[Made]:
     """What each function gives. The caller's thread takes its share of them."""
+    if len(tasks) == 1:
+        return [tasks[0]()]
     with _helpers(min(len(tasks), thread_count()) - 1) as (count, submit):
         others = {at: submit(task) for at, task in enumerate(tasks) if at % (count + 1)}
         own = {at: task() for at, task in enumerate(tasks) if at not in others}
         return [own[at] if at in own else others[at].result() for at in range(len(tasks))]
 
 
-def shares(length: int, most: int) -> list[slice]:
-    """A range in equal parts: one for each thread, but at `most` so many."""
-    count = max(min(most, thread_count()), 1)
-    return [slice(length * at // count, length * (at + 1) // count) for at in range(count)]
+class Lookahead(Generic[Made]):
+    """Numbered tasks, most of which will be asked for in turn. Spare threads do the next ones."""
+
+    def __init__(self, tasks: Sequence[Callable[[], Made]], most: int) -> None:
+        self._tasks, self._width = tasks, min(most, thread_count())
+        self._ready: dict[int, Made] = {}
+
+    def take(self, number: int) -> Made:
+        if number not in self._ready:
+            made = all_at_once(self._tasks[number : number + (1 if is_tight() else self._width)])
+            self._ready = dict(enumerate(made, number))
+        return self._ready.pop(number)
+
+
+def share_out(function: Callable[[slice], None], length: int, additions: int) -> None:
+    """Call a function on equal parts of a range, if all take enough additions to repay threads."""
+    count = max(min(additions // _THREAD_ADDITIONS, thread_count()), 1)
+    parts = (slice(length * at // count, length * (at + 1) // count) for at in range(count))
+    all_at_once([partial(function, part) for part in parts])
 
 
 @contextmanager

@@ -105,7 +105,8 @@ def test_tune_compares_counts_for_an_algorithm_that_needs_one(duck):
 def test_help_has_examples_and_loads_no_heavy_library():
     script = (
         "import sys; from streamclust.cli import cli\n"
-        "for name in ['--help', *cli.list_commands(None)]: cli([name, '--help'], standalone_mode=False)\n"
+        "for name in ['--help', *cli.list_commands(None)]:\n"
+        "    cli([name, '--help'], standalone_mode=False)\n"
         "heavy = {'numpy', 'numba', 'pyarrow', 'duckdb', 'psycopg', 'sqlalchemy', 'rich'}\n"
         "assert not heavy & set(sys.modules), heavy & set(sys.modules)"
     )

@@ -55,6 +55,8 @@ SEARCH_BUDGET = 2.5e10
 FULL_BUDGET = 6e9  # with the most clusters allowed, further rounds only shift borders
 QUICK_PATIENCE, QUICK_BUDGET = 2, 2e9  # for a refit: rounds without a gain, and its budget
 SLOW_SWEEP = 7e7  # a round of such sweeps takes half a second, so the run may pause after it
+SHARED_SWEEP, MOST_AT_ONCE = 1e7, 3  # such sweeps are worth threads, which change no result
+ROUNDING = 1e-9  # of a score: a smaller gain is none
 
 # Refits, from which the stability follows.
 REFIT_SHARE = 0.8  # of the rows

@@ -60,7 +60,8 @@ def find_groups(
             second = refit(rows, "refit 2")
             if needed or _agree(mixture, second):
                 refits = [mixture, second]
-                mixture, exhaustive = search(rows, bounds, random, step)
+                if not (bounds.fewest > 1 and _is_settled(mixture, second, bounds)):
+                    mixture, exhaustive = search(rows, bounds, random, step)
     labels = [each.labels() for each in refits]
     groups = _judge(mixture, labels, columns, spec, asked=bounds.fewest > 1, tied=bool(tied))
     return groups._replace(exhaustive=exhaustive and groups.natural)
@@ -95,6 +96,14 @@ def _needs_search(refit: Mixture, columns: Columns, spec: ModelSpec, bounds: Bou
 def _agree(first: Mixture, second: Mixture) -> bool:
     stability = Stability.of(first.labels(), [second.labels()], first.clusters)
     return stability.overall >= constants.PROMISING_STABILITY
+
+
+def _is_settled(first: Mixture, second: Mixture, bounds: Bounds) -> bool:
+    """Have both found the very same clusters, as many as were asked for, and each distinct?"""
+    pairs = np.unique(np.stack([first.labels(), second.labels()]), axis=1).shape[1]
+    return pairs == first.clusters == second.clusters == bounds.fewest and bool(
+        first.distinct().all()
+    )
 
 
 def _is_overfull(mixture: Mixture) -> bool:

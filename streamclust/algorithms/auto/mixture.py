@@ -24,6 +24,7 @@ from streamclust.algorithms.auto.vocabulary import Mask, Vocabulary, modelled, r
 from streamclust.algorithms.core.batches import take
 from streamclust.algorithms.core.cursor import UNASSIGNED, Batch, DataStats, Labels
 from streamclust.algorithms.core.vectors import VECTOR
+from streamclust.util.threads import share_out
 
 
 class Rows(NamedTuple):
@@ -151,6 +152,11 @@ class Mixture:
         self.cost += 100 * int((holders**2).sum())
         return self.counts.merge_gains(self.strengths) - lost - lost.T
 
+    def distinct(self) -> Mask:
+        """The clusters that would lose much by any merge."""
+        losses = -self.merge_gains().max(axis=1)
+        return np.asarray(losses > constants.DISTINCT * self.counts.sizes)
+
     def slices(self) -> Mask:
         """The pairs of clusters that are slices of one group, whose shape is no bell curve.
 
@@ -209,8 +215,14 @@ class Mixture:
         table: Memberships = np.zeros(by_item.shape, np.float32)
         table[numbers.items] = numbers.log_densities(*curves)
         factors, best = np.empty((self.rows.number, table.shape[1]), np.float32), self.fits.copy()
-        kernels.relative_scores(batch.offsets, batch.items, table, self.clusters, factors, best)
-        return np.exp(factors, out=factors), best
+
+        def score(rows: slice) -> None:
+            offsets, own = batch.offsets[rows.start : rows.stop + 1], factors[rows]
+            kernels.relative_scores(offsets, batch.items, table, self.clusters, own, best[rows])
+            np.exp(own, out=own)
+
+        share_out(score, len(best), len(batch.items) * table.shape[1])
+        return factors, best
 
     def _assess(self) -> None:
         self.drawn = np.empty(self.rows.number, np.int32)

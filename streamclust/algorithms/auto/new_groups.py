@@ -81,7 +81,7 @@ def _new_groups(
     overlaps = np.zeros((features.slots, mixture.clusters))
     np.add.at(overlaps, (before[~fresh], found[~fresh]), 1)
     heirs = overlaps[overlaps.any(axis=1)].argmax(axis=1)
-    distinct = -mixture.merge_gains().max(axis=1) > constants.DISTINCT * mixture.counts.sizes
+    distinct = mixture.distinct()
     # Fresh and carried rows were sampled at different rates.
     totals = np.array([features.sizes.sum(), features.stats.filled - features.sizes.sum()])
     sizes = np.bincount(found, totals[1 * fresh] / np.bincount(fresh)[1 * fresh])

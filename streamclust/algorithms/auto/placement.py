@@ -3,7 +3,6 @@
 A model stays the same for a whole pass, so a row's label depends on no other row of that pass.
 """
 
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -19,12 +18,11 @@ from streamclust.algorithms.core.features import Features, uniform
 from streamclust.algorithms.core.table import Table, move
 from streamclust.algorithms.core.vectors import VECTOR, load, store
 from streamclust.util.compiled import inlined, lean_kernel
-from streamclust.util.threads import all_at_once, shares
+from streamclust.util.threads import share_out
 
 Weights = NDArray[np.float32]
 
 GRAINS = 2**12  # in a nat. As many nats are the most that 24 bits add up without rounding.
-_THREAD_CELLS = 10**7  # items × clusters that are worth a thread
 
 
 class Model(NamedTuple):
@@ -78,8 +76,7 @@ class Model(NamedTuple):
             part = batch._replace(offsets=offsets, labels=batch.labels[rows])
             _choose(part, *self, stay_bonus, np.empty_like(self.bias), choices[rows])
 
-        parts = shares(len(choices), len(batch.items) * len(self.bias) // _THREAD_CELLS)
-        all_at_once([partial(choose_for, rows) for rows in parts])
+        share_out(choose_for, len(choices), len(batch.items) * len(self.bias))
         return choices
 
 

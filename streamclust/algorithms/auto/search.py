@@ -4,6 +4,9 @@ Each round proposes clusters in one of several ways, lets all rows find their pl
 away the clusters that do not pay. The outcome is a candidate; the best is the next round's start.
 """
 
+from collections.abc import Callable
+from copy import deepcopy
+from functools import partial
 from itertools import chain, cycle, islice
 from typing import NamedTuple
 
@@ -15,6 +18,7 @@ from streamclust.algorithms.auto.mixture import Mixture, Rows
 from streamclust.algorithms.auto.numbers import Floats
 from streamclust.algorithms.auto.proposals import Proposal, afresh, among_misfits, by_halving
 from streamclust.algorithms.base import Arrays, Step
+from streamclust.util.threads import Lookahead
 
 
 class Bounds(NamedTuple):
@@ -41,14 +45,24 @@ def search(
     if bounds.fewest > 1 or rows.baskets:
         rounds.insert(1, fresh)
     cost = idle_rounds = idle_cost = 0
-    for tried, propose in enumerate(islice(chain([fresh], cycle(rounds)), constants.MOST_ROUNDS)):
-        candidate = _round(best, propose, bounds, random.spawn(1)[0], step, f"{name} round {tried}")
+    proposals = list(islice(chain([fresh], cycle(rounds)), constants.MOST_ROUNDS))
+    randoms = deepcopy(random).spawn(len(proposals))
+    attempts, is_steady = _attempts(best, proposals, bounds, randoms, 1), False
+    for tried in range(len(proposals)):
+        random.spawn(1)  # as `randoms[tried]` was, so that later searches get others
+        candidate = _round(
+            best, partial(attempts.take, tried), bounds, step, f"{name} round {tried}"
+        )
         cost += candidate.cost
         idle_rounds, idle_cost = idle_rounds + 1, idle_cost + candidate.cost
         if candidate.score > best.score + abs(best.score) / 1000 + constants.DECISIVE:
             idle_rounds = idle_cost = 0
         if best.clusters < min(candidate.clusters, bounds.fewest) or beats(candidate, best):
-            best = candidate
+            best, is_steady = candidate, False
+            attempts = _attempts(best, proposals, bounds, randoms, 1)
+        elif not is_steady:  # the next rounds will most likely start from it too
+            attempts = _attempts(best, proposals, bounds, randoms, constants.MOST_AT_ONCE)
+            is_steady = True
         patience, budget = _limits(best, bounds, len(rounds), idle_cost, quick)
         if idle_rounds >= patience or (cost > budget and (quick or tried >= len(rounds))):
             break
@@ -69,15 +83,28 @@ def _limits(
     return patience, budget if best.rows.baskets else constants.QUICK_BUDGET
 
 
+def _attempts(
+    best: Mixture, proposals: list[Proposal], bounds: Bounds, randoms: list[Generator], at_once: int
+) -> Lookahead[Mixture]:
+    """Each round as it would be from this mixture."""
+
+    def make(propose: Proposal, random: Generator) -> Mixture:
+        return attempt(best, propose, bounds, deepcopy(random))
+
+    is_long = best.rows.sweep_cost(best.clusters) >= constants.SHARED_SWEEP
+    tasks = [partial(make, *each) for each in zip(proposals, randoms, strict=True)]
+    return Lookahead(tasks, at_once if is_long else 1)
+
+
 def _round(
-    best: Mixture, propose: Proposal, bounds: Bounds, random: Generator, step: Step, name: str
+    best: Mixture, make: Callable[[], Mixture], bounds: Bounds, step: Step, name: str
 ) -> Mixture:
     """An attempt. After a slow one the run may pause, so only its labels are kept."""
     if best.rows.sweep_cost(max(best.clusters, bounds.fewest)) < constants.SLOW_SWEEP:
-        return attempt(best, propose, bounds, random)
+        return make()
 
     def compute() -> Arrays:
-        candidate = attempt(best, propose, bounds, random)
+        candidate = make()
         return {"labels": candidate.labels(), "cost": np.array([candidate.cost])}
 
     stored = step(name.strip(), compute)
@@ -100,7 +127,8 @@ def attempt(mixture: Mixture, propose: Proposal, bounds: Bounds, random: Generat
 
 
 def beats(candidate: Mixture, best: Mixture) -> bool:
-    return candidate.score > best.score + constants.DECISIVE * (candidate.clusters > best.clusters)
+    price = constants.DECISIVE * (candidate.clusters > best.clusters)
+    return candidate.score > best.score + price + constants.ROUNDING * abs(best.score)
 
 
 def _penalties(mixture: Mixture) -> Floats:

@@ -24,6 +24,7 @@ from streamclust.algorithms.core.batches import take
 from streamclust.algorithms.core.cursor import UNASSIGNED, Labels
 from streamclust.algorithms.core.vectors import VECTOR, higher, load, spread, store
 from streamclust.util.compiled import inlined, lean_kernel
+from streamclust.util.threads import Lookahead
 
 _ZERO, _ONE, _LOWEST = np.float32(0), np.float32(1), np.float32(-30)
 
@@ -57,8 +58,11 @@ def find_segments(rows: Rows, counts: range, smallest: float, seed: int, step: S
     everything, price = np.ones((rows.number, VECTOR), np.float32), 0.0
     whole = _count(rows, everything, [np.zeros(rows.number, np.int32)] * VECTOR, 1)
     baseline = _improve(rows, everything, *whole, 1).likelihoods[0]
+    tasks = [partial(_fit, rows, k, np.random.default_rng([seed, k])) for k in counts]
+    is_long = rows.sweep_cost(VECTOR * counts[0]) >= constants.SHARED_SWEEP
+    fits = Lookahead(tasks, constants.MOST_AT_ONCE if is_long else 1)
     for k in counts:
-        fit = partial(_fit, rows, k, np.random.default_rng([seed, k]))
+        fit = partial(fits.take, k - counts[0])
         slow = rows.sweep_cost(VECTOR * k) >= 4 * constants.SLOW_SWEEP
         arrays = step(f"{k} segments", fit) if slow else fit()
         found = Segments(arrays["labels"], list(arrays["refits"]))

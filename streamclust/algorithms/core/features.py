@@ -14,6 +14,7 @@ from streamclust.algorithms.core import table as kernels
 from streamclust.algorithms.core.cursor import UNASSIGNED, Batch, DataStats, Labels
 from streamclust.algorithms.core.layout import empty_table, lay_out
 from streamclust.algorithms.core.table import SLOTS, Table
+from streamclust.util.arrays import read_only
 
 _PAIRS_AT_ONCE = 2**18
 
@@ -225,12 +226,6 @@ class Features:
 
 def uniform(batch: Batch) -> Batch:
     """The same batch in the one type for which kernels are compiled. Labels stay shared."""
-
-    def read_only(array: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
-        view = np.require(array, dtype, ["C", "A"]).view()
-        view.flags.writeable = False
-        return view
-
     return Batch(
         int(batch.start),
         read_only(batch.offsets, np.int64),

@@ -14,7 +14,8 @@ from streamclust.algorithms.core.batches import join, take, unlabelled
 from streamclust.algorithms.core.cursor import Batch, Cursor
 from streamclust.algorithms.core.features import uniform
 from streamclust.util.compiled import inlined, lean_kernel
-from streamclust.util.hashes import GOLDEN, Hashes, find, scramble
+from streamclust.util.hashes import GOLDEN, Hashes, scramble
+from streamclust.util.searching import find
 
 Filter = Callable[[Batch], NDArray[np.bool_]]
 

@@ -9,7 +9,7 @@ import re
 import tempfile
 import time
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import duckdb
@@ -58,6 +58,7 @@ class DuckDB(Database):
                 "Give --dsn an existing file, or a URL like postgresql://host/database."
             )
         self.location = str(path)
+        self._size = self._widest = 0  # the memory limit, and the most columns in a scan so far
         with self.translated(), ExitStack() as stack:
             self._root = stack.enter_context(_open(path.absolute(), read_only))
             self._prologue = fix_settings(self._root)
@@ -69,6 +70,8 @@ class DuckDB(Database):
                     f"{path} is a data file, not a DuckDB database. Give it as --file."
                 )
             self._limit = stack.enter_context(memory_limiter(self._root, file))
+            if not read_only:
+                stack.callback(_checkpoint, self._root)
             if read_only and not os.access(path.parent, os.W_OK):  # it would spill beside the file
                 folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="streamclust-"))
                 self._root.execute("SET temp_directory = ?", [folder])
@@ -96,7 +99,8 @@ class DuckDB(Database):
 
     def set_memory(self, size: int) -> None:
         with self.translated():
-            self._limit(size)
+            self._size = size
+            self._limit(size, threads_for(size, self._widest))
 
     def translate(self, error: BaseException) -> StreamclustError:
         if "transaction is aborted" in str(error) and isinstance(error.__context__, duckdb.Error):
@@ -120,6 +124,9 @@ class DuckDB(Database):
             return marking(columns) if is_plain(session.driver, table) else None
 
     def stream(self, scan: Scan) -> Generator[pa.Table, None, None]:
+        widest, self._widest = self._widest, max(self._widest, len(scan.reads))
+        if threads_for(self._size, self._widest) < threads_for(self._size, widest):
+            self.set_memory(self._size)
         with self.translated(), closing(self._cursor()) as cursor:
             cursor.execute("BEGIN TRANSACTION READ ONLY")
             left = math.inf if scan.limit is None else scan.limit
@@ -166,6 +173,12 @@ def as_text(values: pa.Array) -> pa.Array:
         connection.execute("SET TimeZone = 'UTC'")
         rows = connection.from_arrow(pa.table({"v": values}).__arrow_c_stream__())
         return rows.select("v::VARCHAR").to_arrow_table()[0].combine_chunks().cast(pa.string())
+
+
+def _checkpoint(connection: duckdb.DuckDBPyConnection) -> None:
+    """Closing would do it too, but only once the memory limit has been lifted."""
+    with suppress(duckdb.Error):  # the calling program may be writing
+        connection.execute("CHECKPOINT")
 
 
 def _path_of(dsn: str) -> Path:

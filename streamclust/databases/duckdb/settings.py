@@ -30,7 +30,7 @@ _FIXED = {
     "max_expression_depth": "1000",
     "Calendar": "gregorian",
 }
-_THREAD_BYTES = 60 * 10**6
+_THREAD_BYTES, _COLUMN_BYTES = 60 * 10**6, 2**19  # a scan holds two blocks of each column
 
 _lock = threading.Lock()
 _commands = Counter[str]()  # under way, by file
@@ -52,8 +52,8 @@ def fix_settings(connection: duckdb.DuckDBPyConnection) -> str:
 @contextmanager
 def memory_limiter(
     connection: duckdb.DuckDBPyConnection, file: str
-) -> Iterator[Callable[[int], None]]:
-    """A function that holds the database to so many bytes, until the context ends."""
+) -> Iterator[Callable[[int, int], None]]:
+    """A function that holds the database to so many bytes and threads, until the context ends."""
 
     def apply(memory: str, threads: int) -> None:
         if _current(connection, "lock_configuration") == "false":
@@ -69,7 +69,7 @@ def memory_limiter(
             )
         _commands[file] += 1
     try:
-        yield lambda size: apply(f"{size}B", min(threads_for(size), _originals[file][1]))
+        yield lambda size, threads: apply(f"{size}B", min(threads, _originals[file][1]))
     finally:
         with _lock:
             _commands[file] -= 1
@@ -82,6 +82,6 @@ def _current(connection: duckdb.DuckDBPyConnection, name: str) -> str:
     return str(connection.execute(f"SELECT current_setting('{name}')::text").fetchall()[0][0])
 
 
-def threads_for(memory: int) -> int:
+def threads_for(memory: int, columns: int = 0) -> int:
     """Each thread has buffers of its own, so too many run out of memory however they spill."""
-    return max(1, min(memory // _THREAD_BYTES, thread_count()))
+    return max(1, min(memory // max(_THREAD_BYTES, columns * _COLUMN_BYTES), thread_count()))

@@ -4,6 +4,7 @@ It lists each key with its mark, compares that with the stored one, and fetches 
 differ. It leaves the very snapshot and match that reading everything would.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -20,8 +21,6 @@ from streamclust.engine.result import Result
 from streamclust.engine.snapshot import SnapshotBuilder
 from streamclust.store.blobs import Part
 
-BLOCK_ITEMS = 1_600_000
-
 
 def read_changes(
     builder: SnapshotBuilder, previous: Result, checkpoints: Checkpoints
@@ -35,7 +34,7 @@ def read_changes(
         return None
     cached = replace(previous.blocks.read, cache=checkpoints.read.cache)  # the passes read it too
     previous = replace(previous, blocks=replace(previous.blocks, read=cached))
-    size = max(min(builder.options.batch_size, int(BLOCK_ITEMS / last["densest"])), 1)
+    size = builder.options.batch_rows(math.ceil(last["densest"]))
     merger, rows = Merger(builder, previous, last, size, marks.lookups), previous.blocks.rows
 
     def report(_: int) -> None:

@@ -135,7 +135,7 @@ class Merger:
 
     def _fetch(self, deltas: Sequence[Delta]) -> list[Encoded]:
         """The stale rows."""
-        builder, source, plan = self._builder, self._builder.source, self._builder.plan
+        source, plan = self._builder.source, self._builder.plan
         if not any(len(delta.stale) for delta in deltas):
             return []
         self._lookups -= 1
@@ -143,7 +143,7 @@ class Merger:
             raise ReadEverything
         keys = pa.concat_tables(delta.keys for delta in deltas)
         keys = keys.rename_columns([column.name for column in plan.key])
-        blocks = list(read_blocks(source.among(keys), plan, builder.options.batch_size))
+        blocks = list(read_blocks(source.among(keys), plan, self._size))
         if not blocks or not keys.equals(pa.concat_tables(block.keys for block in blocks)):
             raise ReadEverything  # a row has left since it was listed
         return blocks

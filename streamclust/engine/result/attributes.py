@@ -44,7 +44,7 @@ class Attribute:
     def all_of(cls, plan: Plan, values: Sequence[list[str | None]]) -> list[Self]:
         attributes, start = [], 0
         for field, own, several in zip(plan.fields, values, plan.multivalued, strict=True):
-            ordered = _in_order(field, own) if field in plan.measures else []
+            ordered = _in_order(field, own) if field.is_measure else []
             rest = sorted(set(own) - set(ordered), key=lambda value: (value is None, value))
             name, count, items = field.column.name, len(ordered), field is plan.items
             attributes.append(

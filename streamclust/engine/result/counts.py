@@ -49,7 +49,7 @@ class Counts:
         single = ~np.array(plan.multivalued)
         known = np.where(single, 0, cluster_sizes[:, None])
         names = pa.array([field.column.name for field in plan.fields])
-        is_measure, kept = np.array([field in plan.measures for field in plan.fields]), []
+        is_measure, kept = np.array([field.is_measure for field in plan.fields]), []
         for batch in profiles:
             rows = batch.filter(
                 pc.field("attribute").isin(names) & pc.field("cluster_id").isin(ids)

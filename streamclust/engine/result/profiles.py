@@ -30,7 +30,7 @@ def profile_rows(
         np.add.at(known, (slots, columns[items]), counts * (is_value & single[columns])[items])
     by_field = np.full((len(sizes) + 1, len(plan.fields)), np.nan)
     if medians is not None:
-        by_field[:, [field in plan.measures for field in plan.fields]] = medians
+        by_field[:, [field.is_measure for field in plan.fields]] = medians
     attributes, all_known = pa.array([field.column.name for field in plan.fields]), known.sum(0)
     for slots, items, counts in _pairs(features):
         totals, own = vocabulary.words["count"].to_numpy()[items], columns[items]

@@ -1,0 +1,56 @@
+"""Keeping the process within its budget, by doing without what only saves time."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+import psutil
+
+_LOOK_SECONDS, _RELEASE_SECONDS = 0.02, 0.2
+
+
+@dataclass
+class _Watch:
+    limit: int
+    is_tight: bool = False
+    looked: float = 0
+    released: float = 0
+
+
+_watch = ContextVar[_Watch | None]("memory", default=None)
+
+
+@contextmanager
+def watched(limit: int) -> Iterator[None]:
+    token = _watch.set(_Watch(limit))
+    try:
+        yield
+    finally:
+        _watch.reset(token)
+
+
+def is_tight() -> bool:
+    """Whether the process is above the limit, even without what its allocators hold on to."""
+    if (watch := _watch.get()) is None:
+        return False
+    if (now := time.monotonic()) > watch.looked + _LOOK_SECONDS:
+        watch.looked = now
+        if _resident() > watch.limit and now > watch.released + _RELEASE_SECONDS:
+            watch.released = now
+            release_unused()
+        watch.is_tight = _resident() > watch.limit
+    return watch.is_tight
+
+
+def release_unused() -> None:
+    """Through its system pool, Arrow also reaches what NumPy has freed."""
+    import pyarrow as pa  # the algorithms can do without it
+
+    pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()
+
+
+def _resident() -> int:
+    return int(psutil.Process().memory_info().rss)
