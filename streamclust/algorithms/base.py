@@ -13,7 +13,7 @@ import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,15 +27,21 @@ from streamclust.options.base import option
 
 Arrays = dict[str, NDArray[Any]]
 
-# One step of a long `start`: `step(name, compute)` gives what `compute` gives. A run may pause
-# after a step. It then calls `start` again, and finished steps give their stored arrays at once.
-Step = Callable[[str, Callable[[], Arrays]], Arrays]
-
 # The parameters that only some algorithms read.
 OWN_PARAMETERS = frozenset({"repulsion", "clusters", "polish", "width", "min_size", "weight"})
 
 
-def unpaused(name: str, compute: Callable[[], Arrays]) -> Arrays:
+class Step(Protocol):
+    """One step of a long `start`, which gives what `compute` gives. A run may pause after it.
+
+    It then calls `start` again, and finished steps give their stored arrays at once. One that a
+    later step `replaces` gives none.
+    """
+
+    def __call__(self, name: str, compute: Callable[[], Arrays], replaces: str = "") -> Arrays: ...
+
+
+def unpaused(name: str, compute: Callable[[], Arrays], replaces: str = "") -> Arrays:
     """The step of a run that never pauses."""
     return compute()
 

@@ -390,6 +390,10 @@ class Database(ABC):
     def set_memory(self, size: int) -> None:
         return
 
+    def show(self, name: str, rows: pa.Table) -> None:
+        """Let SQL read rows that are in memory, under this name."""
+        raise NotImplementedError
+
     def migration_support(self) -> None:
         """Teach Alembic this database, if it does not know it."""
         return

@@ -70,11 +70,13 @@ class Checkpoints:
         if pausing:
             raise Paused
 
-    def step(self, name: str, compute: Callable[[], Arrays]) -> Arrays:
+    def step(self, name: str, compute: Callable[[], Arrays], replaces: str = "") -> Arrays:
         """One step of an algorithm's start, unless an earlier command has taken it."""
         steps = self._progress.steps
         if name not in steps:
             steps[name] = compute()
+            if replaces in steps:
+                steps[replaces] = {}
             self.advance("start", 0, self._progress.reading.rows)
         return {key: array.copy() for key, array in steps[name].items()}
 

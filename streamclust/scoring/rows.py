@@ -3,6 +3,7 @@
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +12,12 @@ from streamclust.databases.catalog import Kind, Table
 from streamclust.scoring.scorer import Scorer, Scores
 from streamclust.source.base import Source
 from streamclust.source.blocks import read_blocks
+from streamclust.source.encoding import Block
 from streamclust.source.plan import FEW_NUMBERS_REASON, ROW_NUMBER, Field, Plan, Use
 from streamclust.util.errors import UsageError
+from streamclust.util.threads import in_parallel
+
+_MOST_SCORERS = 3  # each holds a batch
 
 
 def scored_rows(
@@ -22,13 +27,18 @@ def scored_rows(
     names = [*(column.name for column in plan.identity(Scores._fields)), *Scores._fields]
     start = 1
     source.check_key(plan.key)
-    with closing(read_blocks(source, plan, batch_size)) as blocks:
-        for block in blocks:
-            numbers = [] if plan.key else [start + np.arange(len(block.lengths))]
-            yield pa.table(
-                [*numbers, *block.keys.columns, *scorer.score_block(block).columns()], names
-            )
-            start += len(block.lengths)
+
+    def scored(block: Block) -> list[Any]:
+        return [*block.keys.columns, *scorer.score_block(block).columns()]
+
+    with (
+        closing(read_blocks(source, plan, batch_size)) as blocks,
+        closing(in_parallel(scored, blocks, _MOST_SCORERS)) as results,
+    ):
+        for columns in results:
+            numbers = [] if plan.key else [start + np.arange(len(columns[-1]))]
+            yield pa.table([*numbers, *columns], names)
+            start += len(columns[-1])
 
 
 def plan_for(planned: Plan, table: Table, key: Sequence[str], untyped: bool = False) -> Plan:

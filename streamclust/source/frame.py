@@ -19,11 +19,9 @@ POSITION = "streamclust_position"
 
 
 def load_frame(database: Database, name: str, rows: pa.Table) -> Source:
-    """The rows as a table, with each one's place in the frame as POSITION."""
-    rows = rows.append_column(POSITION, [np.arange(len(rows))])
+    """The rows as a view, with each one's place in the frame as POSITION."""
+    database.show(name, rows.append_column(POSITION, [np.arange(len(rows))]))
     with database.transaction() as session:
-        session.create(name, rows.schema)
-        session.insert(name, [rows])
         return TableSource(database, session.find_table(name))
 
 

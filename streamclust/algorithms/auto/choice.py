@@ -87,7 +87,7 @@ def _given_weights(parameters: Parameters, stats: DataStats) -> Floats:
 
 
 def _renamed(step: Step) -> Step:
-    return lambda name, compute: step(f"{name} of any count", compute)
+    return lambda name, compute, replaces="": step(f"{name} of any count", compute)
 
 
 def _bounds(parameters: Parameters, stats: DataStats, rows: int) -> Bounds:

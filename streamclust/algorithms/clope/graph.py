@@ -9,6 +9,7 @@ from streamclust.algorithms.core.cursor import Batch
 from streamclust.algorithms.core.features import Features
 
 END = -1
+NODES, SURVEYED, LEFT, CAPPED = range(4)
 
 
 class Leaves(NamedTuple):
@@ -60,6 +61,7 @@ class Graph(NamedTuple):
     seen: NDArray[np.int32]  # scratch; END between uses
     holders: NDArray[np.uint32]
     held: NDArray[np.uint32]  # Occ, beside `holders`
+    counters: NDArray[np.int64]  # of the merging: NODES, SURVEYED, LEFT and CAPPED
 
 
 def graph_of(leaves: Leaves, items: int) -> Graph:
@@ -94,4 +96,5 @@ def graph_of(leaves: Leaves, items: int) -> Graph:
         seen=np.full(items, END, np.int32),
         holders=np.zeros_like(leaves.items),
         held=np.zeros_like(leaves.items),
+        counters=np.array([len(leaves.sizes), 0, np.count_nonzero(leaves.sizes), 0]),
     )

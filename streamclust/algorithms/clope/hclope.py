@@ -47,7 +47,7 @@ class Hclope(Clope):
         slots = features.slots
         leaves = Leaves.of_clusters(features, np.ones(slots, np.bool_))
         clusters, capped = agglomerate(
-            leaves.with_rows(sample.rows, sample.weights), self._goal(components=True)
+            leaves.with_rows(sample.rows, sample.weights), self._goal(components=True), self.step
         )
         # The existing clusters come first, in their order; the new ones follow the last slot.
         places = np.append(np.flatnonzero(features.sizes), slots + np.arange(len(sample.weights)))

@@ -5,15 +5,28 @@ and each node remembers only its best partner among lower numbers. When that par
 away, the remembered gain is still an upper bound, and is worked out again only if it comes top.
 """
 
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.algorithms.clope.graph import END, Graph, Leaves, graph_of
+from streamclust.algorithms.base import Arrays, Step, unpaused
+from streamclust.algorithms.clope.graph import (
+    CAPPED,
+    END,
+    LEFT,
+    NODES,
+    SURVEYED,
+    Graph,
+    Leaves,
+    graph_of,
+)
 from streamclust.algorithms.core.cursor import UNASSIGNED, Labels
 from streamclust.algorithms.core.scan import TIE
 from streamclust.util.compiled import inlined, lean_kernel
+
+_STEP_WORK = 2 * 10**9  # surveys × the size of the graph: under a second
 
 
 class Goal(NamedTuple):
@@ -24,18 +37,28 @@ class Goal(NamedTuple):
     components: bool  # merge all pairs that tie for the best gain at once, as HCLOPE does
 
 
-def agglomerate(leaves: Leaves, goal: Goal) -> tuple[Labels, bool]:
+def agglomerate(leaves: Leaves, goal: Goal, step: Step = unpaused) -> tuple[Labels, bool]:
     """Each leaf's cluster, and whether the cap forced a merge.
 
     Clusters are numbered in the order of their first leaves. An empty leaf is UNASSIGNED.
     """
     graph = graph_of(leaves, len(goal.powers))
-    capped = _merge(graph, len(leaves.sizes), goal)
+    surveys = _STEP_WORK // (len(leaves.sizes) + len(leaves.items) + 1) + 1
+
+    def go_on() -> Arrays:
+        is_done = _merge(graph, len(leaves.sizes), surveys, goal)
+        return graph._asdict() | {"done": np.array([is_done])}
+
+    for turn in count():
+        if stored := step(f"merge {turn}", go_on, replaces=f"merge {turn - 1}"):
+            graph = Graph(*(stored[name] for name in Graph._fields))
+            if stored["done"][0]:
+                break
     taken = np.flatnonzero(leaves.sizes)
     _, first, cluster = np.unique(graph.parents[taken], return_index=True, return_inverse=True)
     labels = np.full(len(leaves.sizes), UNASSIGNED, np.int32)
     labels[taken] = np.argsort(np.argsort(first))[cluster]
-    return labels, capped
+    return labels, bool(graph.counters[CAPPED])
 
 
 @inlined
@@ -45,10 +68,10 @@ def _share(graph: Graph, node: int, effective: bool) -> None:
         graph.gains[other] = 0
     link = graph.heads[node]
     while link != END:
-        item, count = graph.items[link], float(graph.counts[link])
+        item, own = graph.items[link], float(graph.counts[link])
         at = np.uint64(graph.starts[item])
         while graph.holders[at] != node:
-            graph.gains[graph.holders[at]] += count * graph.held[at] if effective else 1.0
+            graph.gains[graph.holders[at]] += own * graph.held[at] if effective else 1.0
             at += np.uint64(1)
         link = graph.links[link]
 
@@ -147,42 +170,49 @@ def _enlist(graph: Graph, node: int, merged: bool) -> None:
 
 
 @lean_kernel
-def _merge(graph: Graph, leaves: int, goal: Goal) -> bool:
-    """Merge while it gains or there are too many. Leave each leaf's final node in `parents`."""
-    nodes, surveyed, left, capped = leaves, 0, 0, False
-    for node in range(leaves):
+def _merge(graph: Graph, leaves: int, surveys: int, goal: Goal) -> bool:
+    """Merge while it gains or there are too many. Leave each leaf's final node in `parents`.
+
+    Return whether that is done. After about so many surveys it stops, and another call goes on.
+    """
+    counters = graph.counters
+    for node in range(0 if counters[SURVEYED] else leaves):
         _enlist(graph, node, False)
-        left += graph.sizes[node] > 0
     while True:
-        for node in range(surveyed, nodes):
-            if graph.sizes[node]:
-                _survey(graph, node, goal)
-        surveyed = nodes
+        if (surveys := surveys - 1) < 0:
+            return False
+        nodes = counters[NODES]
+        if counters[SURVEYED] < nodes:
+            if graph.sizes[counters[SURVEYED]]:
+                _survey(graph, counters[SURVEYED], goal)
+            counters[SURVEYED] += 1
+            continue
         top, best = END, -np.inf
         for node in range(nodes):
             if graph.bounds[node] > best:
                 top, best = node, graph.bounds[node]
-        if top == END or (best <= 0 and left <= goal.most):
+        if top == END or (best <= 0 and counters[LEFT] <= goal.most):
             break
         if not graph.sizes[graph.partners[top]]:
             _survey(graph, top, goal)
             continue
-        capped |= best <= 0
+        counters[CAPPED] |= best <= 0
         _connect(graph, top, graph.partners[top])
         for node in range(nodes if goal.components and best > 0 else 0):
             if graph.bounds[node] >= best * (1 - TIE):
                 _survey(graph, node, goal)
+                surveys -= 1
                 for other in range(node + 1):
                     if graph.gains[other] >= best * (1 - TIE):
                         _connect(graph, node, other)
-        for first in range(surveyed):
+        for first in range(nodes):
             if graph.rings[first] != END and graph.sizes[first]:
                 member: Any = first
                 while graph.sizes[member]:
-                    _absorb(graph, nodes, member)
-                    member, left = graph.rings[member], left - 1
-                _enlist(graph, nodes, True)
-                nodes, left = nodes + 1, left + 1
+                    _absorb(graph, counters[NODES], member)
+                    member, counters[LEFT] = graph.rings[member], counters[LEFT] - 1
+                _enlist(graph, counters[NODES], True)
+                counters[NODES], counters[LEFT] = counters[NODES] + 1, counters[LEFT] + 1
     for node in range(leaves):
         graph.parents[node] = _root(graph, node)
-    return capped
+    return True

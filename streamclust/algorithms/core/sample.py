@@ -68,10 +68,9 @@ def by_content(seed: int, items: int) -> Callable[[Batch], Hashes]:
     item_hashes = _hash(0, items, seed)
 
     def hashes(batch: Batch) -> Hashes:
-        sums = np.zeros(len(batch.labels), np.uint64)
-        filled = np.diff(batch.offsets) > 0
-        sums[filled] = np.add.reduceat(item_hashes.take(batch.items), batch.offsets[:-1][filled])
-        return scramble(sums)
+        sums = np.empty(len(batch.labels), np.uint64)
+        _hash_contents(uniform(batch), item_hashes, sums)
+        return sums
 
     return hashes
 
@@ -153,6 +152,15 @@ def _generate(seed: np.uint64, start: np.uint64, hashes: Hashes) -> None:
     origin = _scramble_one(seed) + start * GOLDEN
     for step in range(len(hashes)):
         hashes[step] = _scramble_one(origin + np.uint64(step + 1) * GOLDEN)
+
+
+@lean_kernel
+def _hash_contents(batch: Batch, item_hashes: Hashes, hashes: Hashes) -> None:
+    for row in range(len(hashes)):
+        total = np.uint64(0)
+        for at in range(batch.offsets[row], batch.offsets[row + 1]):
+            total += item_hashes[batch.items[np.uint64(at)]]
+        hashes[row] = _scramble_one(total)
 
 
 @lean_kernel

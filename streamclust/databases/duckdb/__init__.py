@@ -18,7 +18,7 @@ import sqlalchemy as sa
 from duckdb_sqlalchemy import ConnectionWrapper
 
 from streamclust.databases.base import Address, Database
-from streamclust.databases.catalog import Column, Marking, Scan, Table
+from streamclust.databases.catalog import Column, Marking, Scan, Table, quote
 from streamclust.databases.duckdb.dialect import DuckDBDialect
 from streamclust.databases.duckdb.marks import marking
 from streamclust.databases.duckdb.scanning import is_plain, queries_for
@@ -58,6 +58,7 @@ class DuckDB(Database):
                 "Give --dsn an existing file, or a URL like postgresql://host/database."
             )
         self.location = str(path)
+        self._shown: dict[str, pa.Table] = {}
         self._size = self._widest = 0  # the memory limit, and the most columns in a scan so far
         with self.translated(), ExitStack() as stack:
             self._root = stack.enter_context(_open(path.absolute(), read_only))
@@ -140,12 +141,21 @@ class DuckDB(Database):
             except OSError as error:  # how Arrow passes on an error in mid-stream
                 raise self.translate(error) from None
 
+    def show(self, name: str, rows: pa.Table) -> None:
+        """As a view, which takes no copy and works only while this object is open."""
+        self._shown[shown := f"streamclust_{name}"] = rows
+        self.engine.dispose()  # its connections do not know the rows
+        with self.transaction() as session:
+            session.run(f"CREATE VIEW {quote(name)} AS FROM {quote(shown)}")
+
     def migration_support(self) -> None:
         import duckdb_sqlalchemy.alembic_impl  # noqa: F401
 
     def _cursor(self) -> duckdb.DuckDBPyConnection:
         cursor = self._root.cursor()
         cursor.execute(self._prologue)
+        for name, rows in self._shown.items():
+            cursor.register(name, rows)
         return cursor
 
 

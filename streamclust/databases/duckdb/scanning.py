@@ -65,8 +65,10 @@ def _query(cursor: Cursor, scan: Scan, window: str) -> str:
     rows = (
         f"{scan.table.sql} s WHERE {between(scan.order, 's', scan.after, scan.until)} AND {window}"
     )
-    plain = bool(scan.order or scan.coded) and scan.among is None and is_plain(cursor, scan.table)
+    is_whole = bool(scan.order or scan.coded) and scan.among is None
+    plain = is_whole and is_plain(cursor, scan.table)
     codes = _codes(cursor, scan, rows) if plain else {}
+    plain = plain or (is_whole and is_plain(cursor, scan.table, in_memory=True))
     selected = (f"{codes.get(read, _value(read))} AS c{at}" for at, read in enumerate(scan.reads))
     query = f"SELECT {', '.join(selected)} FROM {rows}"
     if scan.order and not (plain and _is_stored_in_order(cursor, scan)):
@@ -74,15 +76,19 @@ def _query(cursor: Cursor, scan: Scan, window: str) -> str:
     return query if scan.limit is None else f"{query} LIMIT {scan.limit}"
 
 
-def is_plain(cursor: Cursor, table: Table) -> bool:
-    """Whether it is cheap to read twice, and then gives the same rows in the same order."""
+def is_plain(cursor: Cursor, table: Table, in_memory: bool = False) -> bool:
+    """Whether it is cheap to read twice, and then gives the same rows in the same order.
+
+    Arrow data `in_memory` is so too, but has no dictionaries that make codes and hashes cheap.
+    """
     if not table.is_view:
         return True
     [(_, plan)] = cursor.execute(f"EXPLAIN (FORMAT json) FROM {table.sql}").fetchall()
     steps = json.loads(plan)
     for step in steps:
         steps += step["children"]
-    return {step["name"].strip() for step in steps} <= _STREAMING and not _BY_CHANCE.search(plan)
+    allowed = _STREAMING | ({"PYTHON_ARROW_SCAN"} if in_memory else set())
+    return {step["name"].strip() for step in steps} <= allowed and not _BY_CHANCE.search(plan)
 
 
 def _value(read: Read) -> str:

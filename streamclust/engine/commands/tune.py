@@ -1,6 +1,6 @@
 """`tune`: the source is read into a temporary file, and candidates are compared on that."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,6 +14,7 @@ from streamclust.engine.monitor import Monitor
 from streamclust.engine.setup import preflight
 from streamclust.engine.setup.locating import place_job
 from streamclust.engine.setup.settings import parameters_of, resolve
+from streamclust.engine.snapshot import PlanBroken
 from streamclust.engine.summary import Observer
 from streamclust.options import Given
 from streamclust.source.opening import preview_source
@@ -42,8 +43,11 @@ def compare_candidates(database: Database, given: Given, observer: Observer) -> 
         loading = partial(monitor.report, "load")
         source = preview_source(database, options, None, lambda _: None, loading)
         source.database.check_access(Access(source.table, source.table.columns))
-        plan = preflight.plan_of(job, JobState(), source, options, monitor, exact=True)
-        snapshot = stack.enter_context(spooled(source, plan, options, monitor))
+        for exact in (False, True):
+            with suppress(PlanBroken):
+                plan = preflight.plan_of(job, JobState(), source, options, monitor, exact)
+                snapshot = stack.enter_context(spooled(source, plan, options, monitor))
+                break
         if not snapshot.filled:
             raise DataError(f"No row of {source} has any item. Check the source.")
         candidates = compare(BlockCursor(snapshot), parameters_of(options), given.keys())
