@@ -6,6 +6,7 @@ each stored row a number, its *origin*, and a block's LAYOUT lists the origins o
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -78,15 +79,15 @@ class Layer(NamedTuple):
     @classmethod
     def stored(cls, blocks: Blocks, parts: Iterable[Part]) -> "Layer":
         """Blocks that are asked for one after the other share queries."""
-        last, block, coming = -2, Block(), iter(list[tuple[Place, Block]]())
+        following, coming = -1, iter(list[tuple[Place, Block]]())
 
+        @lru_cache(maxsize=2)
         def load(index: int) -> Block:
-            nonlocal last, block, coming
-            if index not in (last, last + 1):
+            nonlocal following, coming
+            if index != following:
                 coming = replace(blocks, places=blocks.places[index:]).each(*parts)
-            if index != last:
-                last, (_, block) = index, next(coming)
-            return block
+            following = index + 1
+            return next(coming)[1]
 
         return cls([place.rows for place in blocks.places], load)
 

@@ -88,7 +88,7 @@ def _size(content: dict[str, Any]) -> int:
 
 
 def _kept(value: Any) -> Any:
-    """As `unpack` gives it, but holding on to no more memory than its own."""
+    """As `unpack` gives it. A small view would hold on to all that was fetched with it."""
     if isinstance(value, np.ndarray):
-        return read_only(value if value.base is None else value.copy())
+        return read_only(value if value.nbytes > _READ_BYTES // 8 else value.copy())
     return value

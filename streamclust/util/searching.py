@@ -12,7 +12,9 @@ _AT_ONCE = 1024  # so many values stay in the cache from step to step
 
 
 def count_up_to(ascending: NDArray[Any], values: NDArray[Any]) -> NDArray[np.int32]:
-    """How many of the first are at most each value. NumPy's search is five times as slow."""
+    """How many of the first are at most each value. For many, NumPy is five times as slow."""
+    if len(values) < _AT_ONCE or not len(ascending):
+        return np.searchsorted(ascending, values, "right").astype(np.int32)
     counts = np.zeros(len(values), np.uint32)
     _search(read_only(ascending), read_only(values, ascending.dtype.type), counts)
     return counts.view(np.int32)

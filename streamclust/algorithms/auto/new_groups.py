@@ -14,7 +14,7 @@ from streamclust.algorithms.auto.evidence import Counts
 from streamclust.algorithms.auto.mixture import Mixture, Rows
 from streamclust.algorithms.auto.placement import Model
 from streamclust.algorithms.auto.proposals import among_misfits
-from streamclust.algorithms.auto.search import Bounds, attempt, beats
+from streamclust.algorithms.auto.search import Bounds, attempts_from, beats
 from streamclust.algorithms.auto.spec import Choice
 from streamclust.algorithms.auto.vocabulary import Mask
 from streamclust.algorithms.base import Parameters
@@ -65,9 +65,12 @@ def _grow(best: Mixture, random: np.random.Generator) -> Mixture:
     bounds, cost = Bounds(1, best.clusters + constants.MOST_PROPOSED, 2), 0
     for _ in range(constants.NIGHT_ROUNDS):
         before = best.clusters
-        for share in (0.2, 0.02):
-            candidate = attempt(best, among_misfits(share), bounds, random)
-            best, cost = candidate if beats(candidate, best) else best, cost + candidate.cost
+        proposals, randoms = [among_misfits(0.2), among_misfits(0.02)], random.spawn(2)
+        attempts = attempts_from(best, proposals, bounds, randoms, at_once=2)
+        for turn in range(2):
+            cost += (candidate := attempts.take(turn)).cost
+            if beats(candidate, best):
+                best, attempts = candidate, attempts_from(candidate, proposals, bounds, randoms, 1)
         if best.clusters <= before or cost > constants.NIGHT_BUDGET:
             break
     return best

@@ -47,7 +47,7 @@ def search(
     cost = idle_rounds = idle_cost = 0
     proposals = list(islice(chain([fresh], cycle(rounds)), constants.MOST_ROUNDS))
     randoms = deepcopy(random).spawn(len(proposals))
-    attempts, is_steady = _attempts(best, proposals, bounds, randoms, 1), False
+    attempts, is_steady = attempts_from(best, proposals, bounds, randoms, 1), False
     for tried in range(len(proposals)):
         random.spawn(1)  # as `randoms[tried]` was, so that later searches get others
         candidate = _round(
@@ -59,9 +59,9 @@ def search(
             idle_rounds = idle_cost = 0
         if best.clusters < min(candidate.clusters, bounds.fewest) or beats(candidate, best):
             best, is_steady = candidate, False
-            attempts = _attempts(best, proposals, bounds, randoms, 1)
+            attempts = attempts_from(best, proposals, bounds, randoms, 1)
         elif not is_steady:  # the next rounds will most likely start from it too
-            attempts = _attempts(best, proposals, bounds, randoms, constants.MOST_AT_ONCE)
+            attempts = attempts_from(best, proposals, bounds, randoms, constants.MOST_AT_ONCE)
             is_steady = True
         patience, budget = _limits(best, bounds, len(rounds), idle_cost, quick)
         if idle_rounds >= patience or (cost > budget and (quick or tried >= len(rounds))):
@@ -83,7 +83,7 @@ def _limits(
     return patience, budget if best.rows.baskets else constants.QUICK_BUDGET
 
 
-def _attempts(
+def attempts_from(
     best: Mixture, proposals: list[Proposal], bounds: Bounds, randoms: list[Generator], at_once: int
 ) -> Lookahead[Mixture]:
     """Each round as it would be from this mixture."""

@@ -20,6 +20,9 @@ from streamclust.engine.progress import Match
 from streamclust.engine.result import Result
 from streamclust.engine.snapshot import SnapshotBuilder
 from streamclust.store.blobs import Part
+from streamclust.util.threads import ahead
+
+_AHEAD = 32  # blocks that are compared while rows are fetched
 
 
 def read_changes(
@@ -41,7 +44,7 @@ def read_changes(
         checkpoints.advance("changes", merger.listed, rows, resumable=False)
 
     def results() -> Iterator[Found | pa.Table]:
-        with closing(compare(source, plan, previous, merger.sample, size)) as steps:
+        with closing(ahead(compare(source, plan, previous, merger.sample, size), _AHEAD)) as steps:
             for step in steps:
                 yield from merger.add(step)
                 report(0)

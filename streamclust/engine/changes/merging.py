@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,14 +20,13 @@ from streamclust.store.blocks import Block, Blocks
 from streamclust.store.items import counted, in_one_piece
 from streamclust.store.layers import ROW_PARTS, Layer, Stack, Storage, layers_of, split
 from streamclust.util.arrays import Ints, Spans
-from streamclust.util.threads import all_at_once
 
 # All rows are stored anew once those that differ from the base's slow each reading down. The limit
 # on nights says how long the values of a deleted row can stay behind.
 MOST_OWN, MOST_NIGHTS = 0.15, 30
 # One lookup serves so many listed rows: few where it is cheap, so that it overlaps the listing.
 _FEW_LISTED, _MOST_LISTED = 2**20, 2**24
-_WAITING_BLOCKS, _FEWEST_WAITING = 3, 2000  # or so many blocks' worth of rows that come or go
+_WAITING_BLOCKS, _FEWEST_WAITING = 3, 2000  # or so many blocks' worth of stale rows
 _CONTENT = ROW_PARTS[Part.HASHES]
 
 
@@ -52,8 +50,7 @@ class Merger:
         self._leaving = Stack(
             Layer.stored(each, [Part.ITEMS, Part.HASHES]) for each in self._layers
         )
-        self._deltas: list[Delta] = []
-        self._gone: list[Gone] = []
+        self._deltas: list[tuple[Delta, Block]] = []  # with what their stale rows held
         self._blocks: list[tuple[int, int]] = []
         self._own_blocks: list[tuple[int, int]] = []
         self._lookups = lookups  # that are left
@@ -64,18 +61,19 @@ class Merger:
         builder.vocabulary.add(pa.concat_tables([last["words"], last["left_out"]]))
 
     def add(self, step: Delta | Gone) -> Iterator[Found | pa.Table]:
+        """Rows that have left come back at once, as `flat_rows` gives them."""
         if isinstance(step, Gone):
-            self._gone += [step] * bool(len(step.ids))
-            self._waiting += len(step.ids)
-        else:
-            self._deltas.append(step)
-            self._waiting, self.listed = self._waiting + len(step.stale), step.place.end
+            rows = self._take_out(step.origins) | {"keys": step.keys, "ids": step.ids}
+            yield flat_rows(rows | {"row_numbers": None}, np.arange(len(step.ids)), step.positions)
+            return
+        self._deltas.append((step, self._take_out(step.replaced)))
+        self._waiting, self.listed = self._waiting + len(step.stale), step.place.end
         is_full = self._waiting >= max(_WAITING_BLOCKS * self._size, _FEWEST_WAITING)
         listed = _FEW_LISTED if self._lookups == math.inf else _MOST_LISTED
         if is_full or len(self._deltas) * self._size >= listed:
             yield from self._merge()
 
-    def finish(self) -> Iterator[Found | pa.Table]:
+    def finish(self) -> Iterator[Found]:
         """Only now is the builder's reading changed, since checkpoints store that."""
         yield from self._merge()
         builder, rows = self._builder, sum(rows for _, rows in self._blocks)
@@ -87,28 +85,31 @@ class Merger:
         reading.densest, reading.reused = self._densest, self._reused
         reading.storage = storage if storage.base else Storage()
 
-    def _merge(self) -> Iterator[Found | pa.Table]:
-        deltas, gone = self._deltas, self._gone
-        self._deltas, self._gone, self._waiting = [], [], 0
-        leaving = _joined([*(each.replaced for each in deltas), *(each.origins for each in gone)])
-        leaving = np.sort(leaving[leaving >= 0])
-        tasks: Any = partial(self._read_leaving, leaving), partial(self._fetch, deltas)
-        old, fetched = all_at_once(tasks)
-        self._count(fetched, _joined([each.place.start + each.stale for each in deltas]))
+    def _take_out(self, origins: Ints) -> Block:
+        """Take stored rows out of the counts. Return their hashes and details; 0 for origin -1."""
+        contents = {name: np.zeros(len(origins), np.uint64) for name in _CONTENT}
+        if (is_stored := origins >= 0).any():
+            rows = self._leaving.take(Spans.of(origins[is_stored]))
+            dictionary, _, counts = counted(rows)
+            self._builder.vocabulary.remove(dictionary, counts)
+            self._filled -= int(np.count_nonzero(rows["lengths"]))
+            for name, values in contents.items():
+                values[is_stored] = rows[name]
+        return contents
 
-        def before(origins: Ints) -> Block:
-            """A row that is new gets 0, at the end."""
-            rows = np.where(origins < 0, -1, np.searchsorted(leaving, origins))
-            return {name: old[name][rows] for name in _CONTENT}
-
-        for positions, origins, keys, ids in gone:
-            block = before(origins) | {"keys": keys, "ids": ids, "row_numbers": None}
-            yield flat_rows(block, np.arange(len(ids)), positions)
-        blocks = [block.stored() for block in fetched]
-        stack = Stack([*self._stored, Layer([len(b.hashes) for b in fetched], blocks.__getitem__)])
-        content = _contents(blocks)
+    def _merge(self) -> Iterator[Found]:
+        """Fetch the stale rows of the blocks that wait, and store those blocks."""
+        waiting, self._deltas, self._waiting = self._deltas, [], 0
+        deltas = [delta for delta, _ in waiting]
+        fetched = [block.stored() for block in self._fetch(deltas)]
+        sizes = [len(block["hashes"]) for block in fetched]
+        stack = Stack([*self._stored, Layer(sizes, fetched.__getitem__)])
+        contents = {
+            name: np.concatenate([np.zeros(0, np.uint64), *(block[name] for block in fetched)])
+            for name in _CONTENT
+        }
         first, done, own = sum(layer.rows for layer in self._layers), 0, list[Ints]()
-        for delta in deltas:
+        for delta, before in waiting:
             place, origins, end = delta.place, delta.origins.numbers(), done + len(delta.stale)
             origins[delta.stale] = first + np.arange(done, end)
             own.append(self._lay_out(place.number, origins))
@@ -118,23 +119,11 @@ class Merger:
             self._blocks.append((place.number, place.rows))
             self._reused += place.rows - len(delta.stale)
             self._builder.samples.append(delta.sample)
-            now, done = {name: each[done:end] for name, each in content.items()}, end
-            positions = delta.positions.numbers()
-            yield Found.of(place, positions, delta.ids, delta.stale, now, before(delta.replaced))
-
-    def _read_leaving(self, origins: Ints) -> Block:
-        """The content hashes of these stored rows. They are taken out of the counts."""
-        contents = []
-        for part in filter(len, np.split(origins, np.searchsorted(origins, self._leaving.bounds))):
-            rows = self._leaving.take(Spans.of(part))
-            dictionary, _, counts = counted(rows)
-            self._builder.vocabulary.remove(dictionary, counts)
-            self._filled -= int(np.count_nonzero(rows["lengths"]))
-            contents.append({name: rows[name] for name in _CONTENT})
-        return _contents(contents)
+            now, done = {name: each[done:end] for name, each in contents.items()}, end
+            yield Found.of(place, delta.positions.numbers(), delta.ids, delta.stale, now, before)
 
     def _fetch(self, deltas: Sequence[Delta]) -> list[Encoded]:
-        """The stale rows."""
+        """The stale rows, which are added to the counts."""
         source, plan = self._builder.source, self._builder.plan
         if not any(len(delta.stale) for delta in deltas):
             return []
@@ -146,6 +135,7 @@ class Merger:
         blocks = list(read_blocks(source.among(keys), plan, self._size))
         if not blocks or not keys.equals(pa.concat_tables(block.keys for block in blocks)):
             raise ReadEverything  # a row has left since it was listed
+        self._count(blocks, np.concatenate([each.place.start + each.stale for each in deltas]))
         return blocks
 
     def _count(self, blocks: Sequence[Encoded], positions: Ints) -> None:
@@ -175,15 +165,6 @@ class Merger:
             self._own_blocks.append((number, len(origins)))
             if not self._shared:
                 self._densest = max(self._densest, len(rows["codes"]) / len(origins))
-
-
-def _joined(arrays: Sequence[Ints]) -> Ints:
-    return np.concatenate([np.zeros(0, np.int64), *arrays])
-
-
-def _contents(blocks: Sequence[Block]) -> Block:
-    """Their hashes and details, with a 0 at the end."""
-    return {n: np.concatenate([*(b[n] for b in blocks), np.zeros(1, np.uint64)]) for n in _CONTENT}
 
 
 def _next_storage(previous: Result, layers: Sequence[Blocks]) -> Storage:

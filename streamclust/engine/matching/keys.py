@@ -83,7 +83,7 @@ def align(
     carried: Sequence[str],
 ) -> Generator[Aligned | Passed, None, None]:
     """`carried` names the arrays of the old blocks that are wanted beside the new rows."""
-    with closing(ahead(_Side.of(*each) for each in olds)) as sides:
+    with closing(ahead((_Side.of(*each) for each in olds), depth=8)) as sides:
         old = next(sides, None)
         for place, block in news:
             new, positions, met = _Side.of(place, block), nowhere(place.rows), []
