@@ -48,6 +48,11 @@ class Checkpoints:
         self._unsaved |= packed
         self._unsaved_bytes += sum(map(len, packed.values()))
 
+    def take_back(self) -> None:
+        """What was written in vain must not turn up in the place of a worker's blocks."""
+        self._unsaved, self._unsaved_bytes = {}, 0
+        self.read.cache.clear(self._run.options.budget.cache)
+
     def spool(self, part: Part, tables: Iterable[pa.Table]) -> int:
         """Write any number of rows, and return the count of blobs that `spooled` needs."""
         count = 0
@@ -62,7 +67,7 @@ class Checkpoints:
         """
         self._monitor.observer.progress(label, done, total)
         if is_tight():
-            self.read.cache.close()
+            self.read.cache.clear()
         pausing = self._monitor.should_pause(resumable)
         full = self._unsaved_bytes > self._run.options.budget.batch
         if pausing or full or time.monotonic() > self._due:

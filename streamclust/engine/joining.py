@@ -49,6 +49,10 @@ class Joined:
         plan = plan.on(theirs, CHANGED, copying=False)
         return cls(scratch, plan, ours.sql, theirs, [theirs.column(c.name, "") for c in columns])
 
+    @property
+    def in_lines(self) -> bool:
+        return self.plan.is_in_lines(self.source)
+
     def rows(self, columns: Sequence[Column]) -> str:
         """A FROM clause: the assignments `a`, and these columns of their source rows `s`.
 

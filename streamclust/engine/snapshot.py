@@ -25,6 +25,7 @@ from streamclust.store.items import decode
 from streamclust.store.layers import split
 from streamclust.store.reader import Reader
 from streamclust.util.errors import LimitError, UsageError
+from streamclust.util.memory import release_unused
 from streamclust.util.threads import ahead
 
 MAX_TRANSACTIONS = 4_000_000_000  # Occ has 32 bits
@@ -147,7 +148,7 @@ class SnapshotBuilder:
                 f"{len(left_out):,} of {len(left_out) + len(vocabulary):,} items were left out "
                 "by --min-support or --max-support."
             )
-        pa.default_memory_pool().release_unused()  # the passes need little from Arrow
+        release_unused()  # the passes need little from Arrow
         return replace(snapshot, filled=reading.filled), remarks
 
     def _count(self, start: int, dictionary: dict[str, Any]) -> None:
@@ -171,9 +172,14 @@ def outline_of(block: Block, key_width: int) -> dict[str, Any]:
         "rows": len(block.lengths),
         "filled": int(np.count_nonzero(block.lengths)),
         "longest": block.longest,
-        "density": len(block.codes) / len(block.lengths),
+        "density": density_of(block.stored()),
         "last_key": [column[-1].as_py() for column in block.keys.columns[:key_width]] or None,
     }
+
+
+def density_of(block: dict[str, Any]) -> float:
+    """Items for each row. A few long rows at the end of a table say little."""
+    return len(block["codes"]) / max(len(block["lengths"]), 512)
 
 
 def check_baskets(plan: Plan, longest: int) -> None:

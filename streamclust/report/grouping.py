@@ -51,7 +51,7 @@ def count_values(
     places = range(len(columns))
     # These types are grouped faster as they are, and equal values of them are spelled alike.
     plain = [not c.array and c.kind in (Kind.BOOLEAN, Kind.INTEGER) for c in columns]
-    lines = _in_lines(joined)
+    lines = joined.in_lines
     values = [f"s.{c.sql}" + "::text" * (lines or not plain[at]) for at, c in enumerate(columns)]
     sets = ", ".join(f"(id, v{at})" for at in places)
     place = " ".join(f"WHEN grouping(v{at}) = 0 THEN {at}" for at in places)
@@ -89,7 +89,7 @@ def count_values(
 
 def can_sum(joined: Joined, flag: Column) -> bool:
     """Whether a flag's rate is the mean of its column."""
-    return flag.kind in (Kind.BOOLEAN, Kind.INTEGER) and not (flag.array or _in_lines(joined))
+    return flag.kind in (Kind.BOOLEAN, Kind.INTEGER) and not (flag.array or joined.in_lines)
 
 
 def sum_numbers(
@@ -106,7 +106,7 @@ def sum_numbers(
     places = range(len(columns))
     size, summed = size * len(numbers), [False] * len(columns)
     with joined.database.reading() as session:
-        if _in_lines(joined):
+        if joined.in_lines:
             torn = ", ".join(f"coalesce(bool_or(torn{at}), false)" for at in places)
             summed = list(session.rows(f"SELECT {torn} FROM ({rows}) t")[0])
         figures = ", ".join(
@@ -130,18 +130,12 @@ def sum_numbers(
     }
 
 
-def _in_lines(joined: Joined) -> bool:
-    """Whether a transaction may be several rows of the source."""
-    key = tuple(column.name for column in joined.plan.key)
-    return joined.plan.baskets and key not in ((), joined.source.primary_key)
-
-
 def _rows(
     joined: Joined, columns: Sequence[Column], values: Sequence[str], sums: bool = False
 ) -> str:
     """A row for each clustered transaction: `id`, and `v0`, `v1` and so on."""
     rows = f"FROM {joined.rows(columns)} WHERE a.cluster_id IS NOT NULL"
-    if not _in_lines(joined):
+    if not joined.in_lines:
         named = (f"{value} AS v{at}" for at, value in enumerate(values))
         return f"SELECT a.cluster_id AS id, {', '.join(named)} {rows}"
     named = (

@@ -103,6 +103,11 @@ class Plan:
     def measures(self) -> list[Field]:
         return [field for field in self.fields if field.is_measure]
 
+    def is_in_lines(self, table: Table) -> bool:
+        """Whether a transaction may be several of the table's rows."""
+        key = {column.name for column in self.key}
+        return self.baskets and bool(key) and key != set(table.primary_key)
+
     def identity(self, beside: Sequence[str] = RESULT_COLUMNS) -> list[Column]:
         """The leading columns of a result table, renamed where they clash with those beside."""
         own = [] if self.key else [ROW_NUMBER]

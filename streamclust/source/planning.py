@@ -109,7 +109,7 @@ def make_plan(
     if not columns:
         return _weighable(plan, source, options)
     edges = {table.column(name, "--bins"): at for name, at in options.edges.items()}
-    in_lines = plan.baskets and {c.name for c in plan.key} != set(table.primary_key) and plan.key
+    in_lines = plan.is_in_lines(table)
 
     def statistics_of(columns: list[Column], limit: int | None) -> tuple[list[Statistics], int]:
         statistics = [

@@ -24,8 +24,8 @@ class Cache:
         self._room = room
         self.contents: dict[int, dict[str, Any]] = {}  # by address
 
-    def close(self) -> None:
-        self._room, self.contents = 0, {}
+    def clear(self, room: int = 0) -> None:
+        self._room, self.contents = room, {}
 
     def offer(self, at: int, part: Part, content: dict[str, Any]) -> None:
         """It takes the place of any earlier content."""

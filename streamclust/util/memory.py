@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import psutil
 
 _LOOK_SECONDS, _RELEASE_SECONDS = 0.02, 0.2
+_OWN_AT_START = 350 * 10**6
 
 
 @dataclass
@@ -24,7 +25,8 @@ _watch = ContextVar[_Watch | None]("memory", default=None)
 
 @contextmanager
 def watched(limit: int) -> Iterator[None]:
-    token = _watch.set(_Watch(limit))
+    """What a calling program holds already does not count."""
+    token = _watch.set(_Watch(limit + max(_resident() - _OWN_AT_START, 0)))
     try:
         yield
     finally:

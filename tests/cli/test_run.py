@@ -1,15 +1,20 @@
 """What the command line shows."""
 
+import importlib
 import os
+import pkgutil
 import pty
+import re
 import shlex
 import subprocess
 import sys
 from pathlib import Path
 
+import click
 import pytest
 from pyarrow import csv
 
+import streamclust.cli
 from streamclust.cli import cli as group
 from streamclust.cli import progress
 from tests.support import cli, planted
@@ -131,3 +136,15 @@ def test_output_stays_readable_in_any_encoding_and_a_full_disk_is_one_line(duck)
             == "Error: Cannot write: No space left on device. Free some space.\n"
         )
         assert process.returncode == 1
+
+
+def test_the_list_of_commands_has_every_one_that_is_defined():
+    modules = pkgutil.iter_modules(streamclust.cli.__path__, "streamclust.cli.")
+    values = (vars(importlib.import_module(each.name)).values() for each in modules)
+    defined = {each.name for own in values for each in own if isinstance(each, click.Command)}
+    assert set(re.findall(r"(?m)^  (\w+)  ", cli("--help").out)) == defined
+
+
+def test_status_loads_no_compiler(duck):
+    code = "import sys, streamclust; streamclust.status(sys.argv[1]); print('numba' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code, duck.dsn]).strip() == b"False"

@@ -3,6 +3,7 @@
 import pytest
 
 from streamclust.algorithms.base import algorithm_class
+from streamclust.algorithms.clope import merging
 from streamclust.options import ALGORITHMS
 from tests.support import planted
 
@@ -98,3 +99,16 @@ def test_more_clusters_than_distinct_rows_are_not_invented(duck, algorithm):
     summary = duck.run(table="t", algorithm=algorithm, clusters=5)
     assert summary.clusters == len(set(duck.ids("t").values())) == 3
     assert any("distinct" in remark for remark in summary.remarks)
+
+
+def test_hclope_pauses_while_it_merges_and_goes_on_from_there(postgres, monkeypatch):
+    postgres.load("t", planted(300, noise=0.3)[0])
+    postgres.run(table="t", name="whole", algorithm="hclope")
+    monkeypatch.setattr(merging, "_STEP_WORK", 200_000)
+    phases = []
+    while postgres.run(table="t", algorithm="hclope", max_time=0).status == "paused":
+        phases.append(
+            postgres.value("SELECT progress::json->>'phase' FROM streamclust_runs WHERE id = 2")
+        )
+    assert 4 <= phases.count("start") < 20
+    assert postgres.ids("t") == postgres.ids("whole")

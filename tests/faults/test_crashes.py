@@ -54,10 +54,12 @@ def test_a_kill_before_and_after_every_kind_of_commit(db, algorithm, record_prop
     )
     kills, seen = 0, set()
     for night, kinds in enumerate(KINDS):
-        if night:
-            change(db, night)
         if night == 1:
-            db.sql("UPDATE t SET c2 = c3 WHERE id % 5 = 0")
+            change(db, night)
+            db.sql("UPDATE t SET c2 = c3 WHERE id % 2 = 0")
+        if night == 2:  # once the written columns have been read
+            assert [db.cli("run", *each).code for each in (whole, killed)] == [0, 0]
+            db.sql("DELETE FROM t WHERE id % 50 = 3; UPDATE t SET c1 = c0 WHERE id % 50 = 4")
         reference = Command(db, *whole)
         assert reference.finish().code == 0
         moments = list(dict.fromkeys(reference.commits))

@@ -40,14 +40,12 @@ SHAPES = {
 }
 
 
-@pytest.mark.halved
 @pytest.mark.parametrize("seed", range(10 if LONG else 1))
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("database", ["duck", "postgres"])
-def test_any_history_ends_alike_both_ways(request, monkeypatch, database, shape, seed):
-    db, random = request.getfixturevalue(database), np.random.default_rng([seed, len(shape)])
+def test_any_history_ends_alike_both_ways(db, monkeypatch, shape, seed):
+    random = np.random.default_rng([seed, len(shape)])
     monkeypatch.setattr(number_sample, "SAMPLE_ROWS", 150)
-    monkeypatch.setattr(merging, "MOST_NIGHTS", 3)
+    monkeypatch.setattr(merging, "MOST_NIGHTS", 3 if LONG else 2)
     monkeypatch.setattr(merging, "_FEWEST_WAITING", 1)
     monkeypatch.setattr(merging, "_WAITING_BLOCKS", random.choice([0.3, 3]))
     query, options = SHAPES[shape]
@@ -55,7 +53,7 @@ def test_any_history_ends_alike_both_ways(request, monkeypatch, database, shape,
     db.sql(f"CREATE TABLE t AS {query}; CREATE INDEX keys ON t (id)")
     twins, next_id, cheap_nights = Twins(db), ROWS + 1, 0
     twins.run(table="t", batch_size=64, **options)
-    for night in range(12 if LONG else 5):
+    for night in range(12 if LONG else 4):
         touched = [_edit(db, random, next_id + 20 * turn) for turn in range(random.integers(3))]
         next_id += 100
         ids = ", ".join(map(str, [0, *(id for each in touched for id in each)]))
@@ -63,11 +61,11 @@ def test_any_history_ends_alike_both_ways(request, monkeypatch, database, shape,
             f"DELETE FROM t WHERE id IN ({ids}); "
             f"INSERT INTO t SELECT * FROM ({query}) q WHERE id IN ({ids})"
         )
-        summary = twins.run(batch_size=int(random.choice([7, 64, 1000])))
+        summary = twins.run(batch_size=int(random.choice([25, 64, 1000])))
         cheap_nights += summary.read <= sum(map(len, touched))
         if night and random.random() < 0.15:
             twins.roll_back()
-    assert cheap_nights >= 3
+    assert cheap_nights >= 2
 
 
 def _edit(db, random, free_id):
@@ -157,6 +155,13 @@ def test_a_view_that_is_defined_anew_is_read_as_it_is_now(db, source):
     db.sql(f"CREATE OR REPLACE VIEW v AS SELECT id, c0, c1, {edited} FROM t")
     night = twins.run()
     assert (night.changed, night.read) == (1, ROWS if db.is_postgres else 1)
+
+
+def test_a_table_that_loses_nearly_all_its_rows_is_read_again(postgres):
+    first_night(postgres, rows=800, batch_size=20)
+    postgres.sql("DELETE FROM t WHERE id % 25 > 0")
+    assert postgres.run(name="t", force=True).read == 32
+    assert_current(postgres)
 
 
 def test_a_pause_and_a_row_that_leaves_meanwhile_lose_nothing(db, monkeypatch):

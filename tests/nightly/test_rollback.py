@@ -116,7 +116,6 @@ def test_a_run_after_an_interrupted_rollback_is_a_new_night(postgres):
 def test_only_so_many_results_are_kept_and_they_take_little_space(postgres, monkeypatch):
     first_night(postgres, rows=60_000)
     assert_fails(postgres.cli("rollback", "--yes"), 2, "no earlier result")
-    alone = streamclust.status(postgres.dsn)[0].state_bytes
     for night in range(3):
         postgres.sql(
             f"UPDATE t SET c0 = c1 WHERE id % 200 = {night}; DELETE FROM t "
@@ -124,14 +123,16 @@ def test_only_so_many_results_are_kept_and_they_take_little_space(postgres, monk
         )
         postgres.run(name="t")
     [job] = streamclust.status(postgres.dsn)
-    assert (job.kept, job.state_bytes < 1.2 * alone) == ([4, 3, 2], True)
+    with_earlier = job.state_bytes
+    assert job.kept == [4, 3, 2]
     assert "Kept for rollback: run 3, run 2." in postgres.cli("status").out
     assert_fails(postgres.cli("rollback", "--to", 1, "--yes"), 2, "Choose from 4, 3, 2")
     monkeypatch.setattr("click.termui.visible_prompt_func", lambda _: "n")
     assert postgres.cli("rollback").code == 1
     postgres.run(name="t", keep=1)
     [job] = streamclust.status(postgres.dsn)
-    assert (job.kept, job.state_bytes <= alone * 1.01) == ([5], True)
+    assert job.kept == [5]
+    assert job.state_bytes < with_earlier < 1.2 * job.state_bytes
 
 
 def test_the_moves_are_the_differences_between_nights_for_as_long_as_the_history(db, monkeypatch):

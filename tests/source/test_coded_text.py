@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from pyarrow import csv
 
 from streamclust.databases import connect
 from streamclust.databases.catalog import Read, Scan
@@ -53,3 +54,13 @@ def test_a_table_that_grows_large_has_the_same_rows_and_clusters(duck, request, 
     assert results(duck, "coded") == results(duck, "plain")
     night = duck.run(name="plain")
     assert (night.new, night.changed, night.deleted) == (0, 0, 0)
+
+
+def test_few_numbers_that_arrive_as_codes_have_their_medians(duck, small_is_large):
+    csv.write_csv(
+        pa.table({"side": ["l", "r"] * 500, "stars": [1, 4, 2, 4, 2, 5] * 166 + [2, 4] * 2}),
+        "t.csv",
+    )
+    duck.run(file="t.csv", clusters=2)
+    medians = "SELECT DISTINCT median FROM t_profiles WHERE attribute = 'stars' ORDER BY 1"
+    assert duck.sql(medians) == [(2,), (4,)]

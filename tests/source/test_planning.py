@@ -104,13 +104,13 @@ def test_first_rows_that_mislead_give_the_plan_of_a_full_scan(db, monkeypatch):
 
 def test_a_column_with_very_many_values_is_skipped_or_refused_by_name(duck):
     duck.sql(
-        "CREATE TABLE t AS SELECT i AS id, (i % 3)::text AS a, 'page ' || i % 500000 AS url "
-        "FROM range(1200000) r(i)"
+        "CREATE TABLE t AS SELECT i AS id, (i % 3)::text AS a, 'page ' || i % 800000 AS url "
+        "FROM range(1700000) r(i)"
     )
     skipped = duck.run(table="t", key="id", dry_run=True).skipped
     assert skipped == {"url": "over 100,000 values"}
     with pytest.raises(streamclust.LimitError, match=r"'url'.*--memory"):
-        duck.run(table="t", key="id", columns="a,url", memory="256MB")
+        duck.run(table="t", key="id", columns="a,url", memory="512MB")
 
 
 def test_ids_e_mails_and_timestamps_do_not_change_the_result_for_adult(duck, postgres):

@@ -98,13 +98,13 @@ def test_too_many_columns_are_refused_before_anything_is_written(duck):
     [
         (encoding.MAX_ITEMS + 1, "1", "n", f"limit of {encoding.MAX_ITEMS:,}"),
         (reading.MAX_LINES + 1, "1", "n % 2", f"{reading.MAX_LINES:,} rows share"),
-        (600_000, "n // 2", "n", "raise --memory"),
+        (800_000, "n // 2", "n", "raise --memory"),
     ],
     ids=["items in a basket", "lines of a basket", "distinct items"],
 )
 def test_a_source_past_a_limit_is_refused_and_leaves_no_blocks(duck, rows, key, item, phrase):
     duck.sql(f"CREATE TABLE t AS SELECT {key} AS o, {item} AS sku FROM range({rows}) r(n)")
-    words = ("--table", "t", "--key", "o", "--items", "sku", "--memory", "256MB")
+    words = ("--table", "t", "--key", "o", "--items", "sku", "--memory", "512MB")
     assert_fails(duck.cli("run", *words), 1, phrase)
     assert not any("blobs" in name for name in duck.tables())
 
@@ -121,3 +121,12 @@ def test_the_cap_on_clusters_is_reported(postgres):
     summary = postgres.run(table="t", repulsion=4, max_clusters=3)
     assert summary.clusters == 3
     assert any("--max-clusters" in remark for remark in summary.remarks)
+
+
+def test_too_little_memory_is_refused_but_a_job_that_remembers_it_goes_on(postgres):
+    postgres.load("t", planted(100)[0])
+    assert_fails(postgres.cli("run", "--table", "t", "--memory", "256MB"), 2, "at least 512MB")
+    postgres.run(table="t", memory="600MB")
+    postgres.sql("UPDATE streamclust_runs SET options = replace(options, '600000000', '256000000')")
+    assert postgres.run(name="t").rows == 100
+    assert "256000000" in postgres.value("SELECT options FROM streamclust_runs WHERE id = 2")

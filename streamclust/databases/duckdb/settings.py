@@ -7,7 +7,7 @@ only be set for the whole database, so they are put back when the last command o
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import duckdb
 
@@ -75,7 +75,8 @@ def memory_limiter(
             _commands[file] -= 1
             if not _commands[file]:
                 del _commands[file]
-                apply(*_originals.pop(file))
+                with suppress(duckdb.FatalException):  # it has been closed for good
+                    apply(*_originals.pop(file))
 
 
 def _current(connection: duckdb.DuckDBPyConnection, name: str) -> str:

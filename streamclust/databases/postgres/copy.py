@@ -31,7 +31,7 @@ from streamclust.databases.catalog import (
 )
 from streamclust.databases.dialect import ZONED
 
-CHUNK_BYTES = 2**21
+CHUNK_BYTES, _COLUMN_BYTES = 2**21, 2**14  # at least; each column of a chunk has a fixed cost
 
 _BINARY = {"bigint": ("int8send", ">i8"), "xid": ("xidsend", ">u4")}
 
@@ -68,7 +68,7 @@ def copy_out(connection: psycopg.Connection[Any], scan: Scan) -> Iterator[pa.Tab
         )
     names = [f"c{place}" for place in range(len(scan.reads))]
     with connection.cursor().copy(f"COPY ({query}) TO STDOUT".encode()):
-        for chunk in _chunks(connection.pgconn):
+        for chunk in _chunks(connection.pgconn, max(CHUNK_BYTES, _COLUMN_BYTES * len(sent))):
             values = dict(zip(sent, _parsed(chunk, sent).columns, strict=True))
             values |= {
                 read: values[text].cast(pa.float64(), safe=False) for read, text in twice.items()
@@ -154,7 +154,7 @@ def in_utc(moment: str) -> str:
     return rf"regexp_replace(({moment} AT TIME ZONE 'UTC')::text, '(\d)( BC)?$', '\1+00\2')"
 
 
-def _chunks(connection: PGconn) -> Iterator[bytes]:
+def _chunks(connection: PGconn, least_bytes: int) -> Iterator[bytes]:
     """Whole rows of a running COPY, a few megabytes at a time.
 
     libpq hands over one row a call. Built-in iterators make those calls, so no Python runs
@@ -170,7 +170,7 @@ def _chunks(connection: PGconn) -> Iterator[bytes]:
             connection.consume_input()
         parts.append(b"".join(chain([row(message)], takewhile(bool, map(row, messages)))))
         size += len(parts[-1])
-        if size >= CHUNK_BYTES:
+        if size >= least_bytes:
             yield b"".join([b"\n", *parts])
             parts, size = [], 0
     for result in list(iter(connection.get_result, None)):

@@ -53,7 +53,9 @@ def marking(
         return None
     lookups = math.inf if session.is_indexed(table, key) else _UNINDEXED_LOOKUPS
     mark = "hashtextextended(xmin::text, tableoid::bigint)" if has_parts else None
-    is_unique = table.primary_key and set(table.primary_key) <= {column.name for column in key}
+    # A primary key that does not bind the table's children leaves its columns nullable.
+    bound = {column.name for column in key if not column.nullable}
+    is_unique = table.primary_key and set(table.primary_key) <= bound
     if (filtered or session.hides_rows(table)) and not is_unique:
         # A hidden row, with the same key and from the same transaction, can take a row's place.
         mark, layout = f"hashtidextended(ctid, {mark or 'xmin::text::bigint'})", f"{layout} {files}"

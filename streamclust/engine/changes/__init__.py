@@ -53,6 +53,7 @@ def read_changes(
     try:
         match = store_match(results(), checkpoints, report)
     except ReadEverything:
+        checkpoints.take_back()
         return None
     # A row that has moved to another number has still to be followed.
     return Match() if is_by_number(source, plan) and match.differs else match

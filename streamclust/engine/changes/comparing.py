@@ -24,6 +24,7 @@ from streamclust.util.threads import ahead
 
 MOST_CHANGED = 0.2  # of the rows; beyond that, looking them up costs more than reading all
 _TELLING_ROWS = 250_000  # from so many on, the share so far stands for the whole
+_MOST_SOURCES = 16  # stored blocks from which a block takes its rows
 _LISTED_AHEAD = 16  # blocks, so that the database goes on while rows are merged
 
 
@@ -72,6 +73,8 @@ def compare(
             delta = _delta(step, sample)
             if (stale := stale + len(delta.stale)) > MOST_CHANGED * max(delta.place.end, telling):
                 raise ReadEverything
+            if len(np.unique(delta.origins.firsts // size)) > _MOST_SOURCES:
+                raise ReadEverything  # so few rows are left that their blocks would fill the memory
             yield delta
 
 

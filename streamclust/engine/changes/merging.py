@@ -12,7 +12,7 @@ from streamclust.engine.matching.pairs import Found
 from streamclust.engine.number_sample import NumberSample, sample_rate
 from streamclust.engine.result import Result
 from streamclust.engine.result.history import flat_rows
-from streamclust.engine.snapshot import SnapshotBuilder, check_rows
+from streamclust.engine.snapshot import SnapshotBuilder, check_rows, density_of
 from streamclust.source.blocks import read_blocks
 from streamclust.source.encoding import Block as Encoded
 from streamclust.store.blobs import Part
@@ -164,7 +164,7 @@ class Merger:
                 self._builder.writer.write(part, number, **content)
             self._own_blocks.append((number, len(origins)))
             if not self._shared:
-                self._densest = max(self._densest, len(rows["codes"]) / len(origins))
+                self._densest = max(self._densest, density_of(rows))
 
 
 def _next_storage(previous: Result, layers: Sequence[Blocks]) -> Storage:

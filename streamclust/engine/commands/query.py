@@ -32,9 +32,7 @@ def query_for(job: Job, name: str, key: Sequence[str], dialect_name: str | None)
             raise
         table, dialect = _like(result.plan, name, key), asked
     plan = plan_for(result.plan, table, key)
-    is_unique = {column.name for column in plan.key} == set(table.primary_key)
-    in_lines = plan.baskets and bool(plan.key) and not is_unique
-    return scoring_query(result.scorer, plan, sql, in_lines, dialect)
+    return scoring_query(result.scorer, plan, sql, plan.is_in_lines(table), dialect)
 
 
 def _as_typed(part: str) -> str:

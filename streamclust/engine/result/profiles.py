@@ -11,6 +11,7 @@ from streamclust.engine.result.counts import Counts
 from streamclust.engine.result.labels import LEAST_SHARE, Label, label_clusters
 from streamclust.source.plan import Plan
 from streamclust.source.vocabulary import Vocabulary, features_in_bins
+from streamclust.util.memory import release_unused
 
 _PAIRS_AT_ONCE = 200_000
 
@@ -72,7 +73,7 @@ def generate_labels(
         return {}
     rows = profile_rows(features, vocabulary, plan)
     counts = Counts.of(rows, sizes, plan, LEAST_SHARE)
-    pa.default_memory_pool().release_unused()  # Arrow would hold on to what the profiles took
+    release_unused()  # Arrow would hold on to what the profiles took
     return label_clusters(counts, last)
 
 
