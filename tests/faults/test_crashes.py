@@ -27,7 +27,7 @@ EVERY_NIGHT = {
 }
 KINDS = (
     EVERY_NIGHT | {"migrate", "within snapshot"},
-    EVERY_NIGHT | {"entering changes", "within snapshot", "within match"},  # reads everything
+    EVERY_NIGHT | {"within snapshot", "within match"},  # reads everything
     EVERY_NIGHT | {"entering changes", "within changes"},
 )
 FIGURES = ("rows", "clusters", "score", "history", "new", "changed", "deleted", "moved", "written")
@@ -56,7 +56,7 @@ def test_a_kill_before_and_after_every_kind_of_commit(db, algorithm, record_prop
     for night, kinds in enumerate(KINDS):
         if night == 1:
             change(db, night)
-            db.sql("UPDATE t SET c2 = c3 WHERE id % 2 = 0")
+            db.append("t", planted(70, noise=0.2, seed=1, first_id=-100)[0])
         if night == 2:  # once the written columns have been read
             assert [db.cli("run", *each).code for each in (whole, killed)] == [0, 0]
             db.sql("DELETE FROM t WHERE id % 50 = 3; UPDATE t SET c1 = c0 WHERE id % 50 = 4")

@@ -323,3 +323,26 @@ def test_a_folder_is_read_by_its_changes(duck, tmp_path, key):
     pq.write_table(pa.concat_tables([rows[300:390], rows[391:ROWS]]), folder / "2.parquet")
     pq.write_table(rows[ROWS:], folder / "3.parquet")
     assert 10 <= twins.run().read <= (10 if key else 19)  # the later rows have other numbers
+
+
+KEYS = {
+    "uuid": "md5(id::text)::uuid",
+    "date": "DATE '1999-12-25' + id::int",
+    "moment": "TIMESTAMPTZ '2020-03-28 22:00+01' + id * INTERVAL '1.5 hour'",
+    "decimal": "(id / 8.0)::numeric(9, 3)",
+    "float": "(id / 7.0)::real",
+    "bytes": "('a''b' || id::text)::bytea",
+    "odd text": "(ARRAY['NULL', '', ' {\"a\", b} ', '\\', 'é%s'])[id % 5 + 1] || id::text",
+    "array": "ARRAY[id % 3, id]",
+}
+
+
+@pytest.mark.halved
+@pytest.mark.parametrize("kind", KEYS)
+def test_rows_are_fetched_by_keys_of_any_type(db, kind):
+    db.load("rows", planted(200, first_id=5)[0])
+    db.sql(f"CREATE TABLE t AS SELECT {KEYS[kind]} AS k, * FROM rows")
+    db.run(table="t", key="k", exclude="id")
+    db.sql("UPDATE t SET c0 = 'other' WHERE id BETWEEN 20 AND 26")
+    night = db.run(name="t")
+    assert (night.read, night.changed) == (7, 7)
