@@ -27,6 +27,7 @@ from streamclust.databases.dialect import Dialect
 from streamclust.options import FrameOptions, Options
 from streamclust.util.errors import DatabaseError, StreamclustError, UsageError, suggestion
 from streamclust.util.memory import watched
+from streamclust.util.streams import release_unused
 from streamclust.util.threads import limited
 
 BLOBS = "streamclust_blobs"
@@ -377,7 +378,7 @@ class Database(ABC):
     def keep_to(self, options: FrameOptions) -> None:
         """Hold this command to their threads and memory, until the database is closed."""
         self.resources.enter_context(limited(options.threads))
-        self.resources.enter_context(watched(options.budget.tight))
+        self.resources.enter_context(watched(options.budget.tight, release_unused))
         self.limit_memory(options.budget.database)
 
     def limit_memory(self, size: int) -> None:

@@ -25,7 +25,7 @@ from streamclust.store.items import decode
 from streamclust.store.layers import split
 from streamclust.store.reader import Reader
 from streamclust.util.errors import LimitError, UsageError
-from streamclust.util.memory import release_unused
+from streamclust.util.streams import release_unused
 from streamclust.util.threads import ahead
 
 MAX_TRANSACTIONS = 4_000_000_000  # Occ has 32 bits

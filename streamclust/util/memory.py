@@ -1,7 +1,7 @@
 """Keeping the process within its budget, by doing without what only saves time."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ _OWN_AT_START = 350 * 10**6
 @dataclass
 class _Watch:
     limit: int
+    release: Callable[[], None]
     is_tight: bool = False
     looked: float = 0
     released: float = 0
@@ -24,9 +25,9 @@ _watch = ContextVar[_Watch | None]("memory", default=None)
 
 
 @contextmanager
-def watched(limit: int) -> Iterator[None]:
+def watched(limit: int, release: Callable[[], None]) -> Iterator[None]:
     """What a calling program holds already does not count."""
-    token = _watch.set(_Watch(limit + max(_resident() - _OWN_AT_START, 0)))
+    token = _watch.set(_Watch(limit + max(_resident() - _OWN_AT_START, 0), release))
     try:
         yield
     finally:
@@ -41,17 +42,9 @@ def is_tight() -> bool:
         watch.looked = now
         if _resident() > watch.limit and now > watch.released + _RELEASE_SECONDS:
             watch.released = now
-            release_unused()
+            watch.release()
         watch.is_tight = _resident() > watch.limit
     return watch.is_tight
-
-
-def release_unused() -> None:
-    """Through its system pool, Arrow also reaches what NumPy has freed."""
-    import pyarrow as pa  # the algorithms can do without it
-
-    pa.default_memory_pool().release_unused()
-    pa.system_memory_pool().release_unused()
 
 
 def _resident() -> int:

@@ -38,3 +38,9 @@ def in_one_chunk(values: pa.ChunkedArray) -> pa.Array:
     """Unlike `combine_chunks`, this does not copy a single chunk."""
     chunks = list(filter(len, values.chunks))  # a slice can end in an empty one
     return chunks[0] if len(chunks) == 1 else values.combine_chunks()
+
+
+def release_unused() -> None:
+    """Return freed memory to the system. Through its system pool, Arrow also reaches NumPy's."""
+    pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()

@@ -11,7 +11,7 @@ from streamclust.engine.result.counts import Counts
 from streamclust.engine.result.labels import LEAST_SHARE, Label, label_clusters
 from streamclust.source.plan import Plan
 from streamclust.source.vocabulary import Vocabulary, features_in_bins
-from streamclust.util.memory import release_unused
+from streamclust.util.streams import release_unused
 
 _PAIRS_AT_ONCE = 200_000
 
