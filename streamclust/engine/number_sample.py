@@ -69,7 +69,7 @@ class NumberSample(NamedTuple):
 
 
 def sample_rate(rows: int, plan: Plan, factor: float = 1) -> float:
-    """For a table of so many rows. A block cannot know that, and assumes that it is the last."""
+    """For a table of so many rows. A block goes by the fewest that there can be."""
     wanted = min(SAMPLE_ROWS, SAMPLE_VALUES // max(len(plan.measures), 1))
     return min(factor * wanted / max(rows, 1), 1)
 

@@ -162,7 +162,7 @@ class SnapshotBuilder:
 
 def parts_of(block: Block, plan: Plan, start: int) -> dict[Part, dict[str, Any]]:
     """A block is stored in parts, so that a pass reads neither keys nor text."""
-    rate = sample_rate(start + len(block.lengths), plan, SPARE)
+    rate = sample_rate(max(start + len(block.lengths), plan.rows_seen), plan, SPARE)
     sample = NumberSample.of(block, plan, start, rate)
     return split(block.stored()) | {Part.DICTIONARY: {"words": block.words, **sample.to_blob()}}
 

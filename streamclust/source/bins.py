@@ -32,10 +32,8 @@ class Bins:
     def locate(self, numbers: NDArray[np.float64]) -> NDArray[np.int32]:
         """Each number's cell. Without steps, that is its place in `names`."""
         places = count_up_to(self.cell_edges, numbers)
-        odd = np.flatnonzero(~np.isfinite(numbers))
-        places[odd] = len(self.cell_edges) + np.select(
-            [numbers[odd] < 0, numbers[odd] > 0], [1, 2], 3
-        )
+        if len(odd := (~np.isfinite(numbers)).nonzero()[0]):
+            places[odd] = len(self.cell_edges) + 3 - 2 * (numbers[odd] < 0) - (numbers[odd] > 0)
         return places
 
     @cached_property

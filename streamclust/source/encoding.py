@@ -91,7 +91,7 @@ def encode(rows: Rows, plan: Plan) -> Block:
         counts = np.zeros(len(kept), np.int64)
         _tally(items.owners, items.places, kept, items.contents, counts, lengths, hashes)
         longest = longest if attribute else int(lengths.max())
-        fields.append((items, counts > 0))
+        fields.append(items)
         words.append([items.hashes, np.full(len(kept), attribute, np.int32), items.values, counts])
     if lengths.max() > MAX_ITEMS:
         raise LimitError(
@@ -100,13 +100,12 @@ def encode(rows: Rows, plan: Plan) -> Block:
         )
 
     ends, first = np.cumsum(lengths) - lengths, 0
-    dictionary = _words(words)
+    dictionary, used = _words(words)
+    code_of = np.where(used, used.cumsum() - 1, -1)
     codes = np.empty(lengths.sum(), np.min_scalar_type(len(dictionary)))
-    for items, used in fields:
-        _scatter(
-            items.owners, items.places, np.where(used, first + used.cumsum() - 1, -1), ends, codes
-        )
-        first += int(used.sum())
+    for items in fields:
+        _scatter(items.owners, items.places, code_of[first:], ends, codes)
+        first += len(items.hashes)
     keys = pa.table([columns[read] for read in plan.copy_reads], [c.name for c in plan.copied])
     if size < len(keys):
         keys = keys.take(rows.starts)
@@ -125,6 +124,8 @@ def encode(rows: Rows, plan: Plan) -> Block:
 
 
 def _numbers(values: pa.Array, field: Field) -> pa.Array:
+    if isinstance(values, pa.DoubleArray):
+        return values
     try:
         is_date = field.unit and values.type == pa.string()
         return as_days(values) if is_date else values.cast(pa.float64())
@@ -217,7 +218,8 @@ def _as_sets(items: _Items) -> _Items:
     )
 
 
-def _words(fields: list[list[Any]]) -> pa.Table:
+def _words(fields: list[list[Any]]) -> tuple[pa.Table, NDArray[np.bool_]]:
+    """Those that occur, and which those are."""
     hashes, attributes, values, counts = zip(*fields, strict=True)
     columns = {
         "hash": np.concatenate(hashes),
@@ -225,7 +227,8 @@ def _words(fields: list[list[Any]]) -> pa.Table:
         "value": pa.concat_arrays(values),
         "count": np.concatenate(counts),
     }
-    return pa.table(columns).filter(columns["count"] > 0)
+    used = columns["count"] > 0
+    return pa.table(columns).filter(used), used
 
 
 @lean_kernel

@@ -1,6 +1,7 @@
 """64-bit hashes of values. They are stored with results, so they must never change."""
 
 import hashlib
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ _LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
 _scramble_one: Any = inlined(scramble)
 
 
+@lru_cache(4096)
 def salt_of(name: str) -> np.uint64:
     """What keeps equal values of different columns apart."""
     return np.uint64(int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest()))

@@ -58,7 +58,7 @@ class Field:
         """Whether its values are numbers."""
         return bool(self.bins) or self.reason == FEW_NUMBERS_REASON
 
-    @property
+    @cached_property
     def read(self) -> Read:
         if self.use is Use.ELEMENTS:
             return Read(self.column, Form.LIST)
@@ -76,6 +76,7 @@ class Plan:
     baskets: bool
     separator: str | None
     keep_missing: bool
+    rows_seen: int = 0  # by planning, so the snapshot can expect at least so many transactions
 
     @property
     def copied(self) -> Sequence[Column]:
@@ -147,7 +148,8 @@ class Plan:
 
     def confirmed(self) -> Self:
         """The plan once a snapshot has borne out what it assumed."""
-        return replace(self, fields=[replace(field, at_most=None) for field in self.fields])
+        fields = [replace(field, at_most=None) for field in self.fields]
+        return replace(self, fields=fields, rows_seen=0)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:

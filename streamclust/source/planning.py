@@ -124,7 +124,7 @@ def make_plan(
     bounds = {}
     if not exact and (rows == HEAD_ROWS or in_lines):
         bounds = {s.column: b for s in statistics if s.column not in edges and (b := _bound(s))}
-        unsure, _ = statistics_of([column for column in columns if column not in bounds], None)
+        unsure, rows = statistics_of([column for column in columns if column not in bounds], None)
         statistics = [each for each in statistics if each.column in bounds] + unsure
 
     fields, skipped = {field.column: field for field in plan.fields}, dict(plan.skipped)
@@ -149,9 +149,8 @@ def make_plan(
             if each.numeric:
                 reason = CODES_REASON if _is_code(each) else FEW_NUMBERS_REASON
             fields[column] = replace(fields[column], reason=reason, at_most=bounds.get(column))
-    return _weighable(
-        _usable(replace(plan, fields=list(fields.values()), skipped=skipped)), source, options
-    )
+    plan = replace(plan, fields=list(fields.values()), skipped=skipped, rows_seen=rows)
+    return _weighable(_usable(plan), source, options)
 
 
 def _usable(plan: Plan) -> Plan:

@@ -5,7 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclust.util.arrays import Ints
+from streamclust.util.compiled import lean_kernel
 from streamclust.util.hashes import Hashes
+
+Floats = NDArray[np.float64]
 
 # At level 6 a column has had more than 2⁵ × 3,125 = 100,000 distinct values, give or take 2%.
 _KEPT_HASHES = 3125
@@ -48,29 +52,54 @@ class Histogram:
     """Finite numbers in ascending buckets: one per value, until low bits have to be dropped."""
 
     dropped_bits: int = 0
-    lows: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
-    highs: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
-    counts: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    lows: Floats = field(default_factory=lambda: np.empty(0))
+    highs: Floats = field(default_factory=lambda: np.empty(0))
+    counts: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     whole: bool = True  # no number has a fraction
 
-    def add(self, numbers: NDArray[np.float64]) -> None:
-        values = np.sort(numbers + 0.0)
-        values = values[np.searchsorted(values, -np.inf, "right") : np.searchsorted(values, np.inf)]
-        if not len(values):
-            return
+    def add(self, numbers: Floats) -> None:
+        values = numbers + 0.0
+        values.sort()
+        values = values[values.searchsorted(-np.inf, "right") : values.searchsorted(np.inf)]
         self.whole = self.whole and bool((values == np.floor(values)).all())
-        starts = self._starts(values)
-        ends = np.append(starts[1:], len(values))
-        order = np.argsort(np.concatenate([self.lows, values[starts]]), kind="stable")
-        lows = np.concatenate([self.lows, values[starts]])[order]
-        highs = np.concatenate([self.highs, values[ends - 1]])[order]
-        counts = np.concatenate([self.counts, ends - starts])[order]
-        while len(starts := self._starts(lows)) > _BUCKETS:
-            self.dropped_bits += 1
-        self.lows = lows[starts]
-        self.highs = np.maximum.reduceat(highs, starts)
-        self.counts = np.add.reduceat(counts, starts)
+        self._take_in(values)
+        if len(self.lows) > _BUCKETS:
+            bits = self.lows.view(np.uint64)
+            widest_gaps = np.partition(bits[1:] ^ bits[:-1], -_BUCKETS)
+            self.dropped_bits = int(widest_gaps[-_BUCKETS]).bit_length()
+            self._take_in(values[:0])
 
-    def _starts(self, ascending: NDArray[np.float64]) -> NDArray[np.intp]:
-        buckets = ascending.view(np.int64) >> self.dropped_bits
-        return np.flatnonzero(np.concatenate([[True], buckets[1:] != buckets[:-1]]))
+    def _take_in(self, ascending: Floats) -> None:
+        room = len(self.lows) + len(ascending)
+        old = self.lows, self.highs, self.counts
+        lows, highs, counts = np.empty(room), np.empty(room), np.empty(room, np.int64)
+        own = slice(_merge(*old, ascending, self.dropped_bits, lows, highs, counts))
+        self.lows, self.highs, self.counts = lows[own].copy(), highs[own].copy(), counts[own].copy()
+
+
+@lean_kernel
+def _merge(
+    lows: Floats,
+    highs: Floats,
+    counts: Ints,
+    values: Floats,
+    dropped_bits: int,
+    new_lows: Floats,
+    new_highs: Floats,
+    new_counts: Ints,
+) -> int:
+    """Merge buckets and values, both ascending. Return how many buckets that makes."""
+    old, at, made, last = 0, 0, 0, np.int64(0)
+    while old < len(lows) or at < len(values):
+        if at == len(values) or (old < len(lows) and lows[old] <= values[at]):
+            low, high, count, old = lows[old], highs[old], counts[old], old + 1
+        else:
+            low, high, count, at = values[at], values[at], 1, at + 1
+        bucket = np.float64(low).view(np.int64) >> dropped_bits
+        if made and bucket == last:
+            new_highs[made - 1] = max(new_highs[made - 1], high)
+            new_counts[made - 1] += count
+        else:
+            new_lows[made], new_highs[made], new_counts[made] = low, high, count
+            made, last = made + 1, bucket
+    return made

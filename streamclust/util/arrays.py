@@ -15,7 +15,8 @@ def narrow(values: NDArray[Any]) -> NDArray[Any]:
 
 def read_only(values: NDArray[Any], dtype: type[np.generic] | None = None) -> NDArray[Any]:
     """In the one form for which a kernel is compiled."""
-    view = np.require(values, dtype, ["C", "A"]).view()
+    values = np.asarray(values, dtype, "C")
+    view = values.view() if values.flags.aligned else values.copy()
     view.flags.writeable = False
     return view
 

@@ -15,6 +15,7 @@ from streamclust.algorithms.auto.vocabulary import Mask
 from streamclust.algorithms.core.batches import take
 from streamclust.algorithms.core.cursor import Batch, DataStats, Labels
 from streamclust.util.compiled import lean_kernel
+from streamclust.util.threads import share_out
 
 Levels = NDArray[np.int32]  # by column and row: its value, numbered from 1; 0 for a gap
 
@@ -36,10 +37,14 @@ class Dependence(NamedTuple):
         sizes = np.bincount(labels)
         x_log_x = np.arange(rows + 1) * np.log(np.arange(rows + 1).clip(min=1))
         sums, widths = np.zeros((2, columns, columns)), levels.max(axis=1) + 1
-        cells = np.zeros(int(widths.max()) ** 2, np.int32)
-        _add_pair_counts(
-            levels, widths, np.append(0, sizes.cumsum()), np.diff(x_log_x), cells, sums
-        )
+        bounds, rises = np.append(0, sizes.cumsum()), np.diff(x_log_x)
+
+        def count(shifts: slice) -> None:
+            for shift in range(2)[shifts]:
+                cells = np.zeros(int(widths.max()) ** 2, np.int32)
+                _add_pair_counts(levels, widths, bounds, rises, shift, cells, sums[shift])
+
+        share_out(count, 2, rows * columns**2)
         joint, by_chance = x_log_x[sizes].sum() - sums  # entropies, times the rows
         own = np.diag(joint)
         noise = np.sqrt(2 * (own[:, None] + own - by_chance).clip(min=0))
@@ -141,25 +146,30 @@ def _components(linked: Mask) -> Indices:
 
 @lean_kernel
 def _add_pair_counts(
-    levels: Levels, widths: Levels, bounds: Indices, rises: Floats, cells: Levels, sums: Floats
+    levels: Levels,
+    widths: Levels,
+    bounds: Indices,
+    rises: Floats,
+    shift: int,
+    cells: Levels,
+    sums: Floats,
 ) -> None:
     """Σ n ln n over the cells of each pair's cross table, within each stretch of rows.
 
-    The rows are in random order, so pairing each with the next shows what chance gives.
+    The rows are in random order, so pairing each with the next, by `shift`, shows chance.
     """
     for a in range(len(levels)):
         for b in range(a + 1):
-            for shift in range(2):
-                total = 0.0
-                for part in range(len(bounds) - 1):
-                    first, end = bounds[part], bounds[part + 1]
-                    for step in (1, -1):  # count, and then empty the cells again
-                        for row in range(first, end):
-                            other = row + shift if row + shift < end else first
-                            cell = np.uint64(levels[a, row] * widths[b] + levels[b, other])
-                            if step > 0:
-                                total += rises[np.uint64(cells[cell])]
-                                cells[cell] += 1
-                            else:
-                                cells[cell] = 0
-                sums[shift, a, b] = sums[shift, b, a] = total
+            total = 0.0
+            for part in range(len(bounds) - 1):
+                first, end = bounds[part], bounds[part + 1]
+                for step in (1, -1):  # count, and then empty the cells again
+                    for row in range(first, end):
+                        other = row + shift if row + shift < end else first
+                        cell = np.uint64(levels[a, row] * widths[b] + levels[b, other])
+                        if step > 0:
+                            total += rises[np.uint64(cells[cell])]
+                            cells[cell] += 1
+                        else:
+                            cells[cell] = 0
+            sums[a, b] = sums[b, a] = total

@@ -12,7 +12,6 @@ The bell curves of numbers are paid for in the same way.
 """
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -66,10 +65,10 @@ class Counts(NamedTuple):
     def evidence(self) -> tuple[float, Strengths]:
         """The log probability of the items and labels, and each column's most probable β."""
         vocabulary, choices = self.vocabulary, constants.STRENGTHS
-        families = len(vocabulary.baskets)
+        families, telling = len(vocabulary.baskets), self._telling()
         gains, losses = np.zeros((2, families, len(choices)))
-        _add_rises(self.occurrences, vocabulary.shares, vocabulary.families, choices, gains)
-        _add_rises(self.totals(), np.ones(families), np.arange(families), choices, losses)
+        _add_rises(telling.occurrences, vocabulary.shares, vocabulary.families, choices, gains)
+        _add_rises(telling.totals(), np.ones(families), np.arange(families), choices, losses)
         gains -= losses
         if vocabulary.numbers.width:
             gains = np.vstack([gains, log_evidence(self.moments[..., None], choices).sum(axis=1)])
@@ -81,25 +80,36 @@ class Counts(NamedTuple):
     def merge_gains(self, strengths: Strengths) -> Floats:
         """What merging each pair of clusters adds to the evidence; −∞ on the diagonal."""
         gains, losses = np.zeros((2, len(self.sizes), len(self.sizes)))
-        _add_merged_rises(self.occurrences, self.vocabulary.priors(strengths.families), gains)
-        _add_merged_rises(self.totals(), strengths.families, losses)
+        telling = self._telling()
+        _add_merged_rises(telling.occurrences, self.vocabulary.priors(strengths.families), gains)
+        _add_merged_rises(telling.totals(), strengths.families, losses)
         _add_merged_rises(self.sizes[None], np.ones(1), gains)
         gains -= losses
         gains += gains.T + math.log(self.sizes.sum() / max(len(self.sizes) - 1, 1) + 1)
-        for by_column in self.number_merge_gains(strengths):
-            gains += by_column.sum(axis=0)
+        if self.vocabulary.numbers.width:
+            gains += self.number_merge_gains(strengths)[0]
         np.fill_diagonal(gains, -np.inf)
         return gains
 
-    def number_merge_gains(self, strengths: Strengths) -> Iterator[Floats]:
-        """The part of `merge_gains` that each column of numbers has, some columns at a time."""
-        step = 2**15 // len(self.sizes) ** 2 + 1
-        for first in range(0, len(strengths.numbers), step):
-            moments = self.moments[:, first : first + step, :, None]
-            strength = strengths.numbers[first : first + step, None, None]
-            apart = log_evidence(moments, strength)
-            together = log_evidence(moments + moments.swapaxes(2, 3), strength)
-            yield together - apart - apart.swapaxes(1, 2)
+    def number_merge_gains(self, strengths: Strengths) -> Floats:
+        """The part of `merge_gains` that the columns of numbers have: their sum, and the lowest."""
+        clusters = len(self.sizes)
+        a, b = np.triu_indices(clusters, 1)
+        sums, lowest, step = np.zeros(len(a)), np.full(len(a), np.inf), 2**14 // (len(a) + 1) + 1
+        apart = log_evidence(self.moments, strengths.numbers[:, None])
+        for first in range(0, len(apart), step):
+            some = slice(first, first + step)
+            merged = self.moments[:, some].take(a, axis=2) + self.moments[:, some].take(b, axis=2)
+            own = log_evidence(merged, strengths.numbers[some, None])
+            own -= apart[some].take(a, axis=1) + apart[some].take(b, axis=1)
+            sums, lowest = sums + own.sum(axis=0), np.minimum(lowest, own.min(axis=0))
+        gains = np.zeros((2, clusters, clusters))
+        gains[:, a, b] = gains[:, b, a] = sums, lowest
+        return gains
+
+    def _telling(self) -> Self:
+        """Without the categories that are alone in their family, whose terms cancel."""
+        return self._replace(occurrences=self.occurrences * (self.vocabulary.shares < 1)[:, None])
 
     def _label_evidence(self) -> float:
         """The same integral over the clusters' unknown shares, with a flat prior."""

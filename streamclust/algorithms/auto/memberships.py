@@ -1,14 +1,23 @@
 """Kernels over soft memberships: a table by row and cluster, in which a row sums to 1 or to 0."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.algorithms.auto import constants
-from streamclust.algorithms.auto.numbers import Floats, Indices
+from streamclust.algorithms.auto.numbers import Floats, Indices, Numbers
 from streamclust.algorithms.core.cursor import UNASSIGNED, Labels
-from streamclust.algorithms.core.vectors import VECTOR, higher, load, spread, store
+from streamclust.algorithms.core.vectors import (
+    VECTOR,
+    WIDE_VECTOR,
+    higher,
+    load,
+    load_wide,
+    spread,
+    store,
+)
 from streamclust.util.compiled import inlined, kernel, lean_kernel
 
 Memberships = NDArray[np.float32]
@@ -44,7 +53,28 @@ def count(
         for block in range(0, width, VECTOR):
             if _any(parts, block):
                 for at in range(offsets[row], offsets[row + 1]):
-                    _add(occurrences, items[at] * width + block, parts, block)
+                    _add(occurrences, items[at] * width + block, load(parts, block))
+
+
+@kernel
+def count_moments(
+    offsets: Offsets, items: Items, numbers: Numbers, memberships: Memberships, moments: Floats
+) -> None:
+    """Add up moments, by cluster and then by power and column. Items are places in `numbers`."""
+    powers = np.empty(moments.shape[1])
+    columns = np.uint64(len(powers) // 3)
+    for row in range(len(memberships)):
+        powers[:] = 0
+        for item in items[offsets[row] : offsets[row + 1]]:
+            column = np.uint64(numbers.columns[item])
+            powers[column] = 1
+            powers[column + columns] = numbers.means[item]
+            powers[column + columns + columns] = numbers.squares[item]
+        for c in range(memberships.shape[1]):
+            part = memberships[row, c]
+            if part > 0:
+                for at in range(len(powers)):
+                    moments[c, at] += part * powers[at]
 
 
 @kernel
@@ -91,8 +121,8 @@ def sweep(
         for block in range(0, width, VECTOR):
             if _any(change, block):
                 for at in range(first, end):
-                    _add(occurrences, items[at] * width + block, change, block)
-                    _add(totals, families[items[at]] * width + block, change, block)
+                    _add(occurrences, items[at] * width + block, load(change, block))
+                    _add(totals, families[items[at]] * width + block, load(change, block))
                 for c in range(block, block + VECTOR):
                     moved += abs(change[c]) / 2
     return moved
@@ -103,6 +133,7 @@ def relative_scores(
     offsets: Offsets,
     items: Items,
     table: Memberships,
+    zeros: Memberships,
     clusters: int,
     sums: Memberships,
     best: Floats,
@@ -110,11 +141,7 @@ def relative_scores(
     """Add up each row's scores, less its best. The tables' width is a multiple of VECTOR."""
     width = table.shape[1]
     for row in range(len(sums)):
-        for block in range(0, width, VECTOR):
-            total = spread(np.float32(0))
-            for at in range(offsets[row], offsets[row + 1]):
-                total = total + load(table, items[at] * width + block)
-            store(sums, row * width + block, total)
+        add_up(items[offsets[row] : offsets[row + 1]], table, zeros, sums, row * width)
         top = sums[row, 0]
         for c in range(clusters):
             top = max(top, sums[row, c])
@@ -131,8 +158,10 @@ def draw(memberships: Memberships, dice: Floats, labels: Labels) -> float:
     for row in range(len(labels)):
         label, left = UNASSIGNED, dice[row]
         for c in range(memberships.shape[1]):
-            if memberships[row, c] > 0 and left >= 0:
+            if memberships[row, c] > 0:
                 label, left = c, left - memberships[row, c]
+                if left < 0:
+                    break
         labels[row] = label
         if label != UNASSIGNED:
             surprise -= math.log(memberships[row, label])
@@ -159,6 +188,27 @@ def add_reliance(memberships: Memberships, sums: Floats) -> None:
 
 
 @inlined
+def add_up(
+    items: Items, table: Memberships, bias: Memberships, sums: Memberships, start: int
+) -> None:
+    """Store bias + Σ table[item] from `start` on. Items beyond the table count for nothing."""
+    width = len(bias)
+    wide = width - width % WIDE_VECTOR  # each addition waits for the last, so few long ones win
+    for block in range(0, wide, WIDE_VECTOR):
+        many = load_wide(bias, block)
+        for item in items:
+            if item < len(table):
+                many = many + load_wide(table, item * width + block)
+        store(sums, start + block, many)
+    for block in range(wide, width, VECTOR):
+        few = load(bias, block)
+        for item in items:
+            if item < len(table):
+                few = few + load(table, item * width + block)
+        store(sums, start + block, few)
+
+
+@inlined
 def _any(values: Floats, block: int) -> bool:
     found = False
     for place in range(VECTOR):
@@ -167,8 +217,8 @@ def _any(values: Floats, block: int) -> bool:
 
 
 @inlined
-def _add(table: Floats, at: int, values: Floats, block: int) -> None:
-    store(table, at, load(table, at) + load(values, block))
+def _add(table: Floats, at: int, vector: Any) -> None:
+    store(table, at, load(table, at) + vector)
 
 
 @inlined

@@ -16,7 +16,7 @@ from numpy.random import Generator
 
 from streamclust.algorithms.auto import constants
 from streamclust.algorithms.auto import memberships as kernels
-from streamclust.algorithms.auto.evidence import Counts
+from streamclust.algorithms.auto.evidence import Counts, Strengths
 from streamclust.algorithms.auto.memberships import Memberships
 from streamclust.algorithms.auto.numbers import Floats, Indices, alike_but_for_shape, bell_curves
 from streamclust.algorithms.auto.spec import ModelSpec
@@ -34,7 +34,7 @@ class Rows(NamedTuple):
     vocabulary: Vocabulary
     dice: Floats  # one throw per row, shared by all mixtures so that luck cancels between them
     categories: Batch  # the same rows by category, without those that tell no clusters apart
-    numbers: Batch  # and with nothing but their numbers
+    numbers: Batch  # and with nothing but their numbers, as places in `vocabulary.numbers`
     baskets: bool  # do most items come from baskets, not from plain columns?
     baseline: float = 0.0  # the evidence for a single cluster
 
@@ -55,7 +55,7 @@ class Rows(NamedTuple):
     @classmethod
     def _recoded(cls, batch: Batch, vocabulary: Vocabulary, random: Generator) -> Self:
         categories, numbers = vocabulary.categories, np.full(len(vocabulary.categories), -1)
-        numbers[vocabulary.numbers.items] = vocabulary.numbers.items
+        numbers[vocabulary.numbers.items] = np.arange(len(vocabulary.numbers.items))
         rows = cls(
             batch,
             vocabulary,
@@ -101,6 +101,7 @@ class Mixture:
         self.rows = rows
         self.memberships = memberships
         self.fits = np.zeros(rows.number)  # each row's log probability in the last sweep
+        self._rests_under: Strengths | None = None  # as long as no cluster has gone
         self.cost = 0  # spent so far, in the unit of `Rows.sweep_cost`
         self._assess()
 
@@ -129,8 +130,14 @@ class Mixture:
     def sweep(self, times: int) -> None:
         """Revise every row's memberships so many times, or until they are at rest."""
         rows, vocabulary = self.rows, self.rows.vocabulary
+        if self._rests_under and all(map(np.array_equal, self._rests_under, self.strengths)):
+            return
         _, offsets, items, _, _ = rows.categories
-        occurrences, sizes = self._count(rows.categories, len(vocabulary.shares))
+        occurrences, sizes = (
+            np.zeros((len(vocabulary.shares), self._width)),
+            np.zeros(self.clusters),
+        )
+        kernels.count(offsets, items, self.memberships, occurrences, sizes)
         totals = Counts(vocabulary, occurrences, np.empty(0), sizes).totals()
         strengths = _bold(self.strengths.families, vocabulary, totals.sum(axis=1) / self.clusters)
         occurrences += vocabulary.priors(strengths)[:, None]
@@ -140,6 +147,7 @@ class Mixture:
             moved = kernels.sweep(offsets, items, *model, factors, self.memberships, self.fits)
             self.fits += fits
             self.cost += rows.sweep_cost(self.clusters)
+            self._rests_under = None if moved else self.strengths
             if moved < constants.AT_REST * rows.number:
                 break
         self._assess()
@@ -163,14 +171,16 @@ class Mixture:
         They differ in one column of numbers, without a gap, and hardly in any other.
         """
         counts, sizes = self.counts, self.counts.sizes.clip(min=1)
-        most = np.min(
-            [each.min(axis=0) for each in counts.number_merge_gains(self.strengths)], axis=0
-        )
+        alike = alike_but_for_shape(counts.moments, self.strengths.numbers)
+        np.fill_diagonal(alike, False)
+        if not alike.any():
+            return alike
+        _, most = counts.number_merge_gains(self.strengths)
         both = sizes + sizes[:, None]
         labelling = both * np.log(both) - sizes * np.log(sizes) - (sizes * np.log(sizes))[:, None]
         others = labelling + most - counts.merge_gains(self.strengths)
         slices: Mask = others < constants.SLICE * np.minimum.outer(sizes, sizes)
-        return slices & alike_but_for_shape(counts.moments, self.strengths.numbers)
+        return slices & alike
 
     def drop_losses(self) -> Floats:
         """What the rows' log probability would fall by if the others had to do without each."""
@@ -197,28 +207,29 @@ class Mixture:
     def drop(self, clusters: Indices) -> None:
         """Dissolve clusters. Their rows find new ones in the next sweep."""
         self.memberships = np.ascontiguousarray(np.delete(self.memberships, clusters, axis=1))
+        self._rests_under = None
 
-    def _count(self, batch: Batch, items: int) -> tuple[Floats, Floats]:
-        """Occ, filled up to whole vectors, and N."""
-        width = -(-self.clusters // VECTOR) * VECTOR
-        occurrences, sizes = np.zeros((items, width)), np.zeros(self.clusters)
-        kernels.count(batch.offsets, batch.items, self.memberships, occurrences, sizes)
-        return occurrences, sizes
+    @property
+    def _width(self) -> int:
+        """The clusters, filled up to whole vectors."""
+        return -(-self.clusters // VECTOR) * VECTOR
 
     def _number_factors(self) -> tuple[Memberships, Floats]:
         """How probable each cluster makes a row's numbers, over the best; and the best's log."""
         batch, numbers = self.rows.numbers, self.rows.vocabulary.numbers
         if not numbers.width:
             return np.empty((0, 0), np.float32), np.zeros(1)
-        by_item, _ = self._count(batch, len(self.rows.vocabulary.categories))
-        curves = bell_curves(numbers.moments(by_item), self.strengths.numbers[:, None])
-        table: Memberships = np.zeros(by_item.shape, np.float32)
-        table[numbers.items] = numbers.log_densities(*curves)
-        factors, best = np.empty((self.rows.number, table.shape[1]), np.float32), self.fits.copy()
+        sums, zeros = np.zeros((self._width, 3 * numbers.width)), np.zeros(self._width, np.float32)
+        kernels.count_moments(batch.offsets, batch.items, numbers, self.memberships, sums)
+        moments = sums.T.copy().reshape(3, numbers.width, -1)
+        table = numbers.log_densities(*bell_curves(moments, self.strengths.numbers[:, None]))
+        factors, best = np.empty((self.rows.number, self._width), np.float32), self.fits.copy()
 
         def score(rows: slice) -> None:
             offsets, own = batch.offsets[rows.start : rows.stop + 1], factors[rows]
-            kernels.relative_scores(offsets, batch.items, table, self.clusters, own, best[rows])
+            kernels.relative_scores(
+                offsets, batch.items, table, zeros, self.clusters, own, best[rows]
+            )
             np.exp(own, out=own)
 
         share_out(score, len(best), len(batch.items) * table.shape[1])

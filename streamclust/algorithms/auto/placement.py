@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 
 from streamclust.algorithms.auto import constants
 from streamclust.algorithms.auto.evidence import Counts
+from streamclust.algorithms.auto.memberships import add_up
 from streamclust.algorithms.auto.numbers import Floats, bell_curves
 from streamclust.algorithms.auto.spec import ModelSpec
 from streamclust.algorithms.base import Rule
 from streamclust.algorithms.core.cursor import UNASSIGNED, Batch, Labels
 from streamclust.algorithms.core.features import Features, uniform
-from streamclust.algorithms.core.table import Table, move
-from streamclust.algorithms.core.vectors import VECTOR, load, store
-from streamclust.util.compiled import inlined, lean_kernel
+from streamclust.algorithms.core.table import Table, look_ahead, move
+from streamclust.algorithms.core.vectors import CACHED_CELLS, EARLY, VECTOR, prefetch
+from streamclust.util.compiled import lean_kernel
 from streamclust.util.threads import share_out
 
 Weights = NDArray[np.float32]
@@ -130,24 +131,11 @@ def relocate(features: Features, batch: Batch, targets: Labels) -> int:
     return moved
 
 
-@inlined
-def _add_up(
-    batch: Batch, row: int, weights: Weights, bias: Weights, scores: Weights, start: int
-) -> None:
-    width = len(bias)
-    for block in range(0, width, VECTOR):
-        sums = load(bias, block)
-        for at in range(batch.offsets[row], batch.offsets[row + 1]):
-            item = np.int64(batch.items[np.uint64(at)])
-            if item < len(weights):
-                sums = sums + load(weights, item * width + block)
-        store(scores, start + block, sums)
-
-
 @lean_kernel
 def _score(batch: Batch, weights: Weights, bias: Weights, scores: Weights) -> None:
     for row in range(len(scores)):
-        _add_up(batch, row, weights, bias, scores, row * len(bias))
+        items = batch.items[batch.offsets[row] : batch.offsets[row + 1]]
+        add_up(items, weights, bias, scores, row * len(bias))
 
 
 @lean_kernel
@@ -161,14 +149,19 @@ def _choose(
 ) -> None:
     width = len(bias)
     for row in range(len(choices)):
-        _add_up(batch, row, weights, bias, scores, 0)
+        if weights.size > CACHED_CELLS and row + EARLY < len(choices):
+            for item in batch.items[batch.offsets[row + EARLY] : batch.offsets[row + EARLY + 1]]:
+                prefetch(weights, item * width)
+                prefetch(weights, item * width + width - 1)
+        items = batch.items[batch.offsets[row] : batch.offsets[row + 1]]
+        add_up(items, weights, bias, scores, 0)
         if batch.labels[row] != UNASSIGNED:
             scores[batch.labels[row]] += stay_bonus
         best, highest = UNASSIGNED, np.float32(-np.inf)
         for c in range(width):
             if scores[c] > highest:
                 best, highest = c, scores[c]
-        choices[row] = best if batch.offsets[row + 1] > batch.offsets[row] else UNASSIGNED
+        choices[row] = best if len(items) else UNASSIGNED
 
 
 @lean_kernel
@@ -178,6 +171,7 @@ def _relocate(table: Table, batch: Batch, first: int, targets: Labels) -> int:
         source: Any = np.int64(batch.labels[row])
         target: Any = np.int64(targets[row])
         if source != target:
+            look_ahead(table, batch, targets, row)
             items = batch.items[batch.offsets[row] : batch.offsets[row + 1]]
             if not move(table, items, source, target):
                 return row

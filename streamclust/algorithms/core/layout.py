@@ -11,6 +11,7 @@ from streamclust.util.errors import LimitError
 
 _COMMON_BYTES = 4 * 2**20  # the commonest items get dense rows up to here, full or not
 _DENSE_FROM = 4  # so does an item that one cluster in this many holds
+_SHORT_ROW = 32  # slots; such a row is quicker than any list, so more items get one
 _LINE_WORDS = 16
 _SLOT_BYTES, _ITEM_BYTES, _WORD_BYTES = 56, 16, 4
 
@@ -41,7 +42,8 @@ def lay_out(old: Table, slots: int, memory: int, growing: NDArray[Any] | None = 
     if growing is not None:
         rooms[growing] += 1
     dense = old.lengths >= capacity // _DENSE_FROM
-    dense[: min(_COMMON_BYTES, memory // 16) // (_WORD_BYTES * capacity)] = True
+    common = memory // 8 if capacity <= _SHORT_ROW else min(_COMMON_BYTES, memory // 16)
+    dense[: common // (_WORD_BYTES * capacity)] = True
     # Rows that lie a power of two apart would compete for the same lines of the cache.
     row = capacity + _LINE_WORDS * (capacity % 256 == 0)
     words = np.where(dense, row, 2 * rooms.astype(np.int64))

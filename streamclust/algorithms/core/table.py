@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.algorithms.core.cursor import UNASSIGNED, Batch
-from streamclust.algorithms.core.vectors import WIDE_VECTOR
+from streamclust.algorithms.core.cursor import UNASSIGNED, Batch, Labels
+from streamclust.algorithms.core.vectors import CACHED_CELLS, EARLY, WIDE_VECTOR, prefetch
 from streamclust.util.compiled import inlined, lean_kernel
 
 Items = NDArray[np.uint32]
@@ -188,12 +188,22 @@ def move(table: Table, items: Items, source: int, target: int) -> bool:
     return True
 
 
+@inlined
+def look_ahead(table: Table, batch: Batch, targets: Labels, row: int) -> None:
+    """Ask for the counts that a later transaction will be added to."""
+    row, stride = row + EARLY, table.used[STRIDE]
+    if stride and len(table.pool) > CACHED_CELLS and row < len(targets):
+        for item in batch.items[batch.offsets[row] : batch.offsets[row + 1]]:
+            prefetch(table.pool, item * stride + targets[row])
+
+
 @lean_kernel
 def add_rows(table: Table, batch: Batch, first: int) -> int:
     """Count transactions under their labels. Return the row at which room ran out."""
     for row in range(first, len(batch.labels)):
         items = batch.items[batch.offsets[row] : batch.offsets[row + 1]]
         label: Any = np.int64(batch.labels[row])
+        look_ahead(table, batch, batch.labels, row)
         if label != UNASSIGNED and len(items) and not move(table, items, UNASSIGNED, label):
             return row
     return len(batch.labels)

@@ -17,7 +17,10 @@ from numba.extending import intrinsic, models, overload, register_model
 
 VECTOR = 8
 WIDE_VECTOR = 32  # for 32-bit totals, four times as many of which fit the registers with ease
-_INDEX = ir.IntType(32)
+# A table of more cells outgrows the quick caches, so its rows are asked for a few steps early.
+CACHED_CELLS, EARLY = 2**18, 4
+
+_INDEX, _BYTES = ir.IntType(32), ir.IntType(8).as_pointer()
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -80,6 +83,18 @@ def _store(_: Any, array: Any, index: Any, vector: Any) -> Any:
         builder.store(values[2], builder.bitcast(address, values[2].type.as_pointer()), align=1)
 
     return types.void(array, types.intp, Vector(array.dtype, vector.width)), emit
+
+
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring `array[index]` into the cache. An index past the end does no harm."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = builder.bitcast(_address(context, builder, array, *values), _BYTES)
+        kind = ir.FunctionType(ir.VoidType(), [_BYTES, _INDEX, _INDEX, _INDEX])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [_BYTES], kind)
+        builder.call(function, [address, _INDEX(0), _INDEX(3), _INDEX(1)])  # read, keep, data
+
+    return types.void(array, types.intp), emit
 
 
 def _gather(_: Any, array: Any, indices: Any) -> Any:
@@ -159,7 +174,7 @@ def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
 register_model(Vector)(_Model)
 load, load_wide = _loader(VECTOR), _loader(WIDE_VECTOR)
 spread, spread_wide = _spreader(VECTOR), _spreader(WIDE_VECTOR)
-store = intrinsic(_store)
+store, prefetch = intrinsic(_store), intrinsic(_prefetch)
 gather = intrinsic(_gather)
 floats = _converter(ir.IRBuilder.uitofp)
 small_floats = _converter(ir.IRBuilder.sitofp)  # quicker, but only right below 2³¹

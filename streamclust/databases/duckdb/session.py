@@ -244,7 +244,8 @@ def _blobs(addresses: pa.Array, words: pa.Array) -> dict[int, pa.Buffer]:
 
 def _words(address: int, blob: pa.Buffer) -> pa.RecordBatch:
     words = pa.Array.from_buffers(pa.uint64(), blob.size // 8, [None, blob])
-    return pa.record_batch([pa.repeat(address, len(words)), words], ["address", "word"])
+    addresses = pa.RunEndEncodedArray.from_arrays([len(words)], [address])
+    return pa.record_batch([addresses, words], ["address", "word"])
 
 
 def _column(name: str, type_name: str, nullable: bool, comment: str | None) -> Column:
