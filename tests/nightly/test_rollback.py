@@ -8,6 +8,7 @@ from pyarrow import csv
 
 import streamclust
 from streamclust.store import jobs
+from streamclust.store.result_tables import ResultTables
 from tests.faults.driver import Command, Fault
 from tests.nightly.checks import assert_fails, first_night, results
 from tests.support import planted
@@ -61,6 +62,25 @@ def test_a_rollback_is_exact_and_the_next_night_goes_on_from_it(request, databas
     night = db.run(name="t")
     assert (night.new, night.changed, night.deleted, night.written) == (0, 0, 0, 0)
     assert db.sql("SELECT DISTINCT run FROM t_moves") == [(2,)]
+
+
+def test_undoing_one_night_writes_only_its_changes_unless_someone_else_made_more(db, monkeypatch):
+    update, wholes, seen = ResultTables.update_assignments, [], []
+
+    def noted(*arguments, whole):
+        wholes.append(whole)
+        update(*arguments, whole=whole)
+
+    for night in range(3):
+        summary = db.run(**load(db, "key", rows_of_night(night)), keep=3, force=True)
+        seen.append((results(db), db.sql(MOVES)))
+    assert min(summary.new, summary.moved, summary.deleted) > 0
+    monkeypatch.setattr(ResultTables, "update_assignments", noted)
+    streamclust.rollback(db.dsn)
+    assert ((results(db), db.sql(MOVES)), wholes) == (seen[1], [False])
+    db.sql("DELETE FROM t_assignments WHERE id < 20")
+    streamclust.rollback(db.dsn)
+    assert ((results(db), db.sql(MOVES)), wholes) == (seen[0], [False, False, True])
 
 
 def test_a_bad_night_is_undone_with_labels_and_column_and_its_ids_stay_used(db):

@@ -1,11 +1,12 @@
 """`rollback`: publishing an earlier Result again, as if the runs since had never happened."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import pairwise
 
 from streamclust.engine.monitor import Monitor, Paused
+from streamclust.engine.publish.changes import Reversal
 from streamclust.engine.publish.column import write_column
 from streamclust.engine.publish.tables import write_result
 from streamclust.engine.result import Result, earlier_result
@@ -19,7 +20,7 @@ from streamclust.store.blocks import Block, Place
 from streamclust.store.jobs import RESTORING, Job, Run
 from streamclust.store.lease import Lease, hold
 from streamclust.store.reader import reader
-from streamclust.util.errors import UsageError
+from streamclust.util.errors import RejectedError, UsageError
 from streamclust.util.figures import first_few
 
 
@@ -72,24 +73,36 @@ def _attempt(lease: Lease, to: int, monitor: Monitor) -> Summary:
 
 
 def _restore(lease: Lease, runs: list[Run], monitor: Monitor) -> None:
-    job, state, target = lease.job, lease.job.state(), runs[-1]
+    job, target = lease.job, runs[-1]
     current = result = Result.load(job, runs[0])
     blocks: Iterator[tuple[Place, Block]] = current.blocks.each(Part.KEYS, Part.HASHES, Part.IDS)
     memory = current.options.budget.database // len(runs)
     for later, earlier in pairwise(runs):
+        way_back = replace(result.blocks, read=reader(job.reading, later.id))
         result = earlier_result(job, later, earlier)
         names = [column.name for column in result.plan.copied]
-        blocks = earlier_blocks(blocks, reader(job.reading, later.id), result.blocks, names, memory)
+        blocks = earlier_blocks(blocks, way_back, result.blocks, names, memory)
     with lease.commit("restore blocks") as session:
         session.drop_bucket(blobs.Buckets.of(target.id).result)
         session.put_blobs(blobs.packed(target.id, Part.MODEL, 0, result.to_blob()))
         for place, block in blocks:
             session.put_blobs(blobs.packed_parts(target.id, place.number, split_block(block)))
             monitor.report("restore", place.end, result.blocks.rows)
+    is_matched = current.blocks.read(Part.EARLIER_MODEL)["matched"]
+    if len(runs) == 2 and is_matched and current.plan.key and current.plan.key == result.plan.key:
+        with suppress(RejectedError):  # as in `publish`
+            return _publish(lease, runs, result, current, Reversal(current))
+    return _publish(lease, runs, result, current, None)
+
+
+def _publish(
+    lease: Lease, runs: list[Run], result: Result, current: Result, changes: Reversal | None
+) -> None:
+    job, state, target = lease.job, lease.job.state(), runs[-1]
     # What was free to change, such as the column to write, stays as the user last set it.
     adjusted = {name: getattr(current.options, name) for name in Options.names(Scope.ADJUSTABLE)}
     with lease.commit("roll back") as session:
-        write_result(session, job, state, target, result, current)
+        write_result(session, job, state, target, result, current, changes)
         if state.pending:
             job.record(session, state.pending, status="abandoned", progress=None)
         for run in runs[:-1]:

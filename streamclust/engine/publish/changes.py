@@ -2,20 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamclust.engine.checkpoint import Checkpoints
 from streamclust.engine.cursor import BlockCursor
 from streamclust.engine.progress import Match
-from streamclust.engine.result import assignment_rows, nullable_ids
+from streamclust.engine.result import Result, assignment_rows, nullable_ids
 from streamclust.engine.result.history import as_block
 from streamclust.source.plan import Plan
 from streamclust.store.blobs import Part, without_prefix
 from streamclust.store.reader import Reader, spooled
-from streamclust.util.arrays import narrow
+from streamclust.store.result_tables import CLUSTER_ID
+from streamclust.util.arrays import Spans, narrow
 
 _OLD_ID = "streamclust old id"
 
@@ -47,6 +50,37 @@ class Changes:
             rows = assignment_rows(self.plan, as_block(flat, [c.name for c in self.plan.copied]))
             ids = rows["cluster_id"], pa.nulls(len(rows), pa.int32()), pa.repeat(True, len(rows))
             yield pa.table([*rows.columns[:width], *ids], names)
+
+
+@dataclass
+class Reversal:
+    """What turns a result's assignments back into those of the one before, under the same key."""
+
+    later: Result
+
+    def differing(self) -> Iterator[pa.Table]:
+        names = [column.name for column in (*self.later.plan.identity(), CLUSTER_ID)]
+        for rows in self.moves():
+            *keys, _, ids, _ = rows.filter(pc.invert(rows["left"])).columns
+            yield pa.table([*keys, ids], names)
+
+    def moves(self) -> Iterator[pa.Table]:
+        blocks, names = self.later.blocks, [column.name for column in self.later.plan.key]
+        both = blocks.each(Part.KEYS, Part.IDS), blocks.each(Part.UNDO)
+        for (_, block), (_, undo) in zip(*both, strict=True):
+            keys, ids, moved = block["keys"], block["ids"], undo["moved"]
+            new = np.flatnonzero(Spans(undo["firsts"], undo["sizes"]).numbers() < 0)
+            yield _moves(keys.take(moved), ids[moved], undo["ids"], left=False)
+            yield _moves(keys.take(new), ids[new], np.zeros(len(new)), left=True)
+        count = blocks.read(Part.EARLIER_MODEL)["removed_blobs"]
+        for flat in spooled(blocks.read, Part.REMOVED, count):
+            block = as_block(flat, names)
+            yield _moves(block["keys"], np.zeros(len(flat)), block["ids"], left=False)
+
+
+def _moves(keys: pa.Table, old: NDArray[Any], new: NDArray[Any], left: bool) -> pa.Table:
+    columns = [*keys.columns, nullable_ids(old), nullable_ids(new), np.full(len(keys), left)]
+    return pa.table(columns, [*"k" * keys.num_columns, "old", "new", "left"])
 
 
 def store_ids(

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from streamclust.databases.base import Session
-from streamclust.engine.publish.changes import Changes
+from streamclust.engine.publish.changes import Changes, Reversal
 from streamclust.engine.result import Result
 from streamclust.engine.result.profiles import cluster_rows, profile_rows
 from streamclust.engine.summary import Summary
@@ -58,7 +58,7 @@ def write_result(
     run: Run,
     result: Result,
     previous: Result | None,
-    changes: Changes | None = None,
+    changes: Changes | Reversal | None = None,
     report: Report = lambda done: None,
 ) -> Summary:
     """Return its summary with what was written. `changes` give the moves, and save comparing."""
@@ -116,7 +116,7 @@ def _write_assignments(
     has_moves: bool,
     result: Result,
     last: Plan | None,
-    changes: Changes | None,
+    changes: Changes | Reversal | None,
     last_checksum: int | None,
     summary: Summary,
     report: Report,
@@ -124,9 +124,10 @@ def _write_assignments(
     """Write the assignments and the moves, count them into the summary, and return the checksum."""
     tables, identity, width = moves.tables, result.plan.identity(), result.plan.key_width
     exists, added = tables.has_assignments(identity, last.identity() if last else []), 0
-    differs = changes and (summary.new or summary.moved or summary.deleted)
+    undoing = isinstance(changes, Reversal)
+    differs = undoing or summary.new or summary.moved or summary.deleted
     if changes and differs:
-        added = moves.apply(changes.moves(), record=has_moves, delete=exists)
+        added = moves.apply(changes.moves(), record=has_moves and not undoing, delete=exists)
 
     def all_rows() -> Generator[pa.Table, None, None]:
         for place, rows in zip(result.blocks.places, result.assignments(), strict=True):

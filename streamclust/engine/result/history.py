@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from streamclust.databases import scratch
 from streamclust.store.blobs import Part
 from streamclust.store.blocks import Block, Blocks, Place
-from streamclust.store.reader import Reader, spooled
+from streamclust.store.reader import spooled
 from streamclust.util.arrays import Spans, narrow
 from streamclust.util.streams import RowQueue, gathered
 
@@ -48,17 +48,19 @@ def split_block(block: Block) -> dict[Part, dict[str, Any]]:
 
 def earlier_blocks(
     later: Iterable[tuple[Place, Block]],
-    read: Reader,
+    way_back: Blocks,
     earlier: Blocks,
     key_names: list[str],
     memory: int,
 ) -> Iterator[tuple[Place, Block]]:
-    """The blocks of the result before. `read` reads the later run's blobs."""
+    """The blocks of the result before. `way_back` has the later run's own blobs."""
+    read = way_back.read
     stored = read(Part.EARLIER_MODEL)
 
     def all_rows() -> Iterator[pa.Table]:
-        for place, block in later if stored["matched"] else ():
-            yield _as_before(block, read(Part.UNDO, block=place.number))
+        if stored["matched"]:
+            for (_, block), (_, undo) in zip(later, way_back.each(Part.UNDO), strict=True):
+                yield _as_before(block, undo)
         yield from spooled(read, Part.REMOVED, stored["removed_blobs"])
 
     if not earlier.places:
