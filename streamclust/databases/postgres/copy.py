@@ -1,8 +1,7 @@
 """Bulk rows in and out of Postgres: COPY, parsed and written by Arrow."""
 
-import secrets
 import selectors
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, takewhile
 from operator import itemgetter
@@ -22,22 +21,23 @@ from streamclust.databases.catalog import (
     Kind,
     Read,
     Scan,
-    abridged,
-    among,
-    between,
-    listed,
-    literal,
     quote,
 )
-from streamclust.databases.dialect import ZONED
+from streamclust.databases.postgres.selecting import (
+    as_literals,
+    binary_form,
+    is_double,
+    query_of,
+    selected,
+    split,
+    typed,
+)
 
 CHUNK_BYTES, _COLUMN_BYTES = 2**21, 2**14  # at least; each column of a chunk has a fixed cost
+_BINARY_SHARE = 0.25  # of the columns: with so many doubles, the binary format is quicker
 
-_BINARY = {"bigint": ("int8send", ">i8"), "xid": ("xidsend", ">u4")}
-
-# Array elements travel joined by a random mark, which no user's text holds.
-_MARK = "\x1f" + secrets.token_urlsafe(6)
-_SEPARATOR, _NULL = _MARK + ",", _MARK + "0"
+_SPARE_LINE = b"\n"  # begins each chunk, or Arrow would take a leading U+FEFF for a BOM
+_PACKED = {"bigint": ("int8send", ">i8"), "xid": ("xidsend", ">u4")}
 
 # COPY's text format costs the server a tenth less than CSV. No text of Postgres holds a NUL, so
 # that can stand for a true backslash while the other escapes are undone.
@@ -61,19 +61,22 @@ def copy_out(connection: psycopg.Connection[Any], scan: Scan) -> Iterator[pa.Tab
     )
     twice = {read: text for read in numbers if (text := Read.exact(read.column)) in reads}
     sent = [read for read in scan.reads if read not in twice]
-    query = _query(scan, sent)
+    is_binary = sum(map(is_double, sent)) >= _BINARY_SHARE * len(sent)
+    query = query_of(scan, map(typed if is_binary else selected, sent))
     if not scan.order:  # either would change the order in which stored rows arrive
         connection.execute(
             "SET LOCAL synchronize_seqscans = off; SET LOCAL max_parallel_workers_per_gather = 0"
         )
     names = [f"c{place}" for place in range(len(scan.reads))]
-    with connection.cursor().copy(f"COPY ({query}) TO STDOUT".encode()):
+    parse, options = (_unpacked, "(FORMAT binary)") if is_binary else (_parsed, "")
+    with connection.cursor().copy(f"COPY ({query}) TO STDOUT {options}".encode()):
         for chunk in _chunks(connection.pgconn, max(CHUNK_BYTES, _COLUMN_BYTES * len(sent))):
-            values = dict(zip(sent, _parsed(chunk, sent).columns, strict=True))
+            values = dict(zip(sent, parse(chunk, sent), strict=True))
             values |= {
                 read: values[text].cast(pa.float64(), safe=False) for read, text in twice.items()
             }
-            yield pa.table([values[read] for read in scan.reads], names)
+            if len(rows := pa.table([values[read] for read in scan.reads], names)):
+                yield rows
 
 
 def is_packable(read: Read) -> bool:
@@ -83,9 +86,10 @@ def is_packable(read: Read) -> bool:
 def packed_out(connection: psycopg.Connection[Any], page: Scan) -> Iterator[pa.Table]:
     """A page of whole numbers, with each column as one value. That spares a call for each row."""
     names = [f"c{place}" for place in range(len(page.reads))]
-    forms = [_BINARY.get(read.column.type, _BINARY["bigint"]) for read in page.reads]
+    forms = [_PACKED.get(read.column.type, _PACKED["bigint"]) for read in page.reads]
     packs = (f"string_agg({send}({n}), '')" for n, (send, _) in zip(names, forms, strict=True))
-    query = f"SELECT {', '.join(packs)} FROM ({_query(page, page.reads)}) s ({', '.join(names)})"
+    rows = query_of(page, map(selected, page.reads))
+    query = f"SELECT {', '.join(packs)} FROM ({rows}) s ({', '.join(names)})"
     [packed] = connection.execute(query.encode(), binary=True).fetchall()
     if packed[0]:
         pairs = zip(packed, forms, strict=True)
@@ -104,54 +108,9 @@ def copy_in(
     ) as copy:
         for batch in chain([first], batches):
             text = pa.BufferOutputStream()
-            flat = pa.table([_flat(column) for column in batch.columns], batch.column_names)
+            flat = pa.table([as_literals(column) for column in batch.columns], batch.column_names)
             csv.write_csv(flat, text, csv.WriteOptions(include_header=False, batch_size=8192))
             copy.write(memoryview(text.getvalue()).cast("B"))
-
-
-def _query(scan: Scan, reads: Sequence[Read]) -> str:
-    query = (
-        f"SELECT {', '.join(map(_selected, reads))} FROM {scan.table.sql} s "
-        f"WHERE {between(scan.order, 's', scan.after, scan.until)}"
-    )
-    if scan.among is not None:
-        query += f" AND {among(scan.order, 's', _unnested(scan.among))}"
-    if scan.order:
-        query += f" ORDER BY {listed(scan.order, 's')}"
-    if scan.limit is not None:
-        query += f" FETCH FIRST {scan.limit} ROWS {'WITH TIES' if scan.order else 'ONLY'}"
-    return query
-
-
-def _unnested(keys: pa.Table) -> str:
-    lists = (pa.ListArray.from_arrays([0, len(keys)], c.combine_chunks()) for c in keys.columns)
-    arrays = (literal(_flat(pa.chunked_array([each]))[0].as_py()) for each in lists)
-    return f"unnest({', '.join(f'{array}::text[]' for array in arrays)})"
-
-
-def _selected(read: Read) -> str:
-    value, column = f"s.{read.column.sql}", read.column
-    if read.form is Form.NUMBER and column.kind is Kind.TIME:
-        return f"date_part('epoch', {value}) / 86400"
-    if ZONED.fullmatch((column.base_type or column.type).removesuffix("[]")):
-        if read.form is Form.LIST:
-            elements = f"ARRAY(SELECT {in_utc('e')} FROM unnest({value}) e)"
-            value = f"(CASE WHEN {value} IS NOT NULL THEN {elements} END)"
-        elif not column.array:
-            value = in_utc(value)
-    if read.form is Form.LIST:
-        # Each element follows a separator, which tells an empty array from ['']. NULL stays NULL.
-        joined = f"array_to_string({value}::text[], '{_SEPARATOR}', '{_NULL}')"
-        return f"CASE WHEN cardinality({value}) = 0 THEN '' ELSE '{_SEPARATOR}' || {joined} END"
-    if read.form is Form.NUMBER and read.column.type == "money":
-        return f"{value}::numeric"
-    value = f"{value}::text" if read.form is Form.TEXT else value
-    return abridged(value) if read.brief else value
-
-
-def in_utc(moment: str) -> str:
-    """The same text in every time zone. An era follows the offset, and infinity has none."""
-    return rf"regexp_replace(({moment} AT TIME ZONE 'UTC')::text, '(\d)( BC)?$', '\1+00\2')"
 
 
 def _chunks(connection: PGconn, least_bytes: int) -> Iterator[bytes]:
@@ -171,13 +130,13 @@ def _chunks(connection: PGconn, least_bytes: int) -> Iterator[bytes]:
         parts.append(b"".join(chain([row(message)], takewhile(bool, map(row, messages)))))
         size += len(parts[-1])
         if size >= least_bytes:
-            yield b"".join([b"\n", *parts])
+            yield b"".join([_SPARE_LINE, *parts])
             parts, size = [], 0
     for result in list(iter(connection.get_result, None)):
         if result.status != ExecStatus.COMMAND_OK:
             raise error_from_result(result)
     if size:
-        yield b"".join([b"\n", *parts])
+        yield b"".join([_SPARE_LINE, *parts])
 
 
 def _wait(socket: int) -> None:
@@ -187,8 +146,24 @@ def _wait(socket: int) -> None:
         selector.select()
 
 
-def _parsed(chunk: bytes, reads: list[Read]) -> pa.Table:
-    """A chunk starts with a spare line, or Arrow would take a leading U+FEFF for a BOM."""
+def _unpacked(chunk: bytes, reads: list[Read]) -> list[pa.Array]:
+    from streamclust.databases.postgres.binary import unpacked  # numba is slow to load
+
+    columns = zip(
+        reads, unpacked(chunk, len(_SPARE_LINE), list(map(binary_form, reads))), strict=True
+    )
+    return [
+        split(values) if read.form is Form.LIST else _as(values, read.form)
+        for read, values in columns
+    ]
+
+
+def _as(values: pa.Array, form: Form) -> pa.Array:
+    is_spelled = form is Form.NUMBER and isinstance(values, pa.StringArray)
+    return values.cast(pa.float64(), safe=False) if is_spelled else values
+
+
+def _parsed(chunk: bytes, reads: list[Read]) -> list[pa.ChunkedArray]:
     forms = {f"c{place}": read.form for place, read in enumerate(reads)}
     table = csv.read_csv(
         pa.py_buffer(chunk),
@@ -205,13 +180,14 @@ def _parsed(chunk: bytes, reads: list[Read]) -> pa.Table:
             check_utf8=False,
         ),
     )
-    escaped = chunk.count(b"\\") > sum(column.null_count for column in table.columns)
+    has_text = not {Form.TEXT, Form.LIST}.isdisjoint(forms.values())
+    escaped = has_text and chunk.count(b"\\") > sum(column.null_count for column in table.columns)
     for place, (name, form) in enumerate(forms.items()):
         if escaped and form in (Form.TEXT, Form.LIST):
             table = table.set_column(place, name, _unescaped(table[name]))
         if form is Form.LIST:
-            table = table.set_column(place, name, _split(table[name].combine_chunks()))
-    return table
+            table = table.set_column(place, name, split(table[name].combine_chunks()))
+    return list(table.columns)
 
 
 def _unescaped(text: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -219,20 +195,3 @@ def _unescaped(text: pa.ChunkedArray) -> pa.ChunkedArray:
         for escape, character in _ESCAPES.items():
             text = pc.replace_substring(text, escape, character)
     return text
-
-
-def _split(joined: pa.Array) -> pa.Array:
-    lists = pc.list_slice(pc.split_pattern(joined, _SEPARATOR), 1)
-    values = pc.if_else(pc.equal(lists.values, _NULL), None, lists.values)
-    return pa.ListArray.from_arrays(lists.offsets, values, mask=lists.is_null())
-
-
-def _flat(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
-    """A list column as array literals; any other as it is."""
-    if not (pa.types.is_list(column.type) or pa.types.is_large_list(column.type)):
-        return column
-    lists = column.combine_chunks().cast(pa.list_(pa.string()))
-    escaped = pc.replace_substring_regex(lists.values, r'["\\]', r"\\\0")
-    elements = pc.binary_join_element_wise('"', escaped, '"', "").fill_null("NULL")
-    joined = pc.binary_join(pa.ListArray.from_arrays(lists.offsets, elements), ",")
-    return pc.if_else(lists.is_valid(), pc.binary_join_element_wise("{", joined, "}", ""), None)

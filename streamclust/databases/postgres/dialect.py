@@ -12,7 +12,7 @@ from streamclust.databases.dialect import (
     number_literal,
     text_literal,
 )
-from streamclust.databases.postgres.copy import in_utc
+from streamclust.databases.postgres.selecting import in_utc
 
 
 class PostgresDialect(Dialect):
