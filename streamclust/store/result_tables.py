@@ -152,13 +152,11 @@ class ResultTables:
     def _widen(self, profiles: Table) -> tuple[list[Column], list[str]]:
         """Give the profiles of format 1 today's columns. Return those that it has, and remarks."""
         lacking = [column for column in _ADDED if not profiles.find(column.name)]
-        if lacking and self.session.is_replicated(profiles):  # a subscriber would stop at them
+        if not add_columns(self.session, profiles, lacking):
             return [column for column in _ADDED if column not in lacking], [
                 f"{profiles} is replicated, so it was not given these columns of type {_REAL}: "
                 f"{', '.join(c.name for c in lacking)}. Add them on the subscribers, and then here."
             ]
-        for column in lacking:
-            self.session.run(f"ALTER TABLE {profiles.sql} ADD COLUMN {column.definition}")
         return _ADDED, []
 
     def staged(
@@ -217,3 +215,12 @@ def replace_columns(
         session.run(f"ALTER TABLE {table.sql} ADD COLUMN {column.definition}")
     # Its key may be gone now, and a replicated table without one refuses DELETE.
     session.run(f"TRUNCATE {table.sql}")
+
+
+def add_columns(session: Session, table: Table, columns: Sequence[Column]) -> bool:
+    """Return False if it is replicated, since a subscriber would stop at them."""
+    if columns and session.is_replicated(table):
+        return False
+    for column in columns:
+        session.run(f"ALTER TABLE {table.sql} ADD COLUMN {column.definition}")
+    return True

@@ -26,7 +26,7 @@ from streamclust.source.table import TableSource
 from streamclust.store.finding import spelled
 from streamclust.store.jobs import Job
 from streamclust.store.ownership import create_table, own_table, predictions_mark
-from streamclust.store.result_tables import columns_of
+from streamclust.store.result_tables import add_columns, columns_of
 from streamclust.util.errors import UsageError, suggestion
 
 _REAL = "double precision"
@@ -138,11 +138,7 @@ def _widen(session: Session, table: Table, columns: Sequence[Column]) -> list[st
         SCORES[3:]
     ):
         raise UsageError(f"{table} has other columns. Drop it, or give --into another name.")
-    if lacking and session.is_replicated(table):  # a subscriber would stop at them
-        return [column.name for column in lacking]
-    for column in lacking:
-        session.run(f"ALTER TABLE {table.sql} ADD COLUMN {column.definition}")
-    return []
+    return [] if add_columns(session, table, lacking) else [column.name for column in lacking]
 
 
 def _layout(columns: Sequence[Column]) -> list[tuple[str, str]]:
