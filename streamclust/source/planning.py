@@ -180,8 +180,11 @@ def _bound(head: Statistics) -> int | None:
     """How many distinct values keep a column a plain category, if its head suggests that it is."""
     if head.times or head.json or head.dated:
         return None
-    bound = FEW_NUMBERS if head.numeric else FEW_IDS if _is_named_id(head.column) else 1000
-    return bound if head.distinct.count <= bound and head.filled >= 2 * bound else None
+    most = FEW_NUMBERS if head.numeric else FEW_IDS if _is_named_id(head.column) else 1000
+    count = head.distinct.count
+    if count > most or head.filled < max(4 * count, 2 * FEW_NUMBERS):  # more values are likely
+        return None
+    return min(most, head.filled // 2)  # with more, it could be nearly unique
 
 
 def reason_to_skip(seen: Statistics) -> str | None:

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import streamclust
-from streamclust.source import planning
+from streamclust.source import planning, statistics
 from tests.support import planted, public_table
 
 ROWS = 400
@@ -178,3 +178,35 @@ def test_codes_are_no_amounts_and_a_loaders_columns_are_skipped(db):
     db.run(table="t")
     db.sql("UPDATE t SET _dlt_load_id = _dlt_load_id + 86400")
     assert db.run(name="t").changed == 0
+
+
+def test_sparse_columns_are_planned_from_the_first_rows(db, monkeypatch):
+    limits = []
+
+    def gather(source, columns, progress, limit):
+        limits.append(limit)
+        return statistics.gather(source, columns, progress, limit)
+
+    monkeypatch.setattr(planning, "gather", gather)
+    rows = np.arange(20_000)
+    rare = pa.array(np.char.add("reason ", (rows % 7).astype(str)), mask=rows % 50 > 0)
+    db.load("t", planted(len(rows))[0].append_column("rare", rare))
+    db.run(table="t", key="id", repulsion=1.5, max_passes=1)
+    assert len(values(db, "t", "rare")) == 7
+    assert limits == [planning.HEAD_ROWS]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_run_has_the_plan_of_a_full_scan_however_sparse_its_columns(duck, monkeypatch, seed):
+    monkeypatch.setattr(planning, "HEAD_ROWS", 500)
+    random, rows = np.random.default_rng(seed), np.arange(4000)
+    columns = {"id": rows, "kind": rows % 3}
+    for name in ("a", "b_id", "c", "d_code"):
+        drawn = random.integers(np.where(rows < 500, 5, random.choice([5, 30, 5000])))
+        drawn = drawn.astype(str if name < "c" else int)
+        columns[name] = pa.array(drawn, mask=random.random(4000) > random.choice([0.02, 0.2]))
+    duck.load("t", columns)
+    options = {"table": "t", "key": "id", "repulsion": 1.5, "max_passes": 1}
+    planned = duck.run(**options).plan
+    monkeypatch.setattr(planning, "_bound", lambda head: None)
+    assert duck.run(**options, name="scanned").plan == planned
