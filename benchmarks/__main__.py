@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 import duckdb
 
-from benchmarks import operations, reading, scoring, shapes, size, sources, speed, workers
+from benchmarks import marks, operations, reading, scoring, shapes, size, sources, speed, workers
 from benchmarks.bench import Bench
 from tests.servers import private_postgres
 from tests.support import Db
@@ -16,7 +16,7 @@ SECTIONS = {
     for section in (
         *(speed.floor, speed.night, speed.peers, speed.passes, speed.small, speed.start_up),
         *(reading.customers, reading.reading, sources.sources, scoring.in_sql, scoring.in_python),
-        *(shapes.shapes, operations.operations),
+        *(marks.marks, shapes.shapes, operations.operations),
         *(size.growth, size.lines, size.algorithms, workers.workers),
     )
 }
