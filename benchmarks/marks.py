@@ -4,17 +4,18 @@ from benchmarks import tables
 from benchmarks.bench import Figure
 from benchmarks.processes import in_turns
 from benchmarks.shapes import bare
-
-_ALL = ", ".join(f"c{at}" for at in range(tables.COLUMNS))
+from benchmarks.tables import LISTED
 
 
 def marks(bench):
     """Each way of finding changes against reading all rows, with the database's own client."""
     for name, db in bench.databases.items():
         table = bench.table(db, tables.species, 5)
-        hashed = f"hashtextextended(row({_ALL})::text, 0)" if db.is_postgres else f"hash({_ALL})"
+        hashed = (
+            f"hashtextextended(row({LISTED})::text, 0)" if db.is_postgres else f"hash({LISTED})"
+        )
         queries = {
-            "all rows": f"SELECT id, {_ALL} FROM {table} ORDER BY id",
+            "all rows": f"SELECT id, {LISTED} FROM {table} ORDER BY id",
             "keys and a hash": f"SELECT id, {hashed} FROM {table} ORDER BY id",
             "a hash for each range": f"SELECT id >> 10, sum({hashed}) FROM {table} GROUP BY 1",
         }

@@ -12,14 +12,13 @@ from pyarrow import csv
 from benchmarks import tables
 from benchmarks.bench import Figure, phases_of
 from benchmarks.processes import in_turns, measure, timed
+from benchmarks.tables import LISTED, NAMES
 from tests.servers import program
 
 _DUCKDB_FLOOR = (
     "import duckdb, sys; c = duckdb.connect(sys.argv[1]); "
     "all(c.sql(sys.argv[2]).to_arrow_reader(65_536)); list(map(c.execute, sys.argv[3:]))"
 )
-_TEXTS = [f"c{at}" for at in range(tables.COLUMNS)]
-_ALL = ", ".join(_TEXTS)
 
 
 class Shape(NamedTuple):
@@ -39,7 +38,7 @@ def _noise(at):
 
 
 def _number(at):
-    return f"(ascii({_TEXTS[at % len(_TEXTS)]}) + 3 * {_noise(at)})::double precision AS n{at}"
+    return f"(ascii({NAMES[at % len(NAMES)]}) + 3 * {_noise(at)})::double precision AS n{at}"
 
 
 def _listed(columns):
@@ -47,37 +46,35 @@ def _listed(columns):
 
 
 _ITEMS = (
-    f"ARRAY[{_listed(f'{c} || ({at} + 100 * (id % 50))::text' for at, c in enumerate(_TEXTS[:8]))}]"
+    f"ARRAY[{_listed(f'{c} || ({at} + 100 * (id % 50))::text' for at, c in enumerate(NAMES[:8]))}]"
 )
 SHAPES = {
-    "tuned": Shape(f"id, {_ALL}"),
-    "uuid key": Shape(f"md5(id::text)::uuid AS id, {_ALL}"),
-    "text key": Shape(f"'customer ' || md5(id::text) AS id, {_ALL}"),
-    "composite key": Shape(f"'shop ' || (id % 97)::text AS shop, id, {_ALL}", "shop, id"),
-    "no key": Shape(_ALL, ""),
+    "tuned": Shape(f"id, {LISTED}"),
+    "uuid key": Shape(f"md5(id::text)::uuid AS id, {LISTED}"),
+    "text key": Shape(f"'customer ' || md5(id::text) AS id, {LISTED}"),
+    "composite key": Shape(f"'shop ' || (id % 97)::text AS shop, id, {LISTED}", "shop, id"),
+    "no key": Shape(LISTED, ""),
     "all numbers": Shape(f"id, {_listed(map(_number, range(22)))}"),
     "mostly NULL": Shape(
         "id, "
-        + _listed(
-            f"CASE WHEN {_noise(at)} < 0.2 THEN {c} END AS {c}" for at, c in enumerate(_TEXTS)
-        )
+        + _listed(f"CASE WHEN {_noise(at)} < 0.2 THEN {c} END AS {c}" for at, c in enumerate(NAMES))
     ),
     "300 columns of text": Shape(
         "id, "
         + _listed(
-            f"CASE WHEN {_noise(at)} < 0.3 THEN 'z' ELSE {_TEXTS[at % 22]} END AS w{at}"
+            f"CASE WHEN {_noise(at)} < 0.3 THEN 'z' ELSE {NAMES[at % 22]} END AS w{at}"
             for at in range(300)
         ),
         share=22 / 300,
     ),
     "300 columns of numbers": Shape(f"id, {_listed(map(_number, range(300)))}", share=22 / 300),
     "long text": Shape(
-        "id, " + _listed(f"repeat({c} || ' and more ', 20) AS {c}" for c in _TEXTS[:6])
+        "id, " + _listed(f"repeat({c} || ' and more ', 20) AS {c}" for c in NAMES[:6])
     ),
-    "100,000 values": Shape(f"id, {_ALL}, 'p' || (id * 7919 % 90000)::text AS product"),
+    "100,000 values": Shape(f"id, {LISTED}, 'p' || (id * 7919 % 90000)::text AS product"),
     "order lines": Shape(f"id, unnest({_ITEMS}) AS sku", options=("--items", "sku")),
     "arrays": Shape(f"id, {_ITEMS} AS skus", options=("--items", "skus")),
-    "a view": Shape(f"id, {_ALL}", kind="VIEW"),
+    "a view": Shape(f"id, {LISTED}", kind="VIEW"),
     "CSV": Shape("id", file="csv"),
     "Parquet": Shape("id", file="parquet"),
 }

@@ -227,9 +227,8 @@ def _floor(bench, db, table):
         ids = np.arange(db.value(f"SELECT count(*) FROM {table}"))
         csv.write_csv(pa.table({"id": ids, "cluster": ids % tables.GROUPS}), pairs)
     db.sql("DROP TABLE IF EXISTS floor; CHECKPOINT")
-    columns = ", ".join(["id", *(f"c{at}" for at in range(tables.COLUMNS))])
     statements = [
-        f"\\copy (SELECT {columns} FROM {table} ORDER BY id) TO '/dev/null'",
+        f"\\copy (SELECT id, {tables.LISTED} FROM {table} ORDER BY id) TO '/dev/null'",
         "CREATE TABLE floor (id bigint, cluster_id integer)",
         f"\\copy floor FROM '{pairs}' CSV HEADER",
         "ALTER TABLE floor ADD PRIMARY KEY (id)",

@@ -6,6 +6,8 @@ import pyarrow as pa
 from streamclust.databases import connect
 
 GROUPS, COLUMNS = 23, 22
+NAMES = [f"c{at}" for at in range(COLUMNS)]
+LISTED = ", ".join(NAMES)
 CHUNK_ROWS = 250_000
 _LETTERS = pa.array(list("abcdefghijkl"))
 
