@@ -72,9 +72,7 @@ def copy_out(connection: psycopg.Connection[Any], scan: Scan) -> Iterator[pa.Tab
     with connection.cursor().copy(f"COPY ({query}) TO STDOUT {options}".encode()):
         for chunk in _chunks(connection.pgconn, max(CHUNK_BYTES, _COLUMN_BYTES * len(sent))):
             values = dict(zip(sent, parse(chunk, sent), strict=True))
-            values |= {
-                read: values[text].cast(pa.float64(), safe=False) for read, text in twice.items()
-            }
+            values |= {read: _in_form(values[text], read.form) for read, text in twice.items()}
             if len(rows := pa.table([values[read] for read in scan.reads], names)):
                 yield rows
 
@@ -149,18 +147,14 @@ def _wait(socket: int) -> None:
 def _unpacked(chunk: bytes, reads: list[Read]) -> list[pa.Array]:
     from streamclust.databases.postgres.binary import unpacked  # numba is slow to load
 
-    columns = zip(
-        reads, unpacked(chunk, len(_SPARE_LINE), list(map(binary_form, reads))), strict=True
-    )
-    return [
-        split(values) if read.form is Form.LIST else _as(values, read.form)
-        for read, values in columns
-    ]
+    columns = unpacked(chunk, len(_SPARE_LINE), list(map(binary_form, reads)))
+    return [_in_form(values, read.form) for read, values in zip(reads, columns, strict=True)]
 
 
-def _as(values: pa.Array, form: Form) -> pa.Array:
-    is_spelled = form is Form.NUMBER and isinstance(values, pa.StringArray)
-    return values.cast(pa.float64(), safe=False) if is_spelled else values
+def _in_form(values: pa.Array, form: Form) -> pa.Array:
+    if form is Form.LIST:
+        return split(values)
+    return values.cast(pa.float64(), safe=False) if form is Form.NUMBER else values
 
 
 def _parsed(chunk: bytes, reads: list[Read]) -> list[pa.ChunkedArray]:
