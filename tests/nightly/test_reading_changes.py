@@ -65,7 +65,7 @@ def test_any_history_ends_alike_both_ways(db, monkeypatch, shape, seed):
         cheap_nights += summary.read <= sum(map(len, touched))
         if night and random.random() < 0.15:
             twins.roll_back()
-    assert cheap_nights >= 2
+    assert cheap_nights >= (3 if LONG else 2)
 
 
 def _edit(db, random, free_id):
