@@ -1,6 +1,7 @@
 """The speed and memory benchmark: `python -m benchmarks [SECTION]...` prints a Markdown table."""
 
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
@@ -12,6 +13,7 @@ from benchmarks import (
     models,
     operations,
     orders,
+    peers,
     reading,
     scoring,
     shapes,
@@ -29,41 +31,63 @@ SECTIONS = {
     for section in (
         *(
             speed.floor,
+            speed.large,
             speed.night,
             speed.ticking,
-            speed.peers,
+            peers.peers,
+            peers.streamed,
+            speed.weighted,
             speed.passes,
             speed.small,
             speed.start_up,
         ),
         *(reading.customers, reading.reading, sources.sources, scoring.in_sql, scoring.in_python),
-        *(marks.marks, shapes.shapes, operations.operations, models.models),
+        *(marks.marks, shapes.shapes, operations.operations, operations.memory, models.models),
         *(orders.orders, orders.next_buyers),
         *(foreign.foreign, foreign.foreign_memory),
-        *(size.growth, size.lines, size.algorithms, workers.workers),
+        *(size.growth, size.lines, size.algorithms, workers.workers, workers.profits),
     )
 }
 
-SIZE_HELP = "Millions of rows, for shapes and operations. Repeatable."
-
 
 @click.command(epilog="\n\n".join(f"{name}: {part.__doc__}" for name, part in SECTIONS.items()))
-@click.argument("sections", nargs=-1, type=click.Choice(list(SECTIONS)))
+@click.argument("sections", nargs=-1, type=click.Choice([*SECTIONS, "generate"]))
 @click.option("--scale", default=1.0, help="Multiplies the rows of every generated table.")
 @click.option("--repeats", default=3, help="Runs of each command; the median counts.")
-@click.option("--size", "sizes", multiple=True, default=(0.01, 0.5, 5.0), help=SIZE_HELP)
+@click.option("--size", multiple=True, type=float, help="Millions of rows. Repeatable.")
 @click.option("--only", multiple=True, help="Of the cases in a section: those with this text.")
+@click.option("--shape", multiple=True, help="The shapes with this text; '' stands for all.")
 @click.option("--database", type=click.Choice(["Postgres", "DuckDB"]), help="Default: both.")
+@click.option("--postgres", metavar="URL", help="A scratch database, which keeps the tables.")
+@click.option(
+    "--duckdb", "file", type=Path, help="A scratch file, which keeps the tables, with files beside."
+)
+@click.option("--warm-up/--no-warm-up", default=True, help="Compile the kernels first.")
 @click.option("--plot", type=click.Path(), help="Draw the floor and peers sections into this PNG.")
-def main(sections, scale, repeats, sizes, only, database, plot):
-    """Generate tables in a private Postgres and a DuckDB file, and measure whole processes."""
-    with tempfile.TemporaryDirectory() as name, private_postgres(durable=True) as server:
-        file = Path(name, "bench.duckdb")
-        duckdb.connect(file).close()
-        databases = {"Postgres": Db(server.dsn), "DuckDB": Db(str(file))}
-        bench = Bench(Path(name), databases, scale, repeats, sizes, only)
-        bench.warm_up()
-        bench.databases = {database: databases[database]} if database else databases
+def main(sections, scale, repeats, size, only, shape, database, postgres, file, warm_up, plot):
+    """Generate tables in a private Postgres and a DuckDB file, and measure whole processes.
+
+    With --postgres and --duckdb, tables are made once and used again. `generate` makes those of
+    the shapes, and measures nothing.
+    """
+    with ExitStack() as stack:
+        keeps_tables = bool(postgres or file)
+        file = file or Path(stack.enter_context(tempfile.TemporaryDirectory()), "bench.duckdb")
+        folder = file.with_name(f"{file.stem}-files")
+        folder.mkdir(exist_ok=True)
+        databases = {}
+        if database != "DuckDB":
+            postgres = postgres or stack.enter_context(private_postgres(durable=True)).dsn
+            databases["Postgres"] = Db(postgres)
+        if database != "Postgres":
+            duckdb.connect(file).close()
+            databases["DuckDB"] = Db(str(file))
+        bench = Bench(folder, databases, scale, repeats, size, only, shape, keeps_tables)
+        if "generate" in sections:
+            shapes.generate(bench)
+            return
+        if warm_up:
+            bench.warm_up()
         click.echo("| measure | result | must | aim | detail |\n|---|---|---|---|---|")
         for section in sections or SECTIONS:
             for figure in SECTIONS[section](bench):

@@ -1,6 +1,7 @@
 """The bench: two databases, the tables made so far, and our command as a process."""
 
 import compileall
+import math
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,15 +30,34 @@ class Figure(NamedTuple):
         return f"| {self.measure} | {value} | {self.must} | {self.aim} | {self.detail} |"
 
 
+def worst_first(figures):
+    """A case that failed has no number, and comes before all others."""
+    return sorted(
+        figures, key=lambda figure: -math.inf if math.isnan(figure.value) else -figure.value
+    )
+
+
+def failed(measure, error):
+    return Figure(measure, math.nan, detail=f"failed: {error}")
+
+
 @dataclass
 class Bench:
     folder: Path
     databases: dict[str, Db]
     scale: float
     repeats: int
-    sizes: tuple[float, ...]  # in millions of rows, for shapes and operations
-    only: tuple[str, ...]  # of those; none means all
+    chosen_sizes: tuple[float, ...]  # in millions of rows; without any, each section has its own
+    only: tuple[str, ...]  # of a section's cases; none means all
+    chosen_shapes: tuple[str, ...]
+    keeps_tables: bool  # for the next time
     bars: dict[str, dict[str, float]] = field(default_factory=dict)  # seconds, for the plot
+
+    def sizes(self, *usual):
+        return self.chosen_sizes or usual
+
+    def size(self, usual):
+        return max(self.sizes(usual))
 
     def rows(self, millions):
         return int(millions * self.scale * 1e6)
@@ -67,13 +87,19 @@ class Bench:
     def warm_up(self):
         """Every algorithm on a first and a later night, so that no measured run compiles."""
         compileall.compile_dir(Path(streamclust.__file__).parent, quiet=1)  # as pip does
-        db = self.databases["DuckDB"]
-        source = self.species(db, 0.1)
+        for db in self.databases.values():
+            db.sql("DROP TABLE IF EXISTS warm_up")
+            tables.create(db.dsn, "warm_up", tables.customers(100_000))
+            self.run(db, "--table", "warm_up", "--key", "id")
+            db.sql("DROP TABLE warm_up")
+        tables.create(db.dsn, "warm_up", tables.species(100_000))
+        source = ("--table", "warm_up", "--key", "id", "--exclude", "truth")
         for place, algorithm in enumerate(ALGORITHMS):
-            clusters = ("-k", tables.GROUPS) * (algorithm in ("gacuc", "inbiac"))
+            clusters = ("-k", tables.GROUPS) if algorithm in ("gacuc", "inbiac") else ()
             self.run(db, *source, "--algorithm", algorithm, *clusters)
-            db.sql(f"UPDATE {source[1]} SET c0 = 'z' WHERE id = {place}")
+            db.sql(f"UPDATE warm_up SET c0 = 'z' WHERE id = {place}")
             self.run(db, first=False)
+        db.sql("DROP TABLE warm_up")
 
     def run(self, db, *options, first=True):
         """One `streamclust run`; as a job's `first`, unless told otherwise."""

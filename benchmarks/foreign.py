@@ -43,14 +43,16 @@ _BASE_MILLIONS = 0.1  # larger tables repeat these rows, since inserting them al
 
 def foreign(bench):
     """A run and an export on MariaDB and SQLite, against their drivers' own time."""
-    duck, rows = bench.databases["DuckDB"], bench.title(2)
+    duck = bench.databases["DuckDB"]
+    millions = bench.size(2)
+    rows = bench.title(millions)
     for name, database in _databases(bench):
-        table = _filled(bench, database, 2)
+        table = _filled(bench, database, millions)
         query = f"SELECT id, {tables.LISTED} FROM {table}"
         runs = in_turns(
             bench.repeats,
             driver=partial(measure, sys.executable, "-c", _STREAM, database.url, query),
-            duck=partial(bench.run, duck, "--table", _filled(bench, duck, 2)),
+            duck=partial(bench.run, duck, "--table", _filled(bench, duck, millions)),
             ours=partial(bench.run, duck, "--table", table, "--source-dsn", database.url),
         )
         driver, plain, ours = runs.values()

@@ -2,15 +2,15 @@
 
 from benchmarks import tables
 from benchmarks.bench import Figure
+from benchmarks.floors import bare
 from benchmarks.processes import in_turns
-from benchmarks.shapes import bare
 from benchmarks.tables import LISTED
 
 
 def marks(bench):
     """Each way of finding changes against reading all rows, with the database's own client."""
     for name, db in bench.databases.items():
-        table = bench.table(db, tables.species, 5)
+        table = bench.table(db, tables.species, bench.size(5))
         hashed = (
             f"hashtextextended(row({LISTED})::text, 0)" if db.is_postgres else f"hash({LISTED})"
         )

@@ -4,18 +4,18 @@ from benchmarks import tables
 from benchmarks.bench import Figure, command, phases_of
 from benchmarks.processes import in_turns
 
-MILLIONS = 5
 LEFT_OUT = {tables.species: "truth", tables.customers: "churned,revenue"}
 
 
 def models(bench):
     """`run --model` and `compare`, on a table of categories and on a mixed one."""
+    millions = bench.size(5)
     for name, db in bench.databases.items():
         for make, left_out in LEFT_OUT.items():
             if not bench.wants(make.__name__):
                 continue
-            source = ("--table", bench.table(db, make, MILLIONS), "--key", "id")
-            where = f"{bench.title(MILLIONS)} `{make.__name__}`, {name}"
+            source = ("--table", bench.table(db, make, millions), "--key", "id")
+            where = f"{bench.title(millions)} `{make.__name__}`, {name}"
             runs = _runs(bench, db, source, left_out)
             first = runs.pop("first")
             yield Figure(f"first run, s, {where}", first.seconds, detail=phases_of(first))
@@ -37,7 +37,7 @@ def _runs(bench, db, source, left_out):
     def on_the_job(verb, *options):
         return command(verb, db, "bench", "--json", *options)
 
-    repeats = bench.repeats_at(MILLIONS)
+    repeats = bench.repeats_at(bench.size(5))
     both = in_turns(repeats, first=first, by_file=lambda: bench.run(db, *source, "--model", saved))
     # With other columns, no stored row can be used again. A twentieth of the rows will do to fit.
     on_the_job("fit", "--exclude", f"{left_out},c0", "--where", "id % 20 = 0", "--output", refit)

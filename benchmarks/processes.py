@@ -8,6 +8,10 @@ import time
 from typing import NamedTuple
 
 
+class CommandError(Exception):
+    """With the end of what the command has said."""
+
+
 class Measured(NamedTuple):
     seconds: float
     cpu_seconds: float
@@ -22,9 +26,10 @@ class Measured(NamedTuple):
 def measure(*command, limit=None):
     """Through a small launcher, since a child's peak memory starts from that of its parent."""
     launcher = [sys.executable, "-I", "-S", __file__, json.dumps([list(map(str, command)), limit])]
-    return Measured(
-        *json.loads(subprocess.run(launcher, check=True, stdout=subprocess.PIPE).stdout)
-    )
+    done = subprocess.run(launcher, capture_output=True, text=True)
+    if done.returncode:
+        raise CommandError(" ".join(done.stderr.split())[-300:])
+    return Measured(*json.loads(done.stdout))
 
 
 def timed(function, *arguments, **keywords):
@@ -50,7 +55,7 @@ def _launch(command, limit):
     try:
         done = subprocess.run(command, capture_output=True, text=True, timeout=limit)
         if done.returncode:
-            sys.exit(f"{command} failed:\n{done.stderr}")
+            sys.exit(done.stderr)
         output = done.stdout
     except subprocess.TimeoutExpired:
         pass

@@ -16,13 +16,13 @@ GROUP_BY = (
 def customers(bench):
     """`auto` against `clope` on a mixed table without natural groups."""
     for name, db in bench.databases.items():
-        source = _source(bench, db, 5)
+        source = _source(bench, db, bench.size(5))
         clope, auto = in_turns(
             bench.repeats,
             clope=lambda db=db, source=source: bench.run(db, *source, *CLOPE, "-r", 1.5),
             auto=lambda db=db, source=source: bench.run(db, *source),
         ).values()
-        title = f"`auto` ÷ `clope`, {bench.title(5)} customers, {name}"
+        title = f"`auto` ÷ `clope`, {bench.title(bench.size(5))} customers, {name}"
         detail = f"{phases_of(auto)}, against {phases_of(clope)}"
         yield Figure(title, auto.seconds / clope.seconds, "≤ 1.5", "1", detail)
 

@@ -1,5 +1,6 @@
 """The same rows as a table, a query, a folder of Parquet files and a CSV file."""
 
+import shutil
 import sys
 
 from benchmarks.bench import Figure, phases_of
@@ -10,9 +11,9 @@ _LOAD = "import duckdb, sys; duckdb.connect(sys.argv[1]).execute(sys.argv[2])"
 
 def sources(bench):
     """A query, a Parquet folder and a CSV file against the table."""
-    duck, rows = bench.databases["DuckDB"], bench.title(5)
+    duck, rows = bench.databases["DuckDB"], bench.title(bench.size(5))
     for name, db in bench.databases.items():
-        source = bench.species(db, 5)
+        source = bench.species(db, bench.size(5))
         query = ("--query", f"SELECT * FROM {source[1]} WHERE c0 <> 'none'", *source[2:])
         tasks = {"table": source, "query": query}
         if db is duck:
@@ -33,9 +34,11 @@ def sources(bench):
 
 def _as_files(bench, db, source):
     folder, file = bench.folder / "parquet", bench.folder / "rows.csv"
+    for stale in (folder, f"{folder}-mixed"):
+        shutil.rmtree(stale, ignore_errors=True)
     for part in range(10):
         (place := folder / f"part={part}").mkdir(parents=True)
-        rows = f"FROM {source[1]} WHERE id * 10 // {bench.rows(5)} = {part}"
+        rows = f"FROM {source[1]} WHERE id * 10 // {bench.rows(bench.size(5))} = {part}"
         db.sql(f"COPY ({rows}) TO '{place / 'rows.parquet'}'")
     db.sql(f"COPY {source[1]} TO '{file}'")
     db.sql(f"COPY {source[1]} TO '{folder}-mixed' (FORMAT parquet, PARTITION_BY c0)")

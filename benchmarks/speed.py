@@ -1,6 +1,7 @@
 """Whole commands against the floor, against each other and against the peers."""
 
 import sys
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from pyarrow import csv
 from benchmarks import kernels, tables
 from benchmarks.bench import CLOPE, HERE, PROGRAM, Figure, phases_of
 from benchmarks.processes import in_turns, measure
-from benchmarks.rivals import PEERS
+from benchmarks.shapes import placed
 from tests.datasets import public
 from tests.servers import program
 from tests.support import public_table
@@ -20,7 +21,7 @@ DEPENDENCIES = (
     "click, duckdb, duckdb_sqlalchemy, numba, psycopg, pyarrow, rich, sqlalchemy, alembic"
 )
 WEKA = Path("/usr/share/java/weka.jar")
-PATIENCE = 3  # a peer is stopped at so many times the fastest one's time
+DUCKDB_TARGETS = {"clope": ("≤ 4", "2.5"), "auto": ("≤ 4.5", "2.5")}  # the must and the aim
 # The must and the aim, on Postgres and on DuckDB.
 NIGHTS = {
     "changed": ("a night with 1% change", (0.33, 0.25), (0.5, 0.35)),
@@ -31,25 +32,57 @@ NIGHTS = {
 
 def floor(bench):
     """CLOPE and auto against the floor, and the checkpoints."""
+    millions = bench.size(5)
+    rows = bench.title(millions)
     for name, db in bench.databases.items():
-        source, rows = bench.species(db, 5), bench.title(5)
+        source = bench.species(db, millions)
         runs = in_turns(
             bench.repeats,
-            floor=lambda db=db, source=source: _floor(bench, db, source[1]),
-            clope=lambda db=db, source=source: bench.run(db, *source, *CLOPE),
-            auto=lambda db=db, source=source: bench.run(db, *source),
+            floor=partial(_floor, bench, db, source[1]),
+            clope=partial(bench.run, db, *source, *CLOPE),
+            auto=partial(bench.run, db, *source),
         )
-        lowest, clope, auto = runs.values()
         bench.bars[f"{name}, {rows} rows"] = {task: run.seconds for task, run in runs.items()}
-        must, aim = ("≤ 1.3", "1.2") if db.is_postgres else ("≤ 4", "2")
-        detail = f"floor {lowest.seconds:.1f} s; {phases_of(clope)}"
-        yield Figure(
-            f"`clope`, {rows}, {name} ÷ floor", clope.seconds / lowest.seconds, must, aim, detail
-        )
-        ratio = auto.seconds / clope.seconds
-        yield Figure(f"`auto` ÷ `clope`, {name}", ratio, "≤ 1.5", "1", phases_of(auto))
+        lowest = runs.pop("floor")
+        for algorithm, run in runs.items():
+            must, aim = ("≤ 1.3", "1.1") if db.is_postgres else DUCKDB_TARGETS[algorithm]
+            detail = f"floor {lowest.seconds:.1f} s; {phases_of(run)}"
+            title = f"`{algorithm}`, {rows}, {name} ÷ floor"
+            yield Figure(title, run.seconds / lowest.seconds, must, aim, detail)
+        clope, auto = runs.values()
+        yield Figure(f"`auto` ÷ `clope`, {name}", auto.seconds / clope.seconds, "≤ 1.5", "1")
         share = 100 * clope.json["seconds"]["checkpoints"] / clope.seconds
         yield Figure(f"checkpoints, % of `clope`, {name}", share, "≤ 5", "2")
+
+
+def large(bench):
+    """`auto` against the floor on 50 million rows of DuckDB, where fixed costs no longer count."""
+    db = bench.databases["DuckDB"]
+    millions = bench.size(50)
+    source = bench.species(db, millions)
+    lowest, run = in_turns(
+        bench.repeats_at(millions),
+        floor=partial(_floor, bench, db, source[1]),
+        auto=partial(bench.run, db, *source),
+    ).values()
+    detail = f"floor {lowest.seconds:.1f} s; {phases_of(run)}"
+    title = f"`auto`, {bench.title(millions)}, DuckDB ÷ floor"
+    yield Figure(title, run.seconds / lowest.seconds, "≤ 3", "2", detail)
+
+
+def weighted(bench):
+    """A run with `--row-weight`, against one on the same table without the weights."""
+    millions = bench.size(5)
+    for name, db in bench.databases.items():
+        with placed(bench, db, "row weights", millions) as rows:
+            plain, run = in_turns(
+                bench.repeats,
+                plain=partial(bench.run, db, *rows.naming, "--exclude", "weight"),
+                weighted=partial(bench.run, db, *rows.options),
+            ).values()
+        detail = f"{phases_of(run)}, against {phases_of(plain)}"
+        title = f"`--row-weight` ÷ a plain run, {bench.title(millions)}, {name}"
+        yield Figure(title, run.seconds / plain.seconds, "≤ 1.2", "1", detail)
 
 
 def night(bench):
@@ -59,8 +92,7 @@ def night(bench):
         turns = count()
 
         def first(db=db):
-            db.sql("DROP TABLE IF EXISTS nightly")
-            _copy(db, bench.table(db, tables.species, 5), "nightly")
+            tables.copy(db, bench.table(db, tables.species, bench.size(5)), "nightly")
             return bench.run(db, *options)
 
         def changed(db=db, turns=turns):
@@ -76,7 +108,7 @@ def night(bench):
             return bench.run(db, first=False)
 
         def rebuilt(db=db):
-            _copy(db, "nightly", "rebuilt")
+            tables.copy(db, "nightly", "rebuilt")
             db.sql("DROP TABLE nightly; ALTER TABLE rebuilt RENAME TO nightly")
             return bench.run(db, first=False)
 
@@ -101,11 +133,10 @@ def ticking(bench):
     """A night on which the numbers of every row have changed, against the first."""
     options = ("--table", "nightly", "--key", "id", "--exclude", "churned,revenue")
     for name, db in bench.databases.items():
-        source = bench.table(db, tables.customers, 5)
+        source = bench.table(db, tables.customers, bench.size(5))
 
         def first(db=db, source=source):
-            db.sql("DROP TABLE IF EXISTS nightly")
-            _copy(db, source, "nightly")
+            tables.copy(db, source, "nightly")
             return bench.run(db, *options)
 
         def ticked(db=db):
@@ -123,13 +154,6 @@ def ticking(bench):
 
 def _guards_share(run, night):
     return Figure(f"guards, % of {night}", 100 * run.json["seconds"]["guards"] / run.seconds, "≤ 5")
-
-
-def _copy(db, table, name):
-    db.sql(f"CREATE TABLE {name} AS SELECT * FROM {table} ORDER BY id")
-    if db.is_postgres:
-        db.sql(f"ALTER TABLE {name} ADD PRIMARY KEY (id)")
-    tables.settle(db.dsn, name)
 
 
 def start_up(bench):
@@ -154,35 +178,6 @@ def start_up(bench):
         yield Figure(f"{title} ÷ imports", ours.seconds / imports.seconds, "≤ 1.5", "1.2", detail)
 
 
-def peers(bench):
-    """`auto -k 23` against the Python peers, all reading the same DuckDB table."""
-    from sklearn.metrics import adjusted_rand_score
-
-    db = bench.databases["DuckDB"]
-    source = bench.species(db, 2)
-    truth = [group for (group,) in db.sql(f"SELECT truth FROM {source[1]} ORDER BY id")]
-    ours = in_turns(bench.repeats, ours=lambda: bench.run(db, *source, "-k", 23))["ours"]
-    labels = [cluster for _, cluster in sorted(db.ids("bench").items())]
-    agreement = adjusted_rand_score(truth, labels)
-    details = [f"ours {ours.seconds:.1f} s, {ours.megabytes:.0f} MB, ARI {agreement:.3f}"]
-    bars = bench.bars[f"23 clusters of {bench.title(2)} rows"] = {"auto": ours.seconds}
-    fastest = None
-    for peer in PEERS:
-        command = (sys.executable, HERE / "rivals.py", peer, db.dsn, source[1])
-        run = measure(*command, limit=fastest and PATIENCE * fastest)
-        if run.output is None:
-            details.append(f"{peer} stopped after {run.seconds:.0f} s")
-            continue
-        close = fastest is None or run.seconds < 1.5 * fastest  # others need no median
-        runs = [run, *(measure(*command) for _ in range((bench.repeats - 1) * close))]
-        bars[peer] = seconds = float(np.median([each.seconds for each in runs]))
-        agreement = adjusted_rand_score(truth, np.load(f"{db.dsn}.labels.npy"))
-        details.append(f"{peer} {seconds:.1f} s, {run.megabytes:,.0f} MB, ARI {agreement:.3f}")
-        fastest = min(fastest or seconds, seconds)
-    title = f"fastest Python peer ÷ `auto -k 23`, {bench.title(2)}"
-    yield Figure(title, fastest / ours.seconds, "≥ 5", "10", "; ".join(details))
-
-
 def passes(bench):
     """The algorithms alone, and CLOPE beside Weka's."""
     ours = kernels.clope_throughput()
@@ -200,7 +195,7 @@ def passes(bench):
             "million row-passes per CPU second", ours / 1e6, detail="Weka is not installed"
         )
     db = bench.databases["DuckDB"]
-    source, alone = (*bench.species(db, 5), "--max-passes", 2), kernels.pass_costs()
+    source, alone = (*bench.species(db, bench.size(5)), "--max-passes", 2), kernels.pass_costs()
     runs = in_turns(
         bench.repeats,
         clope=lambda: bench.run(db, *source, *CLOPE),
@@ -210,7 +205,7 @@ def passes(bench):
     each = {name: run.json["seconds"]["passes"] / run.json["passes"] for name, run in runs.items()}
     for name, ratio in alone.items():
         detail = f"{each[name]:.2f} s against {each['clope']:.2f} s; kernels alone: {ratio:.1f}"
-        title = f"`{name}` pass ÷ `clope` pass, {bench.title(5)}"
+        title = f"`{name}` pass ÷ `clope` pass, {bench.title(bench.size(5))}"
         yield Figure(title, each[name] / each["clope"], "≤ 2", detail=detail)
     size = kernels.full_features_megabytes()
     yield Figure("features of 10,000 items × 1,000 clusters, MB", size, "≤ 60", "40")

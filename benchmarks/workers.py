@@ -16,8 +16,9 @@ from tests.support import planted
 
 def workers(bench):
     """CLOPE with a thousand clusters, on a scheduler and workers that are already running."""
-    db, millions = bench.databases["Postgres"], bench.rows(4) / 1e6
-    source = ("--table", bench.table(db, tables.noisy, 4), *CLOPE, "--max-passes", 3)
+    db = bench.databases["Postgres"]
+    millions = bench.rows(bench.size(4)) / 1e6
+    source = ("--table", bench.table(db, tables.noisy, bench.size(4)), *CLOPE, "--max-passes", 3)
     runs = {}
     for count in (1, 2):
         with dask_cluster(count) as cluster, _counted(cluster.port) as (port, traffic):
@@ -33,11 +34,11 @@ def workers(bench):
     yield Figure("workers, CPU seconds per million rows", busy / millions)
     megabytes = sum(traffic) / bench.repeats / 1e6
     yield Figure("MB between main process and scheduler, per million rows", megabytes / millions)
-    yield from _profits(db)
 
 
-def _profits(db):
-    """CLOPE's local optimum depends on the order of its moves, and rounds change that order."""
+def profits(bench):
+    """CLOPE's local optimum depends on the order of its moves, and Dask's rounds change that."""
+    db = bench.databases["Postgres"]
     ratios = []
     with dask_cluster(2) as cluster:
         for groups, columns, noise in ((4, 6, 0.2), (6, 12, 0.05), (12, 20, 0.1)):
