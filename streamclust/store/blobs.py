@@ -3,6 +3,7 @@
 A blob is a 16-byte header (format, CRC-32, length) and an Arrow IPC stream, mostly with LZ4, padded
 to a multiple of 16 bytes. It has one row: a list column for each array, and JSON as metadata.
 In a table, a full column of int64 is stored as its steps, to which sorted keys shrink quickly.
+Text that repeats is stored as a dictionary, which is quicker to pack than its offsets.
 The checksum covers the blob's address too, so a blob in the wrong place counts as damaged.
 """
 
@@ -16,7 +17,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from streamclust.databases.base import BUCKET_SHIFT, Home
 from streamclust.store.records import newer_release
@@ -28,6 +28,7 @@ _PACKED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 _PLAIN = pa.ipc.IpcWriteOptions(use_threads=False)
 _UNTHREADED = pa.ipc.IpcReadOptions(use_threads=False)
 _SLOT_BITS = 4
+_TRIAL_ROWS = 1024  # that show whether a column's text repeats
 _FIRST_HISTORY_BUCKET = 2**22
 _FIRST_CHECKED_FORMAT = 3  # from which the checksum covers the format's number too
 
@@ -38,6 +39,7 @@ class Lifetime(IntEnum):
     RESULT = 0  # while the result is published, or the published one shares its rows
     WORKING = 1  # until the run ends; or as long as the result, if later nights can build on it
     HISTORY = _FIRST_HISTORY_BUCKET  # while the result before it is kept for a rollback
+    COPY = _FIRST_HISTORY_BUCKET + 1  # while the result itself is kept
 
     def bucket(self, run: int) -> int:
         return 2 * run + self
@@ -68,13 +70,16 @@ class Part(Enum):
     UNDO = Lifetime.HISTORY, 14  # per block: how its rows differed
     REMOVED = Lifetime.HISTORY, 15  # the rows that have left
 
+    FILE = Lifetime.COPY, 0  # the rows of text files
+
     def __init__(self, lifetime: Lifetime, slot: int) -> None:
         assert 0 <= slot < 2**_SLOT_BITS
         self.lifetime = lifetime
         self.slot = slot
 
 
-_PLAIN_PARTS = {Part.IDS, Part.LABELS, Part.MATCH}  # compressing them is slow, and saves little
+# Compressing these is slow, and saves little.
+_PLAIN_PARTS = {Part.IDS, Part.LABELS, Part.MATCH, Part.FILE}
 
 
 def buckets_of(run: int) -> list[int]:
@@ -96,7 +101,7 @@ def pack(at: int, content: Mapping[str, Any], compressed: bool = True) -> pa.Buf
             columns[name] = pa.array(value.ravel())
             shapes[name] = value.shape
         elif isinstance(value, pa.Table):
-            columns[name] = _recoded(value, _steps).to_struct_array().combine_chunks()
+            columns[name] = _recoded(value, _shrunk).to_struct_array().combine_chunks()
         else:
             plain[name] = value
     lists = {name: pa.LargeListArray.from_arrays([0, len(v)], v) for name, v in columns.items()}
@@ -136,7 +141,7 @@ def unpack(at: int, blob: pa.Buffer) -> dict[str, Any]:
             content[name] = column.values.to_numpy(zero_copy_only=False).reshape(shapes[name])
             content[name].flags.writeable = False
         else:
-            content[name] = _recoded(pa.Table.from_struct_array(column.values), np.cumsum)
+            content[name] = _recoded(pa.Table.from_struct_array(column.values), _restored)
     return content
 
 
@@ -163,21 +168,30 @@ def without_prefix(prefix: str, content: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def delete(session: Home, run: int) -> None:
-    for bucket in buckets_of(run):
-        session.drop_bucket(bucket)
+    """All that the run has made of its source. Its copy of the source stays."""
+    for lifetime in (Lifetime.RESULT, Lifetime.WORKING, Lifetime.HISTORY):
+        session.drop_bucket(lifetime.bucket(run))
 
 
-def _steps(values: NDArray[np.int64]) -> NDArray[np.int64]:
-    steps = values.copy()
-    steps[1:] -= values[:-1]
-    return steps
+def _recoded(table: pa.Table, code: Callable[[pa.ChunkedArray], Any]) -> pa.Table:
+    return pa.table(list(map(code, table.columns)), table.column_names) if table.columns else table
 
 
-def _recoded(table: pa.Table, code: Callable[[NDArray[np.int64]], Any]) -> pa.Table:
-    for place, column in enumerate(table.columns):
-        if column.type == pa.int64() and not column.null_count:
-            table = table.set_column(place, table.field(place), [code(column.to_numpy())])
-    return table
+def _shrunk(column: pa.ChunkedArray) -> Any:
+    if column.type == pa.int64() and not column.null_count:
+        return np.diff(column.to_numpy(), prepend=0)
+    is_long_text = column.type == pa.string() and len(column) > _TRIAL_ROWS
+    if is_long_text and 2 * len(column[:_TRIAL_ROWS].unique()) < _TRIAL_ROWS:
+        coded = column.dictionary_encode()
+        index_type = pa.from_numpy_dtype(np.min_scalar_type(len(coded.chunks[-1].dictionary)))
+        return coded.cast(pa.dictionary(index_type, pa.string()))
+    return column
+
+
+def _restored(column: pa.ChunkedArray) -> Any:
+    if column.type == pa.int64() and not column.null_count:
+        return np.cumsum(column.to_numpy())
+    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
 
 
 def _checksum(at: int, version: int, blob: pa.Buffer) -> int:

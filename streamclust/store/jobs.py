@@ -73,8 +73,13 @@ class Run:
 
     @property
     def file_table(self) -> str:
-        """Where the rows of a `--file` are loaded."""
+        """Where its customers, or the rows of another kind of database, are stored."""
         return f"streamclust_file_{self.id}"
+
+    @property
+    def ids_table(self) -> str:
+        """Where Dask's workers load a first result, until it is published."""
+        return f"streamclust_ids_{self.id}"
 
 
 @dataclass(frozen=True)
@@ -199,6 +204,7 @@ class Job:
                 Lifetime.RESULT: run.id in (*kept[:1], *layers),
                 Lifetime.WORKING: run.id in layers,
                 Lifetime.HISTORY: run.id in kept[:-1],
+                Lifetime.COPY: run.id in kept,
             }
             for lifetime in Lifetime:
                 if not needed[lifetime]:
@@ -208,6 +214,8 @@ class Job:
                 session.run(
                     f"DROP TABLE IF EXISTS {session.qualified(self.schema, run.file_table)}"
                 )
+            if self.database.shared:
+                session.run(f"DROP TABLE IF EXISTS {session.qualified(self.schema, run.ids_table)}")
             if run.id not in kept:
                 left = {"holds_data": run.id in layers, "plan": None}
                 execute(runs.update().where(runs.c.id == run.id).values(left))

@@ -200,7 +200,7 @@ def test_stored_rows_are_freed_once_no_result_needs_them(postgres, monkeypatch):
     assert buckets() == {*buckets_of(1)[:2], *buckets_of(3)[:2]}
     night = postgres.run(name="t", keep=9)
     assert (night.base_run, night.read) == (4, 0)
-    assert buckets() == set(buckets_of(4))
+    assert buckets() == set(buckets_of(4)[:3])
     assert streamclust.status(postgres.dsn)[0].kept == [4, 3]
 
 
