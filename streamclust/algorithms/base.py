@@ -31,7 +31,7 @@ Notes = TypeVar("Notes")  # a dataclass of plain values, which each algorithm de
 
 # The options that only some algorithms read.
 OWN_PARAMETERS = frozenset(
-    {"repulsion", "clusters", "polish", "width", "min_size", "weight", "adapt"}
+    {"repulsion", "clusters", "polish", "width", "min_size", "weight", "row_weight", "adapt"}
 )
 
 

@@ -61,6 +61,7 @@ class Description:
         facts = ("column", "rows", "unlabelled", "purity", "mixed", "ari", "counts")
         return {
             **{fact: getattr(overview, fact) for fact in (*whole, *trust)},
+            "row_weights": overview.row_weights,
             "clusters": list(map(asdict, overview.clusters)),
             "ranking": list(map(asdict, overview.ranking)),
             "typical_rows": self.typical_rows,

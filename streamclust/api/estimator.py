@@ -70,7 +70,8 @@ class StreamClust(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         for name in _OPTIONS:
             setattr(self, name, options.get(name))
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """`sample_weight` says how many rows each row stands for."""
         options = self.get_params()
         clusters = options.pop("n_clusters")
         seed = options.pop("random_state")
@@ -79,6 +80,7 @@ class StreamClust(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self._baskets = _are_baskets(X)
         rows = self._validated(X, reset=True)
         self._names = _column_names(rows)
+        options["sample_weight"] = sample_weight
         self.clustering_ = cluster(rows, clusters=clusters, seed=seed, **options)
         self.labels_ = _from_zero(self.clustering_.labels)
         self.n_clusters_ = self.clustering_.summary.clusters

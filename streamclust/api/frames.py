@@ -37,7 +37,7 @@ from streamclust.source.frame import (
     transaction_of_each_row,
 )
 from streamclust.source.orders.frames import customer_of_each_line, features_of
-from streamclust.source.plan import Plan
+from streamclust.source.plan import Plan, unclashed
 from streamclust.source.sparse import ITEMS, SparseColumn
 from streamclust.store.finding import find_job
 from streamclust.store.summary import Summary
@@ -130,8 +130,12 @@ class Clustering:
 
 
 @keywords_of(FrameOptions)
-def cluster(frame: Any, observer: Observer | None = None, *, given: Given) -> Clustering:
+def cluster(
+    frame: Any, observer: Observer | None = None, *, sample_weight: Any = None, given: Given
+) -> Clustering:
     """Cluster a pandas, Polars or Arrow table, a matrix, or a list of baskets, as `run` would.
+
+    `sample_weight` gives the rows' weights as an array, where `row_weight` would name a column.
 
     >>> streamclust.cluster([["milk", "bread"], ["beer", "crisps"], ["milk"]], clusters=2).labels
     array([1, 2, 1], dtype=int32)
@@ -139,6 +143,8 @@ def cluster(frame: Any, observer: Observer | None = None, *, given: Given) -> Cl
     rows, given = _prepared(frame, given)
     if not len(rows):
         raise DataError("There are no rows to cluster.")
+    if sample_weight is not None:
+        rows, given = _with_weights(rows, given, np.asarray(sample_weight, np.float64))
     given |= {"table": "frame"}
     if "date" not in given:
         given["key"] = given.get("key") or (POSITION,)
@@ -183,6 +189,8 @@ def _prepared(frame: Any, given: Given) -> tuple[pa.Table, Given]:
         for option in ("key", "categorical", "edges", "weight")
         for name in given.get(option, ())
     ]
+    if "row_weight" in given:
+        ordinary.append(given["row_weight"])
     gone = set[str]()
 
     def is_item(column: SparseColumn, length: int) -> bool | None:
@@ -211,6 +219,20 @@ def _prepared(frame: Any, given: Given) -> tuple[pa.Table, Given]:
         if chosen:
             given["columns"] = (*given["columns"], ITEMS)
     return rows, given
+
+
+def _with_weights(
+    rows: pa.Table, given: Given, weights: NDArray[np.float64]
+) -> tuple[pa.Table, Given]:
+    if "row_weight" in given:
+        raise UsageError("Give sample_weight or row_weight, not both.")
+    if weights.shape != (len(rows),):
+        raise UsageError(
+            f"sample_weight has the shape {weights.shape}. Give one number for each of the "
+            f"{len(rows):,} rows."
+        )
+    [name] = unclashed(["sample_weight"], [name.casefold() for name in rows.column_names])
+    return rows.append_column(name, [weights]), given | {"row_weight": name}
 
 
 def _labels(source: Source, plan: Plan, transactions: pa.ChunkedArray) -> NDArray[np.int32]:

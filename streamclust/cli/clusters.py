@@ -28,7 +28,8 @@ def show(description: Description, heading: bool = True) -> None:
         without = f"; {overview.unassigned:,} more without items" if overview.unassigned else ""
         rows = counted(overview.rows, "row")
         clusters = counted(overview.cluster_count, "cluster")
-        click.echo(printable(f"{overview.name}: {rows} in {clusters}{without}.") + "\n")
+        headline = f"{overview.name}: {rows} in {clusters}{without}. {overview.weighting}"
+        click.echo(printable(headline.rstrip()) + "\n")
     is_brief = description.outcomes or description.backtest
     if deep or not is_brief:
         parts += [_cluster(cluster, overview) for cluster in overview.clusters]
@@ -75,7 +76,7 @@ def _on_the_whole(overview: Overview) -> list[str]:
 
 
 def _cluster(cluster: Cluster, overview: Overview) -> str:
-    largest = overview.clusters[0].share if len(overview.clusters) > 1 else 1
+    largest = overview.largest_share if len(overview.clusters) > 1 else 1
     cells = max(round(BAR_CELLS * cluster.share / largest), 1)
     bar = click.style("█" * cells, fg="blue") + click.style("░" * (BAR_CELLS - cells), dim=True)
     measured = cluster.stability is not None and overview.cluster_count > 1

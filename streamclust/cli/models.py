@@ -101,7 +101,7 @@ def _fit_text(summary: Summary, model: "Model", output: str) -> str:
     size = f"{counted(summary.rows, 'row')} in {counted(summary.clusters, 'cluster')}"
     rows: list[list[object]] = [["id", "rows", "share", "label"]]
     rows += [
-        [number, f"{count:,}", percent(count / summary.assigned), model.label_of(number)]
+        [number, f"{count:,}", percent(model.shares[number]), model.label_of(number)]
         for number, count in sorted(list(summary.sizes.items())[:SHOWN_SEGMENTS])
     ]
     notes = [skipped_text(summary.skipped)] if summary.skipped else []

@@ -12,7 +12,7 @@ from streamclust.cli.progress import shown_progress
 from streamclust.cli.signals import pausing_on_signals
 from streamclust.cli.text import aligned, printable
 from streamclust.options import Options
-from streamclust.store.summary import Summary, advice_text, day_of
+from streamclust.store.summary import Summary, advice_text, day_of, weights_text
 from streamclust.util.errors import BusyError, StreamclustError
 from streamclust.util.figures import counted, first_few
 
@@ -74,6 +74,8 @@ def _text(summary: Summary) -> str:
     if summary.drift is not None and summary.fitted_at and not summary.refit:
         since = f"since the model was fitted on {day_of(summary.fitted_at)}"
         lines.append(f"Fit {summary.fit:.3f}, {summary.drift:+.1%} {since}.")
+    if summary.row_weights:
+        lines.append(weights_text(summary.row_weights))
     if summary.unassigned:
         lines.append(f"{counted(summary.unassigned, 'row')} without any item got no cluster.")
     if summary.skipped:

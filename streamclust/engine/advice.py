@@ -36,7 +36,7 @@ def refit_advice(model: Model, snapshot: Snapshot) -> str | None:
     if ratio < LEAST_INFORMATION / chance:
         return f"The clusters differ only {percent(ratio)} as much as when they were fitted."
     held = held_scores(model.definition, snapshot)
-    if held.mean_support(model.profiles.counts) < LEAST_SUPPORT / chance:
+    if held.mean_support(model.profiles.counts.weighted) < LEAST_SUPPORT / chance:
         return "Many rows have values that are not typical of any cluster."
     return None
 

@@ -1,6 +1,9 @@
 """From a placement to its Model, with labels, medians and calibration, and to its examples."""
 
+import math
 from dataclasses import asdict, replace
+
+import numpy as np
 
 from streamclust.algorithms.auto.spec import ModelSpec
 from streamclust.algorithms.base import Parameters
@@ -46,7 +49,7 @@ def build_model(
         plan=snapshot.plan.portable(),
         options=parameters,
         origin=origin,
-        definition=_calibrated(placement.definition, snapshot, spec, last),
+        definition=_calibrated(placement, snapshot, spec, last),
         profiles=profiles,
         labels=labels,
         medians=measure_medians(snapshot, placement.counts.ids),
@@ -55,12 +58,19 @@ def build_model(
 
 
 def _calibrated(
-    definition: Definition, snapshot: Snapshot, spec: ModelSpec, last: Model | None
+    placement: Placement, snapshot: Snapshot, spec: ModelSpec, last: Model | None
 ) -> Definition:
     """One that holds still keeps its calibration. One that has gained keeps its temperature."""
+    definition = placement.definition
     known = definition.calibration
     if not snapshot.filled or (known and last and definition is last.definition):
         return definition
+    if weights := placement.counts.weights:  # what is rare or usual is so by weight
+        codes = definition.vocabulary.codes(snapshot.vocabulary.hashes)
+        defined = placement.counts.recoded(codes).weighted
+        counts = np.bincount(defined.items, defined.counts, len(definition.vocabulary))
+        rows = math.ceil(weights.sizes.sum() / weights.unit)
+        definition = definition.recounted(np.ceil(counts / weights.unit).clip(1, rows), rows)
     calibration = calibrate(definition, snapshot, spec, known.temperature if known else None)
     return replace(definition, calibration=calibration)
 

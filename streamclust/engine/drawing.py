@@ -45,13 +45,9 @@ def draw_examples(snapshot: Snapshot) -> Examples | None:
     drawn = {each.place: each for each in snapshot.draw(chosen)}
     if not drawn:
         return None
-    ids = []
-    draws = []
-    for place, block in replace(snapshot.blocks, places=list(drawn)).each(Part.IDS):
-        own = drawn[place].rows
-        ids.append(block["ids"][own])
-        sample = chosen[place]
-        draws.append(sample.draws[np.searchsorted(sample.positions, place.start + own)])
+    stored = replace(snapshot.blocks, places=list(drawn)).each(Part.IDS)
+    ids = [block["ids"][drawn[place].rows] for place, block in stored]
+    draws = [each.draws for each in drawn.values()]
     batch = batches.join([each.batch for each in drawn.values()])
     binned, codes = snapshot.vocabulary.in_bins(snapshot.plan)
     batch = batch._replace(items=codes[batch.items], labels=np.concatenate(ids))

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from streamclust.algorithms.auto.auto import Auto
 from streamclust.algorithms.auto.placement import table_of
 from streamclust.algorithms.auto.spec import ModelSpec
-from streamclust.algorithms.base import Algorithm, Parameters, algorithm_class
+from streamclust.algorithms.base import Algorithm, Parameters, State, algorithm_class
 from streamclust.engine.advice import on_weak_clusters
 from streamclust.engine.checkpoint import Checkpoints
 from streamclust.engine.cursor import BlockCursor
@@ -23,7 +24,9 @@ from streamclust.engine.progress import Fit, Match, Phase, Progress
 from streamclust.engine.publish.changes import Placed, store_ids
 from streamclust.engine.publish.ids import assign_ids
 from streamclust.engine.result import Result
+from streamclust.engine.sample_fit import SampleFit, sampled
 from streamclust.engine.snapshot import Snapshot
+from streamclust.engine.weighing import weighed, weightless
 from streamclust.model.definition import Definition
 from streamclust.options import Options
 from streamclust.store.blobs import Part
@@ -59,11 +62,31 @@ def fit_and_place(
     ids = assign_ids(cursor, fit, match, previous, next_id)
     placement = _place_by_fit(algorithm, cursor, fit, ids, match, checkpoints)
     if placement.exact or cursor.freeze or not holds_still(options):
-        return placement
+        return weighed(placement, snapshot, checkpoints)
     # The last pass did not leave every row where the model puts it.
     placer = Placer.of(placement.definition, snapshot)
     scored = score_all(placer, snapshot, match, algorithm.parameters, checkpoints)
     return replace(placement, counts=scored.counts, changes=scored.changes, exact=True)
+
+
+def start_anew(algorithm: Algorithm[Any], cursor: BlockCursor, executor: Executor) -> State[Any]:
+    """Weighted rows are fitted as the rows that they stand for would be."""
+    snapshot = cursor.snapshot
+    if not (weighting := snapshot.weighting):
+        return executor.start(algorithm, cursor)
+    assert isinstance(algorithm, Auto)
+    rows = sampled(snapshot, weighting.total) if weighting.total else None
+    if not (rows and len(rows.labels)):
+        raise weightless(snapshot)
+    fit = SampleFit.of(
+        rows,
+        snapshot.vocabulary,
+        snapshot.plan,
+        algorithm.parameters,
+        weighting.rows,
+        algorithm.step,
+    )
+    return algorithm.follow(fit.state.notes, fit.table_for(snapshot.vocabulary))
 
 
 def _run_fit(
@@ -86,7 +109,7 @@ def _run_fit(
             if start:
                 fit = _start_warm(algorithm, reporting, start)
             else:
-                fit = Fit(executor.start(algorithm, reporting))
+                fit = Fit(start_anew(algorithm, reporting, executor))
             checkpoints.fit = fit
             progress.steps = {}
             checkpoints.enter(Phase.PASSES)

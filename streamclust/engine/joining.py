@@ -45,7 +45,7 @@ class Joined:
             return cls(job.database, plan, assignments, source.table, columns)
         scratch = scratch_beside(job.database)
         identity = [*plan.identity(), CLUSTER_ID]
-        wanted = list(dict.fromkeys([*plan.copied, *columns]))
+        wanted = list(dict.fromkeys([*plan.copied, *plan.weight_columns, *columns]))
         theirs = retrying(lambda: _copy(scratch, source, wanted, wanted))
         # Copy the assignments in the source's types; the job's database may have widened them.
         typed = [*plan.copied, CLUSTER_ID]
@@ -69,7 +69,7 @@ class Joined:
         scratch = scratch_beside(home)
         fields = [] if plan.key else [replace(f, column=_as_held(f.column)) for f in plan.fields]
         plan = replace(plan, key=list(map(_as_held, plan.key)), fields=fields)
-        wanted = list({c.name: c for c in (*columns, *plan.copied)}.values())
+        wanted = list({c.name: c for c in (*columns, *plan.weight_columns, *plan.copied)}.values())
         theirs = retrying(lambda: _copy(scratch, source, wanted, wanted))
         plan = plan.on(theirs, CHANGED, copying=False)
         name = f"ids_{secrets.token_hex(4)}"
@@ -107,7 +107,8 @@ class Joined:
             )
 
         ours = numbered("t.*", identity[1:], f"t.{ROW_NUMBER.sql}", self.assignments)
-        theirs = numbered(listed(columns, "t"), copied, "row_number() OVER ()", self.source.sql)
+        kept = listed(list(dict.fromkeys([*columns, *self.plan.weight_columns])), "t")
+        theirs = numbered(kept, copied, "row_number() OVER ()", self.source.sql)
         return f"{ours} a LEFT JOIN {theirs} s USING ({content}, {nth})"
 
 

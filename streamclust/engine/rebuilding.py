@@ -76,6 +76,7 @@ def _blocks(job: Job, run: Run, assignments: str, plan: Plan, known: list[int]) 
     rows = f"{assignments} a"
     values = []
     if plan.key:
+        plan = replace(plan, row_weight=None)  # a row that has left the source has none
         source = reopen_source(job, run, plan)
         fields = [field.column for field in plan.on(source.table, REFIT).fields]
         joined = Joined.of(job, plan, assignments, source, fields)

@@ -51,7 +51,7 @@ class RowSample(NamedTuple):
         """Of some rows whose numbers are not at hand."""
         draws = _position_draws(start, rows)
         drawn = np.flatnonzero(draws < rate)
-        unknown = np.full((len(drawn), len(plan.measures)), np.nan)
+        unknown = np.broadcast_to(np.nan, (len(drawn), len(plan.measures)))
         return cls(start + drawn, draws[drawn], unknown, rate)
 
     @classmethod
@@ -67,6 +67,16 @@ class RowSample(NamedTuple):
 
     def below(self, rate: float) -> Self:
         return self.take(self.draws < rate)
+
+    def repeated(self, expected: Floats) -> Self:
+        """Each row so often on average, with what it stands for in the whole table.
+
+        A row's draw decides which way its number is rounded. The copies get draws of their own.
+        """
+        copies = np.ceil((expected - self.draws) / self.rate).clip(min=0).astype(np.intp)
+        repeated = self.take(np.arange(len(copies)).repeat(copies))
+        first = int(self.positions[0]) if len(copies) else 0
+        return repeated._replace(draws=_position_draws(first, len(repeated.draws)))
 
     def between(self, start: int, end: int) -> Self:
         return self.take(slice(*np.searchsorted(self.positions, [start, end])))

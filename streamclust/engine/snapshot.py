@@ -16,6 +16,7 @@ from streamclust.algorithms.core.cursor import Batch, DataStats
 from streamclust.engine.loading import load_snapshot
 from streamclust.engine.progress import Reading, StoredSnapshot
 from streamclust.engine.row_sample import SPARE, Floats, RowSample, sample_rate
+from streamclust.engine.weighting import Weighting
 from streamclust.options import Options
 from streamclust.source.base import Source
 from streamclust.source.blocks import read_blocks
@@ -47,6 +48,7 @@ class Drawn(NamedTuple):
     rows: Ints  # counted from the block's first
     batch: Batch
     numbers: Floats  # by row, and by column of `plan.measures`; NaN where they are unknown
+    draws: Floats
 
 
 @dataclass(frozen=True)
@@ -90,12 +92,29 @@ class Snapshot:
         """The offsets and item codes of a block's ITEMS."""
         return decode(block, self.vocabulary.codes)
 
+    @cached_property
+    def weighting(self) -> Weighting | None:
+        if not self.plan.row_weight:
+            return None
+        return Weighting.of(block["row_weights"] for _, block in self.blocks.each(Part.ROW_WEIGHTS))
+
     def choose(self, places: Sequence[Place], wanted: int) -> dict[Place, RowSample]:
-        """About so many rows of these blocks, evenly spread."""
+        """About so many rows of these blocks, evenly spread. A heavy row can come several times."""
         rate = wanted * self.blocks.rows / self.filled / sum(place.rows for place in places)
+        if not (weighting := self.weighting):
+            return {place: self._among(place, rate) for place in places}
+        by_weight = min(rate * self.blocks.rows, weighting.rows) / weighting.total
+        chosen = {}
+        for place, block in replace(self.blocks, places=places).each(Part.ROW_WEIGHTS):
+            rows = self._among(place, 1)
+            weights = block["row_weights"][rows.positions - place.start]
+            chosen[place] = rows.repeated(weights * by_weight)
+        return chosen
+
+    def _among(self, place: Place, rate: float) -> RowSample:
         if len(self.numbers.positions):
-            return {at: self.numbers.between(at.start, at.end).below(rate) for at in places}
-        return {at: RowSample.by_position(self.plan, at.start, at.rows, rate) for at in places}
+            return self.numbers.between(place.start, place.end).below(rate)
+        return RowSample.by_position(self.plan, place.start, place.rows, rate)
 
     def draw(self, chosen: Mapping[Place, RowSample]) -> Iterator[Drawn]:
         """Those of the chosen rows that have items."""
@@ -106,7 +125,8 @@ class Snapshot:
                 continue
             batch = unlabelled(*self.items(picker.take(place, rows)))
             if len(filled := np.flatnonzero(np.diff(batch.offsets))):
-                yield Drawn(place, rows[filled], take(batch, filled), sample.values[filled])
+                kept = sample.take(filled)
+                yield Drawn(place, rows[filled], take(batch, filled), kept.values, kept.draws)
 
 
 class Writer(Protocol):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamclust.algorithms.base import algorithm_class
-from streamclust.algorithms.core.counts import ClusterCounts
+from streamclust.algorithms.core.counts import ClusterCounts, WeightSums
 from streamclust.engine.origin import time_text
 from streamclust.engine.placement import Placement
 from streamclust.engine.progress import Match
@@ -28,7 +28,7 @@ from streamclust.store.column import owned_columns
 from streamclust.store.jobs import Job
 from streamclust.store.moves import MOVES
 from streamclust.store.result_tables import KINDS
-from streamclust.store.summary import Summary
+from streamclust.store.summary import RowWeights, Summary
 from streamclust.util.figures import first_few
 
 
@@ -76,6 +76,11 @@ def with_source(
                 f"Column {field.column.name!r} had few distinct numbers at the last refit, and now "
                 f"has {count:,}. {refit} would cut them into ranges."
             )
+    if options.row_weight and not plan.row_weight:
+        remarks.append(
+            f"The model was fitted with the weight {options.row_weight!r}, which this source "
+            "lacks. Here each row counts once."
+        )
     remarks += on_personal_columns(snapshot)
     if is_new_plan:
         remarks += on_missing_codes(snapshot)
@@ -114,6 +119,8 @@ def with_placement(
     remarks = [*summary.remarks, *placement.remarks]
     if previous:
         remarks += _on_ids(sizes.keys(), placement.counts.ids.tolist(), previous)
+    if (weights := placement.counts.weights) and (field := snapshot.plan.row_weight):
+        summary = replace(summary, row_weights=weights_summary(field.column.name, weights))
     return replace(
         summary,
         rows=snapshot.blocks.rows,
@@ -131,6 +138,13 @@ def with_placement(
         clusters=len(sizes),
         sizes=sizes,
         remarks=remarks,
+    )
+
+
+def weights_summary(column: str, weights: WeightSums) -> RowWeights:
+    total = float(weights.sizes.sum())
+    return RowWeights(
+        column=column, total=total, unit=weights.unit, effective_rows=weights.effective_rows
     )
 
 

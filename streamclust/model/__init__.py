@@ -73,6 +73,11 @@ class Model:
         return self.profiles.counts.sizes_by_id
 
     @property
+    def shares(self) -> dict[int, float]:
+        """By id. They are weighted, if the rows are."""
+        return dict(zip(self.ids.tolist(), self.profiles.counts.shares.tolist(), strict=True))
+
+    @property
     def label_texts(self) -> dict[int, str]:
         """Of the clusters that have rows."""
         return {number: self.label_of(number) for number in self.sizes}

@@ -184,6 +184,8 @@ def _are_whole(profiles: Profiles) -> bool:
     counts = profiles.counts
     by_slot = len(counts.ids) == len(counts.sizes) == len(counts.widths)
     by_pair = counts.widths.sum() == len(counts.items) == len(counts.counts)
+    by_slot &= len(counts.weighted.sizes) == len(counts.ids)
+    by_pair &= len(counts.weighted.counts) == len(counts.items)
     are_known = (counts.items >= 0) & (counts.items < len(profiles.vocabulary))
     return bool(by_slot and by_pair and are_known.all())
 

@@ -183,6 +183,7 @@ class MethodOptions(OptionGroup):
         parse=parsing.weights_by_column,
         repeatable=True,
     )
+    row_weight: str | None = _column("How many rows each row stands for (auto).")
     repulsion: float = option(
         2.6,
         "Higher gives more clusters (clope, hclope). Default: {}.",
@@ -322,6 +323,10 @@ class Options(TuneOptions):
             "Lower -k or raise --max-clusters.",
         )
         yield from self._order_conflicts()
+        yield (
+            self.row_weight and self.adapt,
+            "--adapt cannot go with --row-weight. Leave it out, and refit with --full-refresh.",
+        )
         if self.items or self.baskets:
             unused = {"exclude"} if self.columns else {"exclude", "categorical", "edges", "weight"}
             names = self.chosen(unused)
@@ -352,6 +357,10 @@ class Options(TuneOptions):
         yield (
             names,
             f"{flags(names)} cannot go with --date. For what customers buy, give --category.",
+        )
+        yield (
+            self.row_weight,
+            "--row-weight cannot go with --date. Add the lines up in a --query, and weight that.",
         )
         yield (
             self.write_column,

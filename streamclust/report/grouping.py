@@ -1,13 +1,16 @@
 """The queries behind outcomes: one for all columns that are counted, and one for all numbers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from math import sqrt
+from typing import Any, NamedTuple
 
 from streamclust.databases.catalog import Column, Kind, listed, literal
 from streamclust.databases.dialect import Dialect
+from streamclust.databases.reader import Reader
 from streamclust.engine.joining import Joined
 from streamclust.report.agreement import Agreement
+from streamclust.report.estimates import Tally
 from streamclust.source.numerals import FINITE_NUMBER
 
 _FIRST_ROWS = 10_000  # from which a column's kind is guessed
@@ -19,19 +22,21 @@ class _Cell(NamedTuple):
     place: int  # of the column
     cluster: int
     value: str | None
-    rows: int
     varies: bool  # among the lines of some basket
+    tally: Tally
 
 
 class Sums(NamedTuple):
-    rows: int
+    tally: Tally
     total: float
+    squares: float  # of what each row adds to the total
     deviation: float | None
     quantiles: list[float]  # the quartiles; of a flag, its least and greatest value
 
-    @property
-    def squares(self) -> float:
-        return (self.deviation or 0) ** 2 * (self.rows - 1) + self.total**2 / self.rows
+
+class Counted(NamedTuple):
+    agreement: Agreement
+    tallies: dict[int, dict[str, Tally]]  # by cluster id and value
 
 
 def distinct_values(joined: Joined, column: Column, limit: int, *, quick: bool) -> list[str]:
@@ -49,23 +54,26 @@ def distinct_values(joined: Joined, column: Column, limit: int, *, quick: bool) 
 
 def count_values(
     joined: Joined, columns: Sequence[Column], limit: int
-) -> dict[Column, Agreement | None]:
+) -> dict[Column, Counted | None]:
     """None for a column that has over `limit` values, or varies within a basket."""
     if not columns:
         return {}
     cells = _count_cells(joined, columns, limit + 1)
-    agreements: dict[Column, Agreement | None] = {}
+    found: dict[Column, Counted | None] = {}
     for at, column in enumerate(columns):
         own = [cell for cell in cells if cell.place == at]
         varies = any(cell.varies for cell in own)
         counts: dict[int, Counter[str]] = defaultdict(Counter)
+        tallies: dict[int, dict[str, Tally]] = defaultdict(dict)
         for cell in own:
             if cell.value is not None:
-                counts[cell.cluster][cell.value] = cell.rows
-        unlabelled = sum(cell.rows for cell in own if cell.value is None)
+                counts[cell.cluster][cell.value] = cell.tally.rows
+                tallies[cell.cluster][cell.value] = cell.tally
+        unlabelled = sum(cell.tally.rows for cell in own if cell.value is None)
         agreement = Agreement(column.name, dict(counts), unlabelled)
-        agreements[column] = None if varies or len(agreement.totals) > limit else agreement
-    return agreements
+        is_usable = not varies and len(agreement.totals) <= limit
+        found[column] = Counted(agreement, dict(tallies)) if is_usable else None
+    return found
 
 
 def _count_cells(joined: Joined, columns: Sequence[Column], limit: int) -> list[_Cell]:
@@ -85,15 +93,14 @@ def _count_cells(joined: Joined, columns: Sequence[Column], limit: int) -> list[
     sets = ", ".join(f"(id, v{at})" for at in places)
     cells = (
         f"SELECT {by_grouped_column(places)} AS place, id, coalesce({texts}) AS v, "
-        f"count(*) AS n, {varies} AS varies "
+        f"{varies} AS varies, {_tally(joined, 'id')} "
         f"FROM ({_rows(joined, columns, values)}) t GROUP BY GROUPING SETS ({sets})"
     )
     ranked = f"SELECT *, dense_rank() OVER (PARTITION BY place ORDER BY v) AS nth FROM ({cells}) c"
     with joined.database.reading() as session:
-        rows = session.rows(
-            f"SELECT place, id, v, n, varies FROM ({ranked}) r WHERE nth <= {limit}"
-        )
-    return sorted(map(_Cell._make, rows), key=lambda cell: (cell.cluster, cell.value or ""))
+        rows = session.rows(f"SELECT * FROM ({ranked}) r WHERE nth <= {limit}")
+    found = (_Cell._make([*row[:4], _as_tally(row[4:-1])]) for row in rows)
+    return sorted(found, key=lambda cell: (cell.cluster, cell.value or ""))
 
 
 def can_sum(joined: Joined, flag: Column) -> bool:
@@ -121,35 +128,99 @@ def sum_numbers(
             varies = ", ".join(f"coalesce(bool_or(varies{at}), false)" for at in places)
             pairs = zip(session.rows(f"SELECT {varies} FROM ({rows}) t")[0], columns, strict=True)
             summed = [differs and column.kind is not Kind.TIME for differs, column in pairs]
-        figures = []
-        for at in places:
-            v = f"sum{at}" if summed[at] else f"v{at}"
-            figures += [f"count({v})", f"sum({v})"]
-            if at < len(numbers):
-                figures += [f"stddev_samp({v})", session.quartiles(v, size * len(numbers))]
-            else:
-                figures += ["NULL", f"ARRAY[min({v}), max({v})]"]
-        found = session.rows(
-            f"SELECT id, {', '.join(figures)} FROM ({rows}) t GROUP BY ROLLUP (id) ORDER BY id"
-        )
+        names = [f"sum{at}" if summed[at] else f"v{at}" for at in places]
+        found = {}
+        if joined.plan.row_weight:
+            for at, column in enumerate(columns):
+                found[column] = _weighted_sums(session, joined, rows, names[at], column in flags)
+        else:
+            found = dict(
+                zip(columns, _plain_sums(session, rows, names, len(numbers), size), strict=True)
+            )
+    return {column: (found[column], summed[at]) for at, column in enumerate(columns)}
 
-    def by_cluster(at: int) -> dict[int | None, Sums]:
-        width = len(Sums._fields)
-        every = {cluster: Sums(*rest[at * width : (at + 1) * width]) for cluster, *rest in found}
-        return {cluster: sums for cluster, sums in every.items() if sums.rows}
 
-    return {column: (by_cluster(at), summed[at]) for at, column in enumerate(columns)}
+def _plain_sums(
+    session: Reader, rows: str, values: Sequence[str], numbers: int, size: int
+) -> Iterator[dict[int | None, Sums]]:
+    """In one query. The first values are `numbers`, and the others flags."""
+    figures = []
+    for at, v in enumerate(values):
+        figures += [f"count({v})", f"sum({v})"]
+        if at < numbers:
+            figures += [f"stddev_samp({v})", session.quartiles(v, size * numbers)]
+        else:
+            figures += ["NULL", f"ARRAY[min({v}), max({v})]"]
+    found = session.rows(
+        f"SELECT id, {', '.join(figures)} FROM ({rows}) t GROUP BY ROLLUP (id) ORDER BY id"
+    )
+    for first in range(0, len(figures), 4):
+        by_cluster = {}
+        for cluster, *all_figures in found:
+            count, total, deviation, quantiles = all_figures[first : first + 4]
+            if count:
+                squares = (deviation or 0) ** 2 * (count - 1) + total**2 / count
+                by_cluster[cluster] = Sums(_as_tally([count]), total, squares, deviation, quantiles)
+        yield by_cluster
+
+
+def _weighted_sums(
+    session: Reader, joined: Joined, rows: str, value: str, is_flag: bool
+) -> dict[int | None, Sums]:
+    """No database has weighted quantiles, so the weights are added up along the values."""
+    by_value = (
+        f"SELECT id, {value}::double precision AS v, {_tally(joined, value)} FROM ({rows}) t "
+        f"WHERE {value} IS NOT NULL GROUP BY GROUPING SETS ((id, {value}), ({value})) "
+        "HAVING sum(w) > 0"
+    )
+    running = (
+        "SELECT *, sum(weight) OVER (PARTITION BY id ORDER BY v) AS below, "
+        "sum(weight) OVER (PARTITION BY id) AS whole, "
+        f"sum(weight * v) OVER (PARTITION BY id) AS total FROM ({by_value}) g"
+    )
+    quartiles = (
+        f"(min(v) FILTER (WHERE below >= whole * {share}) "
+        f"+ min(v) FILTER (WHERE below > whole * {share})) / 2"
+        for share in (0.25, 0.5, 0.75)
+    )
+    found = session.rows(
+        "SELECT id, max(total), sum(squares * v * v), sum(weight * power(v - total / whole, 2)), "
+        f"ARRAY[{'min(v), max(v)' if is_flag else ', '.join(quartiles)}], "
+        f"sum(n), max(whole), sum(squares) FROM ({running}) r GROUP BY id ORDER BY id"
+    )
+    by_cluster = {}
+    for cluster, total, squares, spread, quantiles, *counted in found:
+        tally = _as_tally(counted)
+        free = tally.weight - tally.squares / tally.weight  # n − 1, if the weights are 1
+        deviation = sqrt(spread / free) if free > 0 else None
+        by_cluster[cluster] = Sums(tally, total, squares, deviation, quantiles)
+    return by_cluster
+
+
+def _tally(joined: Joined, counted: str) -> str:
+    """The aggregates that `_as_tally` takes."""
+    weights = ", sum(w) AS weight, sum(w * w) AS squares" if joined.plan.row_weight else ""
+    return f"count({counted}) AS n{weights}"
+
+
+def _as_tally(figures: Sequence[Any]) -> Tally:
+    rows, *weights = figures
+    weight, squares = weights or (rows, rows)
+    return Tally(int(rows), weight or 0, squares or 0)
 
 
 def _rows(
     joined: Joined, columns: Sequence[Column], values: Sequence[str], sums: bool = False
 ) -> str:
-    """A row for each clustered transaction: `id`, and `v0`, `v1` and so on."""
+    """A row for each clustered transaction: `id`, `v0`, `v1` and so on, and any weight `w`."""
     rows = f"FROM {joined.rows(columns)} WHERE a.cluster_id IS NOT NULL"
+    numbers = [_as_number(column, joined.database.dialect) for column in joined.plan.weight_columns]
+    weights = [f"greatest({number}, 0)" for number in numbers]
     if not joined.in_lines:
         named = [f"{value} AS v{at}" for at, value in enumerate(values)]
+        named += (f"{weight} AS w" for weight in weights)
         return f"SELECT a.cluster_id AS id, {', '.join(named)} {rows}"
-    named = []
+    named = [f"max({weight}) AS w" for weight in weights]
     for at, value in enumerate(values):
         named += [f"min({value}) AS v{at}", f"min({value}) <> max({value}) AS varies{at}"]
         if sums:

@@ -1,8 +1,8 @@
 """Outcomes by cluster: the rate of a flag, the size of a number, the mix of a category."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -12,8 +12,15 @@ from streamclust.engine.result.attributes import yes_of
 from streamclust.report import estimates
 from streamclust.report.agreement import Agreement
 from streamclust.report.amounts import is_amount
-from streamclust.report.estimates import Estimate
-from streamclust.report.grouping import Sums, can_sum, count_values, distinct_values, sum_numbers
+from streamclust.report.estimates import Estimate, Tally
+from streamclust.report.grouping import (
+    Counted,
+    Sums,
+    can_sum,
+    count_values,
+    distinct_values,
+    sum_numbers,
+)
 from streamclust.report.published import Published
 from streamclust.source.numerals import FINITE_NUMBER
 from streamclust.source.plan import caption_of
@@ -88,15 +95,15 @@ def measure(joined: Joined, size: int, in_file: bool) -> tuple[list[Outcome], Ag
     # Flags can share the query of the numbers, which saves a join.
     flags = [c for c in columns if numbers and c not in numbers and can_sum(joined, c)]
     counted = [c for c in columns if may_be_label or c not in (*numbers, *flags)]
-    agreements = count_values(joined, counted, MAX_VALUES)
+    tabulated = count_values(joined, counted, MAX_VALUES)
     sums = sum_numbers(joined, size, numbers, flags)
     # The first rows of a number may look like a flag or a code, so judge again by all rows.
     late = [column for column in flags if not _is_flag(sums[column][0])]
-    for column, agreement in agreements.items():
+    for column, values in tabulated.items():
         if column in numbers:
             continue
-        if agreement:
-            seen[column] = list(agreement.totals)
+        if values:
+            seen[column] = list(values.agreement.totals)
         else:
             seen[column] = distinct_values(joined, column, MAX_VALUES + 1, quick=False)
         if _holds_numbers(column, seen[column], in_file):
@@ -108,8 +115,8 @@ def measure(joined: Joined, size: int, in_file: bool) -> tuple[list[Outcome], Ag
             outcomes.append(_of_numbers(column, *sums[column]))
         elif column in flags:
             outcomes.append(_of_flag(column, sums[column][0]))
-        elif agreement := agreements[column]:
-            outcomes.append(_of_values(agreement))
+        elif values := tabulated[column]:
+            outcomes.append(_of_values(values))
         elif len(seen[column]) > MAX_VALUES:
             raise _too_many(column)
         else:
@@ -117,7 +124,8 @@ def measure(joined: Joined, size: int, in_file: bool) -> tuple[list[Outcome], Ag
                 f"--against: the rows of one basket differ in {column.name!r}. "
                 "Choose a number, or a column that has one value for each key."
             )
-    return outcomes, agreements.get(columns[0]) if len(columns) == 1 else None
+    label = tabulated.get(columns[0]) if len(columns) == 1 else None
+    return outcomes, label.agreement if label else None
 
 
 def _yes(values: Sequence[str]) -> str | None:
@@ -152,7 +160,7 @@ def _of_flag(column: Column, by_cluster: dict[int | None, Sums]) -> Outcome:
     if None not in by_cluster:
         raise _no_values(column.name)
     rates = {
-        number: Figures(sums.rows, rate=estimates.rate(int(sums.total), sums.rows))
+        number: Figures(sums.tally.rows, rate=estimates.rate(sums.total, sums.tally))
         for number, sums in by_cluster.items()
     }
     clusters = {number: each for number, each in rates.items() if number is not None}
@@ -160,26 +168,32 @@ def _of_flag(column: Column, by_cluster: dict[int | None, Sums]) -> Outcome:
     return Outcome(column.name, Measure.FLAG, rates[None], clusters, yes)
 
 
-def _of_values(agreement: Agreement) -> Outcome:
-    if not agreement.counts:
-        raise _no_values(agreement.column)
+def _of_values(counted: Counted) -> Outcome:
+    agreement, tallies = counted
     yes = _yes(list(agreement.totals))
 
-    def figures(counts: Counter[str]) -> Figures:
+    def figures(by_value: Mapping[str, Tally]) -> Figures | None:
+        known = (tally for value, tally in by_value.items() if value.strip() or not yes)
+        among = sum(known, Tally())
+        if not among.weight:
+            return None
         if yes:
-            rows = sum(count for value, count in counts.items() if value.strip())
-            return Figures(rows, rate=estimates.rate(counts[yes], rows) if rows else None)
-        rows = counts.total()
-        return Figures(rows, mix={v: estimates.rate(n, rows) for v, n in counts.most_common()})
+            return Figures(
+                among.rows, rate=estimates.rate(by_value.get(yes, Tally()).weight, among)
+            )
+        commonest = sorted(by_value, key=lambda value: -by_value[value].weight)
+        mix = {value: estimates.rate(by_value[value].weight, among) for value in commonest}
+        return Figures(among.rows, mix=mix)
 
-    clusters = {number: figures(counts) for number, counts in agreement.counts.items()}
-    return Outcome(
-        agreement.column,
-        Measure.FLAG if yes else Measure.CATEGORY,
-        figures(agreement.totals),
-        {number: each for number, each in clusters.items() if each.rows},
-        yes,
-    )
+    totals = defaultdict[str, Tally](Tally)
+    for by_value in tallies.values():
+        for value, tally in by_value.items():
+            totals[value] += tally
+    if not (overall := figures(totals)):
+        raise _no_values(agreement.column)
+    clusters = {number: each for number, own in tallies.items() if (each := figures(own))}
+    kind = Measure.FLAG if yes else Measure.CATEGORY
+    return Outcome(agreement.column, kind, overall, clusters, yes)
 
 
 def _of_numbers(column: Column, by_cluster: dict[int | None, Sums], summed: bool) -> Outcome:
@@ -190,16 +204,16 @@ def _of_numbers(column: Column, by_cluster: dict[int | None, Sums], summed: bool
     def figures(sums: Sums) -> Figures:
         both = sums.total, sums.squares, every.total, every.squares
         return Figures(
-            sums.rows,
-            mean=estimates.mean(sums.total, sums.deviation, sums.rows),
-            median=estimates.median(sums.quantiles, sums.rows),
+            sums.tally.rows,
+            mean=estimates.mean(sums.total, sums.deviation, sums.tally),
+            median=estimates.median(sums.quantiles, sums.tally),
             total=sums.total,
             share_of_total=estimates.share_of_total(*both) if has_total else None,
             deviation=sums.deviation,
         )
 
     clusters = {number: figures(sums) for number, sums in by_cluster.items() if number is not None}
-    mean = every.total / every.rows
+    mean = every.total / every.tally.weight
     return Outcome(
         column.name,
         Measure.NUMBER,

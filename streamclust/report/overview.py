@@ -14,7 +14,7 @@ from streamclust.engine.result.counts import ProfileIndex
 from streamclust.engine.result.traits import Traits, find_traits, leading
 from streamclust.model.labels import Label
 from streamclust.report.ranking import Separation
-from streamclust.store.summary import advice_text, day_of
+from streamclust.store.summary import RowWeights, advice_text, day_of, weights_text
 from streamclust.util.figures import ASCII, first_few
 
 PAGE_CLUSTERS = 500  # the report has a profile for the largest
@@ -49,7 +49,7 @@ class Trait:
     values: Sequence[str | None]  # those of the profiles that `value` stands for
     text: str
     brief: str  # the text, cut to fit a narrow place
-    count: int
+    count: int  # with --row-weight, this and `among` are in rows of the cluster's mean weight
     among: int  # the rows that `share` is of: for a value, those that have one in the column
     share: float
     overall_share: float
@@ -121,6 +121,16 @@ class Overview:
     stability: float | None
     nights: Sequence[Night]
     model: str | None = None  # the checksum of the job's model file
+    row_weights: RowWeights | None = None
+
+    @property
+    def weighting(self) -> str:
+        """What is weighted, in plain words."""
+        return weights_text(self.row_weights) if self.row_weights else ""
+
+    @property
+    def largest_share(self) -> float:
+        return max(cluster.share for cluster in self.clusters) or 1
 
     @property
     def other_clusters(self) -> int:
@@ -162,13 +172,15 @@ def read_clusters(
 ) -> list[Cluster]:
     """Rows of `<name>_clusters`, each with so many traits."""
     slots = np.searchsorted(counts.ids, clusters["cluster_id"].to_numpy())
-    found = np.concatenate(list(map(_notable, find_traits(counts, np.sort(slots)))))
+    found = np.concatenate([_notable(each, counts) for each in find_traits(counts, np.sort(slots))])
     described = []
     for slot, row in zip(slots.tolist(), clusters.to_pylist(), strict=True):
         number = row["cluster_id"]
         own = medians.get(number, {})
         label = generated.get(number)
         start, end = np.searchsorted(counts.keys, np.array([slot, slot + 1]) * len(counts.totals))
+        in_rows = row["size"] / counts.sizes[slot]
+        commonest = np.sort(counts.counts[start:end])[::-1][:HISTOGRAM_ITEMS]
         described.append(
             Cluster(
                 id=number,
@@ -178,9 +190,9 @@ def read_clusters(
                 width=row["width"],
                 area=row["area"],
                 stability=stability.get(number),
-                traits=list(_folded(found[found["slot"] == slot], counts, own))[:traits],
+                traits=list(_folded(found[found["slot"] == slot], counts, own, in_rows))[:traits],
                 medians={name: median.own for name, median in own.items()},
-                histogram=np.sort(counts.counts[start:end])[::-1][:HISTOGRAM_ITEMS].tolist(),
+                histogram=np.rint(commonest * in_rows).astype(int).tolist(),
                 description=row.get("description") or None,
                 generated_label=label.text if label else None,
                 label_coverage=label.coverage if label else None,
@@ -190,20 +202,22 @@ def read_clusters(
     return described
 
 
-def _notable(traits: Traits) -> Traits:
+def _notable(traits: Traits, counts: ProfileIndex) -> Traits:
     # A value seen once in a cluster of several rows is an accident, however rare elsewhere.
-    is_accident = (traits["count"] <= 1) & (traits["among"] != 1)
+    is_accident = (traits["count"] <= counts.unit) & (traits["among"] != counts.unit)
     traits = traits[(traits["h"] >= FAINT) & ~is_accident]
     return np.asarray(traits[leading(traits, _MAX_CANDIDATE_TRAITS)])
 
 
-def _folded(traits: Traits, counts: ProfileIndex, medians: Mapping[str, Median]) -> Iterator[Trait]:
+def _folded(
+    traits: Traits, counts: ProfileIndex, medians: Mapping[str, Median], in_rows: float
+) -> Iterator[Trait]:
     """One cluster's traits, without those that repeat an earlier one."""
     by_counts: dict[tuple[int, ...], Trait] = {}
     told: set[int] = set()  # columns that have a value among the traits
     for row in traits:
         attribute = counts.attributes[row["column"]]
-        trait = _trait(row, counts, medians)
+        trait = _trait(row, counts, medians, in_rows)
         if attribute.single and row["column"] in told and row["test"] == Test.IS_NOT:
             continue
         told.add(row["column"])
@@ -215,7 +229,8 @@ def _folded(traits: Traits, counts: ProfileIndex, medians: Mapping[str, Median])
             twin.same.append(trait.text)
 
 
-def _trait(row: Any, counts: ProfileIndex, medians: Mapping[str, Median]) -> Trait:
+def _trait(row: Any, counts: ProfileIndex, medians: Mapping[str, Median], in_rows: float) -> Trait:
+    """`in_rows` is the factor that turns the cluster's counts into rows."""
     _, column, test, start, end, count, among, overall_count, overall_among, _ = row.tolist()
     attribute = counts.attributes[column]
     test = Test(test)
@@ -231,8 +246,8 @@ def _trait(row: Any, counts: ProfileIndex, medians: Mapping[str, Median]) -> Tra
         values=values,
         text=attribute.text(test, start, end),
         brief=attribute.brief(test, start, end),
-        count=count,
-        among=among,
+        count=round(count * in_rows),
+        among=round(among * in_rows),
         share=count / among,
         overall_share=overall_count / overall_among,
         lift=count / among / (overall_count / overall_among),

@@ -39,20 +39,23 @@ def make_overview(
     """Of the `limit` largest clusters, or `only` one."""
     every = tables.clusters
     ids = every["cluster_id"].to_pylist()
-    sizes = dict(zip(ids, every["size"].to_pylist(), strict=True))
     if not ids:
         raise UsageError(f"{summary.name!r} has no clusters: its source had no items.")
     if only is not None and only not in ids:
         shown = first_few(sorted(ids), 20)
         raise UsageError(f"{summary.name!r} has no cluster {only}. Choose from {shown}.")
     clusters = every[:limit] if only is None else every.slice(ids.index(only), 1)
-    counts = ProfileIndex.of(tables.profiles, sizes, plan, LEAST_SHARE)
+    weights = summary.row_weights
+    amounts = every["share"].to_numpy() * weights["total"] if weights else every["size"].to_numpy()
+    sizes = dict(zip(ids, amounts.tolist(), strict=True))
+    unit = weights["unit"] if weights else None
+    counts = ProfileIndex.of(tables.profiles, sizes, plan, LEAST_SHARE, unit)
     medians = tables.medians(clusters["cluster_id"].to_pylist())
     only_items = plan.baskets and len(plan.fields) == 1
     stability = summary.cluster_stability
     return Overview(
         name=summary.name or "",
-        rows=counts.rows,
+        rows=sum(every["size"].to_pylist()),
         cluster_count=len(every),
         clusters=read_clusters(clusters, counts, medians, stability, traits, generated),
         counts=counts,
@@ -69,4 +72,5 @@ def make_overview(
         structure=summary.structure,
         stability=summary.stability,
         nights=nights,
+        row_weights=weights,
     )

@@ -28,7 +28,7 @@ _WHOLE = Form.INTEGER
 _REAL = Form.NUMBER
 _TEXT = Form.TEXT
 _ITEM = {"cluster_id": _WHOLE, "attribute": _TEXT, "value": _TEXT, "count": _WHOLE}
-_COUNTED = _ITEM | {"overall_share": _REAL}
+_SHARES = _ITEM | {"share": _REAL, "overall_share": _REAL}
 _FORMS = {
     "clusters": {
         "cluster_id": _WHOLE,
@@ -103,11 +103,13 @@ class Published:
         """The largest clusters, or `only` one. It reads neither source nor assignments."""
         clusters = self.table("clusters", "ORDER BY size DESC, cluster_id")
         profiles = self._find("profiles")
-        rows = self.stream(f"SELECT * FROM {profiles.sql}", _reads(_COUNTED))
+        rows = self.stream(f"SELECT * FROM {profiles.sql}", _reads(_SHARES))
         values = self._gathered(
-            f"SELECT attribute, value, sum(count) AS count, sum(count * share) AS squares "
-            f"FROM {profiles.sql} WHERE value IS NOT NULL GROUP BY 1, 2",
-            {"attribute": _TEXT, "value": _TEXT, "count": _REAL, "squares": _REAL},
+            "SELECT p.attribute, p.value, max(p.overall_share) AS overall_share, "
+            "sum(c.share * p.share * p.share) AS squares "
+            f"FROM {profiles.sql} p JOIN {self.sql('clusters')} c USING (cluster_id) "
+            "WHERE p.value IS NOT NULL GROUP BY 1, 2",
+            {"attribute": _TEXT, "value": _TEXT, "overall_share": _REAL, "squares": _REAL},
         )
         tables = Tables(clusters, rows, values, partial(self._medians, profiles))
         nights = [

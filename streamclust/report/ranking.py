@@ -26,22 +26,25 @@ class Separation:
 
 
 def rank_columns(values: pa.Table, counts: ProfileIndex, baskets: bool) -> list[Separation]:
-    """`values` has, for each attribute and value, the `count` and `squares`: Σ count² ÷ size."""
+    """`values` has each attribute and value with its `overall_share`, and its `squares`.
+
+    Those are the sum over the clusters of their share × the square of the value's share in them.
+    """
     found: list[tuple[str, float]] = []
+    values = values.filter(pc.field("overall_share") > 0)
     values = values.sort_by([("attribute", "ascending"), ("value", "ascending")])
     for column, attribute in enumerate(counts.attributes):
         own = values.filter(pc.equal(values["attribute"], attribute.name))
-        totals = own["count"].to_numpy()
+        share = own["overall_share"].to_numpy()
         squares = own["squares"].to_numpy()
         if attribute.single:
             missing = counts.sizes - counts.known[:, column]
             gaps = (missing / counts.sizes) @ missing / max(missing.sum(), 1)
-            phi_squared = (squares / totals).sum() + gaps - 1
+            phi_squared = (squares / share).sum() + gaps - 1
             levels = len(own) + 1 if missing.any() else len(own)
             found.append((attribute.name, _cramer(phi_squared, levels, counts)))
             continue
-        share = totals / counts.rows
-        phi_squared = (squares / counts.rows - share**2) / (share - share**2).clip(1e-12)
+        phi_squared = (squares - share**2) / (share - share**2).clip(1e-12)
         by_item = _cramer(phi_squared, 2, counts)
         if baskets:
             best = np.argsort(-by_item, kind="stable")[:_MAX_RANKED_ITEMS]
@@ -58,6 +61,6 @@ def rank_columns(values: pa.Table, counts: ProfileIndex, baskets: bool) -> list[
 
 def _cramer(phi_squared: Any, values: int, counts: ProfileIndex) -> Any:
     clusters = len(counts.ids)
-    chance = (clusters - 1) * (values - 1) / max(counts.rows - 1, 1)
+    chance = (clusters - 1) * (values - 1) / max(counts.rows / counts.unit - 1, 1)
     room = max(min(clusters, values) - 1, 1)
     return np.sqrt(np.clip((phi_squared - chance) / room, 0, 1).round(12))

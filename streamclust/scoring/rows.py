@@ -60,7 +60,7 @@ def plan_for(planned: Plan, table: Table, key: Sequence[str], untyped: bool = Fa
     else:
         names = table.primary_key
     fields = [_adapted(field, table, untyped) for field in planned.fields]
-    plan = replace(planned, key=[], fields=fields)
+    plan = replace(planned, key=[], fields=fields, row_weight=None)
     plan = plan.on(table, "The rows need the columns that the model was fitted on.", copying=False)
     in_lines = not all(field.is_list for field in plan.items)
     if in_lines and not key and (not names or list(names) != own):

@@ -99,7 +99,7 @@ def quantile_bins(histogram: Histogram, count: int, unit: Unit | None = None) ->
 
 
 def _gaps(
-    lows: NDArray[np.float64], highs: NDArray[np.float64], counts: NDArray[np.int64], bins: int
+    lows: NDArray[np.float64], highs: NDArray[np.float64], counts: NDArray[np.float64], bins: int
 ) -> Iterator[tuple[float, float]]:
     """For each quantile, the numbers between which an edge is near enough to it."""
     if len(counts) < 2:

@@ -18,6 +18,7 @@ from streamclust.source.hashing import distinct, hash_numbers, hash_text, salt_o
 from streamclust.source.missing import without_codes
 from streamclust.source.plan import Field, Plan, Use
 from streamclust.source.reading import SourceRows, key_text
+from streamclust.source.row_weights import checked_weights
 from streamclust.source.spelling import elements_of, spelled_alike, split_text
 from streamclust.source.times import as_days
 from streamclust.util.arrays import narrow
@@ -43,6 +44,7 @@ class Encoded(NamedTuple):
     numbers: pa.Table  # the values of `plan.measures`
     longest: int  # the most items that `--items` gives one transaction
     marks: Hashes | None  # the source's
+    row_weights: NDArray[np.float64] | None
 
     def stored(self) -> dict[str, Any]:
         """The fields by name, as a stored block has them."""
@@ -124,6 +126,14 @@ def encode(rows: SourceRows, plan: Plan) -> Encoded:
     keys = pa.table([columns[read] for read in plan.copy_reads], [c.name for c in plan.copied])
     if has_lines:
         keys = keys.take(rows.starts)
+    weights = None
+    if weight := plan.row_weight:
+        values = columns[weight.read]
+        if has_lines:
+            values = _of_baskets(values, line_owners, rows, weight, plan)
+        weights = checked_weights(values, keys, plan)
+        sums = details if plan.key else hashes
+        sums += hash_numbers(weights, salt_of(weight.column.name))
     measures = (field.column.name for field in plan.measures)
     return Encoded(
         keys=keys,
@@ -135,6 +145,7 @@ def encode(rows: SourceRows, plan: Plan) -> Encoded:
         numbers=pa.table({name: values_by_name[name] for name in measures}),
         longest=longest,
         marks=rows.marks,
+        row_weights=weights,
     )
 
 

@@ -60,7 +60,7 @@ class Staging:
         if options.date or (plan and plan.recipe):
             used = _of_lines(table, options, plan)
         elif plan:
-            used = _present(table, [read.column.name for read in plan.reads])
+            used = _present(table, [*(read.column.name for read in plan.reads), options.row_weight])
         else:
             first = outline(TableSource(home, table), options, table.primary_key, ())
             used = [read.column for read in first.reads]

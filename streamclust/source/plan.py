@@ -101,6 +101,7 @@ class Plan:
     hashes_values: bool = False
     item_columns: int = 1  # how many of the first fields hold a basket's items
     recipe: Recipe | None = None  # if the rows are customers, made from order lines
+    row_weight: Field | None = None  # it is read as a field of numbers is, and gives no items
 
     @property
     def survey(self) -> Survey | None:
@@ -113,7 +114,7 @@ class Plan:
     @property
     def copied(self) -> Sequence[Column]:
         """The source's columns that stand in the assignments."""
-        return self.key or [field.column for field in self.fields]
+        return self.key or [*(field.column for field in self.fields), *self.weight_columns]
 
     @property
     def copy_reads(self) -> list[Read]:
@@ -121,7 +122,13 @@ class Plan:
 
     @cached_property
     def reads(self) -> list[Read]:
-        return list(dict.fromkeys([*self.copy_reads, *(field.read for field in self.fields)]))
+        fields = filter(None, [*self.fields, self.row_weight])
+        return list(dict.fromkeys([*self.copy_reads, *(field.read for field in fields)]))
+
+    @property
+    def weight_columns(self) -> list[Column]:
+        """That of `--row-weight`, or none."""
+        return [self.row_weight.column] if self.row_weight else []
 
     @cached_property
     def multivalued(self) -> list[bool]:
@@ -153,7 +160,8 @@ class Plan:
         def hashed(plan: Plan) -> list[object]:
             own = [(f.column.name, f.use, not plan.hashes_values and f.bins) for f in plan.fields]
             codes = [field.missing for field in plan.fields]
-            return [own, codes, plan.separator, plan.keep_missing, plan.hashes_values]
+            weight = plan.row_weight and plan.row_weight.column.name
+            return [own, codes, weight, plan.separator, plan.keep_missing, plan.hashes_values]
 
         return hashed(self) == hashed(other)
 
@@ -200,7 +208,11 @@ class Plan:
             return column
 
         fields = [replace(f, column=current(f.column, bool(f.flag))) for f in self.fields]
-        return replace(self, key=list(map(current, self.key)), fields=fields).captioned()
+        weight = self.row_weight
+        if weight:
+            weight = replace(weight, column=current(weight.column))
+        key = list(map(current, self.key))
+        return replace(self, key=key, fields=fields, row_weight=weight).captioned()
 
     def captioned(self) -> Self:
         """With the captions that the columns' comments give."""
@@ -213,7 +225,7 @@ class Plan:
         return replace(self, fields=fields, rows_seen=0)
 
     def portable(self) -> Self:
-        """Without what only one database can know of its columns."""
+        """Without the rows' weight, and what only one database can know of its columns."""
 
         def plain(column: Column) -> Column:
             return Column(
@@ -226,7 +238,7 @@ class Plan:
             )
 
         fields = [replace(field, column=plain(field.column)) for field in self.fields]
-        return replace(self, key=list(map(plain, self.key)), fields=fields)
+        return replace(self, key=list(map(plain, self.key)), fields=fields, row_weight=None)
 
 
 def caption_of(column: Column) -> str | None:

@@ -21,6 +21,7 @@ from streamclust.source.missing import codes_by_column
 from streamclust.source.plan import Field, Plan, Use
 from streamclust.source.reasons import Reason
 from streamclust.source.restating import restating
+from streamclust.source.row_weights import weight_field
 from streamclust.source.scales import step_edges
 from streamclust.source.statistics import Statistics, gather
 from streamclust.source.treatments import FEW_NUMBERS, SKIP, bound_of, treatment_of
@@ -53,6 +54,7 @@ def outline(
     excluded = table.select(options.exclude, "--exclude")
     categorical = table.select(options.categorical, "--categorical")
     binned = [table.column(name, "--bins") for name in options.edges]
+    row_weight = weight_field(table, options.row_weight) if options.row_weight else None
     for column in (*key, *named, *categorical, *binned):
         if column.name in owned:
             raise UsageError(f"Column {column.name!r} holds streamclust's own ids. Leave it out.")
@@ -62,11 +64,17 @@ def outline(
             "Give --key with the column(s) that rows of one basket share."
         )
 
+    if row_weight and row_weight.column in baskets:
+        raise UsageError("--row-weight and --items name the same column. Give each its own.")
+
     fields = []
     skipped = {}
     chosen = set(named)
     for column in (*table.columns, *(each for each in named if each.position)):
         wanted = column in chosen or column in (*categorical, *binned)
+        if row_weight and column == row_weight.column:
+            skipped[column.name] = Reason.ROW_WEIGHT
+            continue
         if column in excluded or (named and column not in chosen):
             continue
         is_row_number = source.numbered and column.name in default_key
@@ -104,6 +112,7 @@ def outline(
         hashes_values=True,
         item_columns=len(baskets) or 1,
         recipe=source.recipe,
+        row_weight=row_weight,
     )
     _check_has_fields(plan)
     return plan
@@ -141,8 +150,8 @@ def make_plan(
         ]
         rows = source
         if in_lines and not limit:  # an attribute counts once for each basket, not for each line
-            rows = source.distinct(list(dict.fromkeys([*plan.key, *columns])))
-        return statistics, gather(rows, statistics, progress, limit)
+            rows = source.distinct(list(dict.fromkeys([*plan.key, *columns, *plan.weight_columns])))
+        return statistics, gather(rows, statistics, progress, limit, plan.row_weight)
 
     statistics, rows = statistics_of(columns, None if exact else HEAD_ROWS)
     bounds = {}
@@ -207,7 +216,7 @@ def _with_positions(plan: Plan, source: Source, options: Options) -> Plan:
 
 
 def _bins(seen: Statistics, edges: Sequence[float] | None, options: Options, width: int) -> Bins:
-    histogram = seen.days if seen.unit else seen.histogram
+    histogram = (seen.days if seen.unit else seen.histogram).in_rows(seen.filled)
     if edges is None:
         bins = quantile_bins(histogram, options.bin_count, seen.unit)
         if algorithm_class(options.algorithm).measures_numbers:

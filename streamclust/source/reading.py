@@ -18,6 +18,7 @@ from streamclust.util.hashes import GOLDEN, Hashes, scramble
 MAX_LINES = 1_000_000  # rows that share one key
 SHARD = 65_536  # no batch crosses a multiple of so many transactions
 _MAX_BATCH_BYTES = 16 * 10**6
+_NAMING_COLUMNS = 6
 
 
 class SourceRows(NamedTuple):
@@ -108,5 +109,6 @@ def _starts(held: pa.Table, seen: int, plan: Plan) -> NDArray[np.intp]:
 
 
 def key_text(rows: pa.Table, row: int, plan: Plan) -> str:
-    pairs = zip(plan.key, rows.columns, strict=False)
+    """Without a key, the row's first values stand for it."""
+    pairs = zip(plan.key or plan.copied[:_NAMING_COLUMNS], rows.columns, strict=False)
     return ", ".join(f"{column.name} = {values[row].as_py()!r}" for column, values in pairs)

@@ -23,6 +23,7 @@ class Reason(StrEnum):
     NESTED = auto()
     CLUSTER_IDS = auto()
     PRIMARY_KEY = auto()
+    ROW_WEIGHT = auto()
     LOADER = auto()
     IDS = auto()
     PERSONAL = auto()

@@ -1,12 +1,11 @@
 """Bounded summaries of a column. Each depends on the values alone, never on their order."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamclust.util.arrays import Ints
 from streamclust.util.compiled import lean_kernel
 from streamclust.util.hashes import Hashes
 
@@ -73,29 +72,43 @@ class Histogram:
     dropped_bits: int = 0
     lows: Floats = field(default_factory=lambda: np.empty(0))
     highs: Floats = field(default_factory=lambda: np.empty(0))
-    counts: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    counts: Floats = field(default_factory=lambda: np.empty(0))  # weighted, if the rows are
     whole: bool = True  # no number has a fraction
 
-    def add(self, numbers: Floats) -> None:
+    def add(self, numbers: Floats, weights: Floats | None = None) -> None:
         values = numbers + 0.0  # a copy, without -0.0
-        values.sort()
+        if weights is None:
+            values.sort()
+            weights = np.ones(len(values))
+        else:
+            order = values.argsort()
+            values = values[order]
+            weights = weights[order]
         finite = slice(values.searchsorted(-np.inf, "right"), values.searchsorted(np.inf))
         values = values[finite]
         self.whole = self.whole and bool((values == np.floor(values)).all())
-        self._take_in(values)
+        self._take_in(values, weights[finite])
         if len(self.lows) > _MAX_BUCKETS:
             bits = self.lows.view(np.uint64)
             widest_gaps = np.partition(bits[1:] ^ bits[:-1], -_MAX_BUCKETS)
             self.dropped_bits = int(widest_gaps[-_MAX_BUCKETS]).bit_length()
-            self._take_in(values[:0])  # merges the buckets that now fall together
+            self._take_in(values[:0], weights[:0])  # merges the buckets that now fall together
 
-    def _take_in(self, ascending: Floats) -> None:
+    def in_rows(self, rows: int) -> "Histogram":
+        """Without the numbers that weigh nothing. Weights that are no counts add up to `rows`."""
+        kept = self.counts > 0
+        counts = self.counts[kept]
+        if (counts % 1).any():
+            counts = (counts * rows / counts.sum()).round(6)  # so that their order is forgotten
+        return replace(self, lows=self.lows[kept], highs=self.highs[kept], counts=counts)
+
+    def _take_in(self, ascending: Floats, weights: Floats) -> None:
         room = len(self.lows) + len(ascending)
         old = self.lows, self.highs, self.counts
         lows = np.empty(room)
         highs = np.empty(room)
-        counts = np.empty(room, np.int64)
-        buckets = _merge(*old, ascending, self.dropped_bits, lows, highs, counts)
+        counts = np.empty(room)
+        buckets = _merge(*old, ascending, weights, self.dropped_bits, lows, highs, counts)
         self.lows = lows[:buckets].copy()
         self.highs = highs[:buckets].copy()
         self.counts = counts[:buckets].copy()
@@ -105,12 +118,13 @@ class Histogram:
 def _merge(
     lows: Floats,
     highs: Floats,
-    counts: Ints,
+    counts: Floats,
     values: Floats,
+    weights: Floats,
     dropped_bits: int,
     new_lows: Floats,
     new_highs: Floats,
-    new_counts: Ints,
+    new_counts: Floats,
 ) -> int:
     """Merge buckets and values, both ascending. Return how many buckets that makes."""
     old = 0
@@ -126,7 +140,7 @@ def _merge(
         else:
             low = values[at]
             high = values[at]
-            count = 1
+            count = weights[at]
             at += 1
         bucket = np.float64(low).view(np.int64) >> dropped_bits
         if made and bucket == last:

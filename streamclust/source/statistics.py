@@ -17,6 +17,8 @@ from streamclust.source.hashing import hash_numbers, hash_text
 from streamclust.source.lists import separator_in
 from streamclust.source.missing import without_codes
 from streamclust.source.numerals import GAP_WORDS, NUMBER
+from streamclust.source.plan import Field
+from streamclust.source.row_weights import as_weights
 from streamclust.source.sketches import Distinct, Floats, Histogram, TextSample
 from streamclust.source.times import DAY_NUMBER, DURATION, NO_DAY, Unit, as_days
 from streamclust.util.memory import is_tight
@@ -112,33 +114,40 @@ class Statistics:
         """Whether further rows can change nothing."""
         return self.distinct.many and not (self._numeric or self._units)
 
-    def add(self, column: pa.ChunkedArray) -> None:
+    def add(self, column: pa.ChunkedArray, weights: Floats | None = None) -> None:
+        """The rows' weights count only in the histograms."""
         values = in_one_chunk(column)
         if self.form is Form.LIST:
             values = values.flatten()
+            weights = None
         values = without_codes(values, self.missing)
         if values.null_count:
+            if weights is not None:
+                weights = weights[values.is_valid().to_numpy(zero_copy_only=False)]
             values = values.drop_null()
         self.filled += len(values)
         if self.form is Form.NUMBER:
-            self._add_numbers(values.to_numpy())
+            self._add_numbers(values.to_numpy(), weights)
         else:
-            self._add_texts(values)
+            self._add_texts(values, weights)
 
-    def _add_numbers(self, numbers: Floats) -> None:
+    def _add_numbers(self, numbers: Floats, weights: Floats | None) -> None:
         histogram = self.days if self._is_time else self.histogram
         if histogram.whole or self.distinct.count <= _MAX_FRACTIONS_COUNTED:
             self.distinct.add(hash_numbers(numbers, _SALT))
-        histogram.add(numbers)
-        if not self._units or not len(days := numbers[(numbers != 0) & ~np.isnan(numbers)]):
+        histogram.add(numbers, weights)
+        if not self._units or not (is_day := (numbers != 0) & ~np.isnan(numbers)).any():
             return
+        days = numbers[is_day]
         if _LEAST_DAY_NUMBER <= days.min() <= days.max() < 10**8:
             encoded = pa.array(days).dictionary_encode()
-            self._add_days(encoded.dictionary.cast(pa.string()), encoded.indices.to_numpy())
+            words = encoded.dictionary.cast(pa.string())
+            own_weights = None if weights is None else weights[is_day]
+            self._add_days(words, encoded.indices.to_numpy(), own_weights)
         else:
             self._units = []
 
-    def _add_texts(self, texts: pa.Array) -> None:
+    def _add_texts(self, texts: pa.Array, weights: Floats | None) -> None:
         encoded = texts.dictionary_encode()
         words = encoded.dictionary
         places = encoded.indices.to_numpy()
@@ -157,14 +166,16 @@ class Statistics:
             words = pc.if_else(is_gap, None, words)
         self._numeric = self._numeric and _all_match(words, NUMBER)
         if self._numeric:
-            self.histogram.add(words.cast(pa.float64()).to_numpy(zero_copy_only=False)[places])
-        self._add_days(words, places)
+            numbers = words.cast(pa.float64()).to_numpy(zero_copy_only=False)
+            self.histogram.add(numbers[places], weights)
+        self._add_days(words, places, weights)
 
-    def _add_days(self, words: pa.Array, places: NDArray[np.int32]) -> None:
+    def _add_days(self, words: pa.Array, places: NDArray[np.int32], weights: Floats | None) -> None:
         self._units = [u for u in self._units if _all_match(words, _WRITTEN_UNITS.get(u, ""))]
         if self._units:
             try:
-                self.days.add(as_days(words, self._units[0]).to_numpy(zero_copy_only=False)[places])
+                days = as_days(words, self._units[0]).to_numpy(zero_copy_only=False)
+                self.days.add(days[places], weights)
             except pa.ArrowInvalid:
                 self._units = []
 
@@ -174,17 +185,23 @@ def gather(
     statistics: Sequence[Statistics],
     progress: Callable[[int], None],
     limit: int | None = None,
+    row_weight: Field | None = None,
 ) -> int:
     """Feed the statistics from the first `limit` rows or from all. Return the rows read."""
     reads = [Read(each.column, each.form, brief=each.form is Form.TEXT) for each in statistics]
+    if row_weight:
+        reads.append(row_weight.read)
     rows = 0
     size = min(max(_MIN_BATCH_BYTES, _BATCH_BYTES_PER_COLUMN * len(reads)), _MAX_BATCH_BYTES)
     if is_tight():
         size //= 4
     with closing(source.read(reads, limit=limit)) as batches:
         for batch in gathered(batches, size):
-            pairs = zip(statistics, batch.columns, strict=True)
-            all_at_once([partial(each.add, values) for each, values in pairs if not each.settled])
+            # The snapshot refuses a wrong weight, since it can name the row.
+            weights = np.nan_to_num(as_weights(batch.columns[-1])) if row_weight else None
+            pairs = zip(statistics, batch.columns, strict=False)
+            unsettled = (pair for pair in pairs if not pair[0].settled)
+            all_at_once([partial(each.add, values, weights) for each, values in unsettled])
             rows += len(batch)
             progress(rows)
             if all(each.settled for each in statistics):

@@ -57,6 +57,7 @@ class Part(Enum):
 
     MARKS = Lifetime.WORKING, 0  # per block: each row's mark in the source
     LAYOUT = Lifetime.WORKING, 1  # per block: where its rows are, if an earlier run has most
+    ROW_WEIGHTS = Lifetime.WORKING, 2  # per block, under --row-weight
     CHECKPOINT = Lifetime.WORKING, 4
     VOCABULARY = Lifetime.WORKING, 5
     DICTIONARY = Lifetime.WORKING, 6  # per block: its items' text, and a sample of its numbers

@@ -23,8 +23,9 @@ ROW_PARTS = {
     Part.HASHES: ("hashes", "details"),
     Part.MARKS: ("marks",),
     Part.ITEMS: ("lengths", "codes", "dictionary"),
+    Part.ROW_WEIGHTS: ("row_weights",),
 }
-_BY_ROW = {"hashes", "details", "marks", "lengths"}
+_BY_ROW = {"hashes", "details", "marks", "lengths", "row_weights"}
 
 Sizes = Sequence[Sequence[int]]  # each block's number and rows
 
@@ -180,6 +181,6 @@ class _Share(NamedTuple):
 
 
 def split(block: Block) -> dict[Part, Block]:
-    """A block's rows in the parts in which they are stored. It may have no marks."""
-    parts = {part: {name: block[name] for name in names} for part, names in ROW_PARTS.items()}
-    return {part: own for part, own in parts.items() if own.get("marks", ()) is not None}
+    """A block's rows in the parts in which they are stored. It may lack marks and weights."""
+    present = (part for part, names in ROW_PARTS.items() if block.get(names[0]) is not None)
+    return {part: {name: block[name] for name in ROW_PARTS[part]} for part in present}

@@ -15,7 +15,7 @@ from streamclust.util.arrays import read_only
 _READ_BYTES = 2**22
 _READ_BLOCKS = 16
 _NOTHING = pa.py_buffer(b"")
-_READ_OFTEN = {Part.ITEMS, Part.LABELS, Part.MATCH, Part.LAYOUT, Part.IDS}
+_READ_OFTEN = {Part.ITEMS, Part.ROW_WEIGHTS, Part.LABELS, Part.MATCH, Part.LAYOUT, Part.IDS}
 
 
 class Cache:

@@ -12,6 +12,13 @@ class PassFigures(TypedDict):
     score: float
 
 
+class RowWeights(TypedDict):
+    column: str
+    total: float  # of the rows that have a cluster
+    unit: float  # the weight that counts as one row in the fit
+    effective_rows: float
+
+
 @dataclass
 class Summary:
     """The outcome of a run. `to_json` gives the object that `--json` prints."""
@@ -48,6 +55,7 @@ class Summary:
     fit: float | None = None  # the mean share of its cluster that an item of a row is found in
     drift: float | None = None  # the relative change in fit since `fitted_at`
     sizes: dict[int, int] = field(default_factory=dict)  # by cluster id, largest first
+    row_weights: RowWeights | None = None
     history: list[PassFigures] = field(default_factory=list)
     fitted_at: str | None = None  # when the model was fitted from nothing: ISO 8601, in UTC
     refit_advised: str | None = None  # why the model no longer suits the rows, if it does not
@@ -91,6 +99,13 @@ class Summary:
 
 def day_of(fitted_at: str) -> str:
     return fitted_at.partition("T")[0]
+
+
+def weights_text(weights: RowWeights) -> str:
+    return (
+        f"Shares, profiles and outcomes are weighted by {weights['column']}; sizes count rows. "
+        f"The effective size is {weights['effective_rows']:,.0f} rows."
+    )
 
 
 def advice_text(refit_advised: str, model: str | None) -> str:

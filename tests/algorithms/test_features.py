@@ -60,7 +60,7 @@ def test_stored_arrays_keep_their_format():
         ClusterCounts(**{k: np.array(v) for k, v in stored.items()}), cursor.stats, 2**20
     )
     assert summary(opened) == summary(recount(cursor))
-    assert {name: array.tolist() for name, array in vars(opened.counts()).items()} == stored
+    assert {name: array.tolist() for name, array in opened.counts().arrays.items()} == stored
 
 
 def test_differences_of_shards_add_up(any_layout):

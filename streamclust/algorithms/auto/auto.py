@@ -33,7 +33,7 @@ from streamclust.util.arrays import Ints
 
 class Auto(Algorithm[AutoNotes]):
     score_name = "information"
-    uses = frozenset({"clusters", "min_size", "weight", "adapt"})
+    uses = frozenset({"clusters", "min_size", "weight", "row_weight", "adapt"})
     notes_type = AutoNotes
     holds_still = True
     measures_numbers = True
@@ -57,6 +57,12 @@ class Auto(Algorithm[AutoNotes]):
                 notes.choice = replace(choice, model=replace(choice.model, equal_priors=True))
                 _learn(state)
         return state
+
+    def follow(self, notes: AutoNotes, table: ScoreTable) -> State[AutoNotes]:
+        """Begin from a whole fit on a sample. One pass then places the rows by its table."""
+        features = Features(self.stats, self.parameters.memory, len(notes.stabilities))
+        arrays = {"anchors": np.empty(0, np.int64), **table._asdict()}
+        return State(features, replace(notes, passes=0, closing=True, exact=False), arrays)
 
     def resume(self, cursor: Cursor, warm: WarmStart, notes: AutoNotes) -> State[AutoNotes]:
         if not warm.features.clusters:
@@ -89,7 +95,8 @@ class Auto(Algorithm[AutoNotes]):
         notes.passes += 1
         growing = notes.newborn > 0 and notes.passes < nightly.PASSES_TO_GROW and moved > 0
         sizes = features.sizes.copy()
-        if self.parameters.clusters or (growing and not last):
+        has_any_size = self.parameters.clusters or self.parameters.row_weight
+        if has_any_size or (growing and not last):
             relabel = features.compact()
         else:
             relabel = self._merge_small_clusters(state)

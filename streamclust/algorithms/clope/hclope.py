@@ -9,6 +9,7 @@ gains most by it. Those clusters stay frozen meanwhile, so no row affects anothe
 from collections.abc import Callable
 from dataclasses import fields
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -59,7 +60,7 @@ class Hclope(Clope):
 
         hashes = self._hashes(sample.rows)
         order = np.argsort(hashes)
-        arrays = dict(vars(frozen.counts()))
+        arrays = frozen.counts().arrays
         arrays.update(hashes=hashes[order], labels=sample.rows.labels[order])
         return State(features, ClopeNotes(bool(capped), sampled=not complete), arrays)
 
@@ -129,7 +130,8 @@ class Hclope(Clope):
     def _thaw(self, arrays: Arrays) -> State[ClopeNotes]:
         thawed = self._thawed
         if thawed is None or thawed[0] is not arrays:
-            counts = ClusterCounts(*(arrays[each.name] for each in fields(ClusterCounts)))
+            own: dict[str, Any] = {f.name: arrays.get(f.name) for f in fields(ClusterCounts)}
+            counts = ClusterCounts(**own)
             features = Features.of(counts, self.stats, self.parameters.memory)
             thawed = (arrays, State(features, ClopeNotes()))
             self._thawed = thawed

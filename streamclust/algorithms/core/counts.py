@@ -10,6 +10,16 @@ from streamclust.util.arrays import Ints, offsets_of
 
 
 @dataclass(frozen=True, eq=False)
+class WeightSums:
+    """The weights of the rows that `ClusterCounts` counts."""
+
+    sizes: NDArray[np.float64]
+    counts: NDArray[np.float64]
+    unit: float  # the weight that counts as one row, where the amount of evidence matters
+    effective_rows: float
+
+
+@dataclass(frozen=True, eq=False)
 class ClusterCounts:
     """A *pair* is a cluster and an item that occurs in it. Pairs are listed slot after slot."""
 
@@ -20,6 +30,26 @@ class ClusterCounts:
     # By pair.
     items: NDArray[Any]
     counts: NDArray[Any]
+    weights: WeightSums | None = None  # under --row-weight
+
+    @property
+    def arrays(self) -> dict[str, Any]:
+        """All but the weights, by name."""
+        return {name: array for name, array in vars(self).items() if name != "weights"}
+
+    @property
+    def weighted(self) -> "ClusterCounts":
+        """With each row counted by its weight, if it has one."""
+        if self.weights is None:
+            return self
+        sizes: Any = self.weights.sizes
+        return ClusterCounts(self.ids, sizes, self.widths, self.items, self.weights.counts)
+
+    @property
+    def shares(self) -> NDArray[np.float64]:
+        """By slot, and by weight."""
+        sizes = self.weighted.sizes
+        return np.asarray(sizes / (sizes.sum() or 1))
 
     @property
     def slots(self) -> Ints:
@@ -29,7 +59,9 @@ class ClusterCounts:
     @property
     def areas(self) -> Ints:
         """By slot: its item occurrences."""
-        return np.diff(offsets_of(self.counts)[offsets_of(self.widths)])
+        wide = np.result_type(self.sizes, np.int64)
+        totals = np.cumulative_sum(self.counts, dtype=wide, include_initial=True)
+        return np.diff(totals[offsets_of(self.widths)])
 
     @property
     def living_ids(self) -> Ints:
@@ -48,20 +80,32 @@ class ClusterCounts:
         items = codes[self.items]
         kept = items >= 0
         pairs, same = np.unique((self.slots << 32 | items)[kept], return_inverse=True)
+        weights = self.weights
+        if weights:
+            weights = replace(weights, counts=np.bincount(same, weights.counts[kept]).astype(float))
         return replace(
             self,
             widths=np.bincount(pairs >> 32, minlength=len(self.widths)),
             items=pairs.astype(np.uint32),
             counts=np.bincount(same, self.counts[kept]).astype(np.int64),
+            weights=weights,
         )
 
     def fit(self) -> float:
         """The mean, over all item occurrences, of the share of the cluster that has the item."""
-        return float(np.average(self.counts / self.sizes[self.slots], weights=self.counts))
+        slots, _, counts = self._weighted_pairs()
+        return float(np.average(counts / self.weighted.sizes[slots], weights=counts))
 
     def information(self) -> float:
         """The mutual information of cluster and item, in bits per item occurrence."""
-        areas = self.areas
-        overall_shares = np.bincount(self.items, self.counts) / areas.sum()
-        lifts = self.counts / areas[self.slots] / overall_shares[self.items]
-        return float((self.counts * np.log2(lifts)).sum() / areas.sum())
+        slots, items, counts = self._weighted_pairs()
+        areas = self.weighted.areas
+        overall_shares = np.bincount(items, counts) / areas.sum()
+        lifts = counts / areas[slots] / overall_shares[items]
+        return float((counts * np.log2(lifts)).sum() / areas.sum())
+
+    def _weighted_pairs(self) -> tuple[Ints, NDArray[Any], NDArray[Any]]:
+        """The slots, items and counts of those that weigh anything."""
+        counts = self.weighted.counts
+        kept = counts > 0 if self.weights else slice(None)
+        return self.slots[kept], self.items[kept], counts[kept]

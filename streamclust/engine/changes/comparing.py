@@ -83,8 +83,9 @@ def compare(
 
 
 def _listed(source: Source, plan: Plan, size: int) -> Generator[tuple[Place, Block], None, None]:
+    keys_only = replace(plan, fields=[], row_weight=None)
     start = 0
-    with closing(read_transactions(source, replace(plan, fields=[]), size)) as batches:
+    with closing(read_transactions(source, keys_only, size)) as batches:
         for rows, starts, marks in batches:
             keys = rows.take(starts) if len(starts) < len(rows) else rows
             yield Place(start, start, len(starts)), {"keys": keys, "marks": marks}

@@ -56,7 +56,8 @@ class Merger:
         self._layers = layers_of(previous.blocks)
         self._storage = _next_storage(previous, self._layers)
         self._shared = self._layers[0].rows if self._storage.base else 0  # origins that stay
-        self._stored = [Layer.stored(layer, ROW_PARTS) for layer in self._layers]
+        parts = ROW_PARTS.keys() - (set() if builder.plan.row_weight else {Part.ROW_WEIGHTS})
+        self._stored = [Layer.stored(layer, parts) for layer in self._layers]
         self._leaving = Stack(
             Layer.stored(each, [Part.ITEMS, Part.HASHES]) for each in self._layers
         )

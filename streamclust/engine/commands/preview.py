@@ -9,7 +9,8 @@ import numpy as np
 
 from streamclust.databases.base import Database
 from streamclust.engine.commands.spool import spooled
-from streamclust.engine.fit import set_up
+from streamclust.engine.executor import Executor
+from streamclust.engine.fit import set_up, start_anew
 from streamclust.engine.monitor import Monitor
 from streamclust.engine.observer import Observer
 from streamclust.engine.setup import preflight
@@ -83,7 +84,8 @@ def _with_trial(summary: Summary, snapshot: Snapshot, options: Options) -> Summa
     if not snapshot.filled:
         return summary
     algorithm, cursor = set_up(snapshot, options, None)
-    found = algorithm.findings(algorithm.start(cursor), ids=np.zeros(0, np.int64))
+    state = start_anew(algorithm, cursor, Executor())
+    found = algorithm.findings(state, ids=np.zeros(0, np.int64))
     assert found
     return replace(
         summary, structure=found.structure, stability=found.stability, weights=found.weights

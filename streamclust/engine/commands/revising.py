@@ -66,14 +66,11 @@ def revise_model(
         snapshot = trial.snapshot
         match = trial.progress.match
         before = place_by_file(trial.scorer, snapshot, match, None, trial.checkpoints)
-        sizes = before.counts.sizes_by_id
         model = replace(trial.scorer.model, segments=base.segments)
         next_id = max(state.next_cluster_id, int(model.ids.max()) + 1)
         remarks = []
         for number in splits:
-            if number not in sizes:
-                raise UsageError(f"Cluster {number} has no rows today, so it cannot be split.")
-            found = split(trial.scorer, snapshot, number, sizes[number], next_id, parameters)
+            found = split(trial.scorer, snapshot, before.counts, number, next_id, parameters)
             model = _with_revision(model, found.revision, found.findings)
             remarks.append(_on_split(found.revision, found.findings))
             next_id += len(found.revision.new_ids)

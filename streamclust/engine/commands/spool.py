@@ -41,7 +41,8 @@ class _FileWriter:
         self.put(self.pack(number, {part: content}))
 
     def pack(self, number: int, parts: Mapping[Part, dict[str, Any]]) -> dict[int, pa.Buffer]:
-        return blobs.packed(0, Part.ITEMS, number, parts[Part.ITEMS]) if Part.ITEMS in parts else {}
+        kept = parts.keys() & {Part.ITEMS, Part.ROW_WEIGHTS}
+        return blobs.packed_parts(0, number, {part: parts[part] for part in kept})
 
     def put(self, packed: dict[int, pa.Buffer]) -> None:
         for address, blob in packed.items():

@@ -30,7 +30,8 @@ from streamclust.store.jobs import JobState
 from streamclust.util.arrays import Ints
 from streamclust.util.errors import DataError
 
-_OPTIONS_IN_QUESTION = sorted({"algorithm", *OWN_PARAMETERS} - {"min_size", "weight", "adapt"})
+_KEPT_OPTIONS = {"min_size", "weight", "row_weight", "adapt"}
+_OPTIONS_IN_QUESTION = sorted({"algorithm", *OWN_PARAMETERS} - _KEPT_OPTIONS)
 _FOLLOWED_ROWS = 50_000  # whose clusters are compared from one count to the next
 
 
@@ -95,7 +96,7 @@ class Tuner:
         placement = fit_and_place(trial.snapshot, options, None, 1, *means)
         findings = placement.findings
         assert findings
-        sizes = placement.counts.sizes
+        sizes = placement.counts.weighted.sizes
         candidate = replace(
             Candidate.of(Parameters.of(options), settings, sizes, findings.choice["evidence"]),
             best=is_best,

@@ -20,6 +20,7 @@ from streamclust.engine.progress import Match
 from streamclust.engine.publish.changes import Placed, store_ids
 from streamclust.engine.result import Result
 from streamclust.engine.snapshot import Snapshot
+from streamclust.engine.weighing import weighed
 from streamclust.model.definition import Definition
 from streamclust.source.vocabulary import Profiles
 from streamclust.store.blobs import Part
@@ -137,7 +138,8 @@ class _Scoring:
         changes = store_ids(self._snapshot, self._match, placed, checkpoints)
         counts = replace(self._features.counts(), ids=self._placer.ids)
         score = counts.information() if counts.sizes.any() else None
-        return Placement(self._placer.definition, counts, changes, not self._freeze, score)
+        placement = Placement(self._placer.definition, counts, changes, not self._freeze, score)
+        return weighed(placement, self._snapshot, checkpoints)
 
     def _frozen_ids(self, known: Block) -> Ints:
         """0 for a row that is new or has changed. A file's row may have moved to another line."""

@@ -61,7 +61,7 @@ class Matcher:
 
     def can_judge(self, slot: int) -> bool:
         place = self._place_of.get(int(self._counts.ids[slot]))
-        enough = min(_FEWEST_EXAMPLES, self._counts.sizes[slot])
+        enough = min(_FEWEST_EXAMPLES, self._counts.sizes[slot] // self._counts.unit)
         return place is not None and bool(self._sets.sizes[place] >= enough)
 
     def can_measure(self, slot: int, terms: Sequence[Term]) -> bool:

@@ -4,6 +4,7 @@ Items are numbered by column, and within a column of numbers in ascending order.
 range are both a span of items, and a count is a difference of running totals.
 """
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,11 +17,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamclust.engine.result.attributes import Attribute
+from streamclust.engine.weighting import GRAIN_BITS
 from streamclust.source.plan import Plan
 
 Ints = NDArray[np.int64]
 
 _ALWAYS_KEPT_SHARE = 0.01  # an item this common overall keeps its count in every cluster
+_GRAIN_BITS = GRAIN_BITS + 2  # of the total weight: finer than the grains that were added up
 
 
 @dataclass(frozen=True)
@@ -32,20 +35,28 @@ class ProfileIndex:
     totals: Ints  # by item
     keys: Ints  # slot × items + item, ascending
     counts: Ints  # by key
+    unit: float = (
+        1  # what one row counts. Weights are counted in fine grains, to stay whole numbers.
+    )
 
     @classmethod
     def of(
         cls,
         profiles: Iterable[pa.Table],
-        sizes: Mapping[int, int],
+        sizes: Mapping[int, float],
         plan: Plan,
         least_share: float,
+        unit: float | None = None,
     ) -> Self:
         """From rows of `<name>_profiles`.
 
         To bound the memory, a rare item is dropped where its share is below `least_share`.
+        If there is a `unit`, the sizes are weights, and so much of them counts as one row.
         """
-        ids, cluster_sizes = np.array(sorted(sizes.items()), np.int64).T
+        ids = np.array(sorted(sizes), np.int64)
+        weights = np.array([sizes[number] for number in ids.tolist()], np.float64)
+        grains = 2.0 ** (_GRAIN_BITS - math.frexp(weights.sum())[1]) if unit else 1
+        cluster_sizes = np.rint(weights * grains).astype(np.int64).clip(min=1)
         single = ~np.array(plan.multivalued)
         known = np.where(single, 0, cluster_sizes[:, None])
         names = pa.array([field.column.name for field in plan.fields])
@@ -57,7 +68,7 @@ class ProfileIndex:
             )
             slots = np.searchsorted(ids, rows["cluster_id"].to_numpy())
             columns = pc.index_in(rows["attribute"], names).to_numpy()
-            counts = rows["count"].to_numpy()
+            counts = np.rint(rows["share"].to_numpy() * cluster_sizes[slots]).astype(np.int64)
             overall = rows["overall_share"].to_numpy()
             is_value = rows["value"].is_valid().to_numpy()
             np.add.at(known, (slots, columns), counts * (is_value & single[columns]))
@@ -65,7 +76,7 @@ class ProfileIndex:
                 overall >= _ALWAYS_KEPT_SHARE
             )
             wanted = (wanted | is_measure[columns]) & (is_value | ~single[columns])
-            totals = np.rint(overall * cluster_sizes.sum()).astype(np.int64)
+            totals = np.rint(overall * np.rint(weights * grains).sum()).astype(np.int64)
             pairs = {"slot": slots, "column": columns, "count": counts, "total": totals}
             kept.append(pa.table(pairs | {"value": rows["value"]}).filter(wanted))
         every = pa.concat_tables(kept).sort_by("column")
@@ -75,10 +86,12 @@ class ProfileIndex:
         keys = every["slot"].to_numpy() * len(totals) + items
         order = np.argsort(keys)
         counts = every["count"].to_numpy()[order]
-        return cls(ids, cluster_sizes, attributes, known, totals, keys[order], counts)
+        row = (unit or 1) * grains
+        return cls(ids, cluster_sizes, attributes, known, totals, keys[order], counts, row)
 
     @cached_property
     def rows(self) -> int:
+        """All clusters' sizes together."""
         return int(self.sizes.sum())
 
     @cached_property

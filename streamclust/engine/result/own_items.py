@@ -45,11 +45,13 @@ def own_traits(counts: ProfileIndex, traits: Traits) -> Traits:
     """Those that are their clusters' own, by slot and falling strength."""
     sizes = counts.sizes[traits["slot"]]
     share, others = _shares(counts, traits)
-    standard_errors = traits["h"] / np.sqrt(1 / sizes + 1 / (counts.rows - sizes))
+    standard_errors = traits["h"] / np.sqrt(
+        counts.unit / sizes + counts.unit / (counts.rows - sizes)
+    )
     is_clear = (share >= _LEAST_RATIO * others) & (standard_errors >= _LEAST_STANDARD_ERRORS)
-    has_lift = traits["count"] * counts.rows >= _SURE_LIFT * traits["overall_count"] * sizes
+    has_lift = traits["count"] * float(counts.rows) >= _SURE_LIFT * traits["overall_count"] * sizes
     is_sure = counts.has_items[traits["column"]] & has_lift & (share >= _SURE_SHARE)
-    strength = _divergence(share, others + 1 / counts.rows).round(9)
+    strength = _divergence(share, others + counts.unit / counts.rows).round(9)
     order = np.lexsort((-strength, traits["slot"]))
     is_own = (traits["test"] == Test.IS) & (is_clear | is_sure)
     return np.asarray(traits[order[is_own[order]]])
@@ -80,7 +82,7 @@ def own_terms(counts: ProfileIndex, own: Traits) -> list[Term]:
 
 def _items(counts: ProfileIndex, own: Traits) -> Iterator[_Name]:
     shares, others = _shares(counts, own)
-    strengths = _divergence(shares, others + 1 / counts.rows)
+    strengths = _divergence(shares, others + counts.unit / counts.rows)
     for trait, share, strength in zip(own, shares.tolist(), strengths.tolist(), strict=True):
         condition = Condition.of(trait)
         term = term_of(counts, condition, Claim.OWN, share)
@@ -99,7 +101,7 @@ def _words(counts: ProfileIndex, attribute: Attribute, own: Traits) -> Iterator[
     for word in shared:
         items = np.array(attribute.items_with(word))
         rate, others = rates(counts, slot, items)
-        expected = others * length + 1 / counts.rows
+        expected = others * length + counts.unit / counts.rows
         rate_of_own = own["count"][np.isin(own["start"], items)].sum() / counts.sizes[slot]
         if rate_of_own > rate / 2 and rate >= _LEAST_WORD_RATIO * expected:
             claim = int(Claim.OWN)

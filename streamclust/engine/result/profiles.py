@@ -1,6 +1,7 @@
 """The rows of `<name>_clusters` and `<name>_profiles`, from counts over whole bins."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -26,31 +27,36 @@ def profile_rows(
 ) -> Iterator[pa.Table]:
     """One row for each (cluster, item) pair that occurs, a bounded number at a time."""
     vocabulary = binned.vocabulary
-    sizes = binned.counts.sizes
+    weighted = binned.counts.weighted
+    sizes = weighted.sizes
     columns = vocabulary.words["attribute"].to_numpy()
     single = ~np.array(plan.multivalued)
     is_value = vocabulary.words["value"].is_valid().to_numpy()
-    known = np.where(single, 0, sizes[:, None]).astype(np.int64)
-    for slots, items, counts in _pairs(binned.counts):
+    known = np.where(single, 0.0, sizes[:, None])
+    item_totals = np.zeros(len(vocabulary))
+    for slots, items, _, weights in _pairs(binned.counts):
         is_counted = (is_value & single[columns])[items]
-        np.add.at(known, (slots, columns[items]), np.where(is_counted, counts, 0))
+        np.add.at(known, (slots, columns[items]), np.where(is_counted, weights, 0))
+        np.add.at(item_totals, items, weights)
+    if not binned.counts.weights:  # with the rows that a model file leaves without a cluster
+        item_totals = vocabulary.counts.astype(np.float64)
     by_field = np.full((len(sizes) + 1, len(plan.fields)), np.nan)
     if medians is not None:
         by_field[:, [field.is_measure for field in plan.fields]] = medians
     attributes = pa.array([field.column.name for field in plan.fields])
     all_known = known.sum(0)
-    for slots, items, counts in _pairs(binned.counts):
-        totals = vocabulary.counts[items]
+    for slots, items, counts, weights in _pairs(binned.counts):
+        totals = item_totals[items]
         own = columns[items]
-        share = counts / sizes[slots]
+        share = _ratio(weights, sizes[slots])
         overall = totals / sizes.sum()
         counted = np.where(is_value[items] | ~single[own], 1, np.nan)
-        known_share = counted * counts / known[slots, own].clip(1)
-        overall_known_share = counted * totals / all_known[own].clip(1)
+        known_share = counted * _ratio(weights, known[slots, own])
+        overall_known_share = counted * _ratio(totals, all_known[own])
         optional = {
             "share_where_known": known_share,
             "overall_share_where_known": overall_known_share,
-            "lift_where_known": known_share / overall_known_share,
+            "lift_where_known": _ratio(known_share, overall_known_share),
             "median": by_field[slots, own],
             "overall_median": by_field[-1, own],
         }
@@ -63,7 +69,7 @@ def profile_rows(
                 "count": counts,
                 "share": share,
                 "overall_share": overall,
-                "lift": share / overall,
+                "lift": _ratio(share, overall),
                 **nullable,
             }
         )
@@ -71,9 +77,12 @@ def profile_rows(
 
 def index_for_labels(binned: Profiles, plan: Plan) -> ProfileIndex:
     """At least one cluster must have rows."""
-    sizes = binned.counts.sizes_by_id
+    counts = binned.counts
+    sizes = counts.weighted.sizes_by_id
     least_share = min(_LEAST_SHARE_FOR_EACH_CLUSTER * len(sizes), _LEAST_SHARE_AT_MOST)
-    index = ProfileIndex.of(profile_rows(binned, plan), sizes, plan, least_share)
+    weights = dict.fromkeys(counts.sizes_by_id, 0) | sizes
+    unit = counts.weights.unit if counts.weights else None
+    index = ProfileIndex.of(profile_rows(binned, plan), weights, plan, least_share, unit)
     release_unused()  # Arrow would hold on to what the profiles took
     return index
 
@@ -98,7 +107,7 @@ def cluster_rows(
         {
             "cluster_id": counts.ids[slots],
             "size": sizes,
-            "share": sizes / max(sizes.sum(), 1),
+            "share": counts.shares[slots],
             "width": counts.widths[slots],
             "area": counts.areas[slots],
             "label": pa.array([labels[number] for number in ids], pa.string()),
@@ -107,11 +116,17 @@ def cluster_rows(
     )
 
 
-def _pairs(counts: ClusterCounts) -> Iterator[tuple[NDArray[np.int64], ...]]:
-    """The slots, items and counts of the (cluster, item) pairs, a bounded number at a time."""
+def _pairs(counts: ClusterCounts) -> Iterator[tuple[NDArray[Any], ...]]:
+    """The slots, items, counts and weights of the (cluster, item) pairs, some at a time."""
     ends = np.cumsum(counts.widths)
     for first in range(0, len(counts.items), _PAIRS_AT_ONCE):
         some = slice(first, first + _PAIRS_AT_ONCE)
         items = counts.items[some].astype(np.int64)
         slots = np.searchsorted(ends, first + np.arange(len(items)), side="right")
-        yield slots, items, counts.counts[some].astype(np.int64)
+        weights = counts.weighted.counts[some].astype(np.float64)
+        yield slots, items, counts.counts[some].astype(np.int64), weights
+
+
+def _ratio(parts: NDArray[Any], wholes: NDArray[Any]) -> NDArray[np.float64]:
+    """0 for a part of nothing."""
+    return np.asarray(parts / np.where(wholes == 0, 1, wholes))

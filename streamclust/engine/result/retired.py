@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,6 +67,7 @@ def remember(retired: Sequence[Portraits], leaving: Portraits, alive: Ints) -> l
 
 
 def _joined(portraits: Sequence[Portraits]) -> Portraits:
-    arrays = zip(*(astuple(each.counts) for each in portraits), strict=True)
+    parts = [each.counts.arrays for each in portraits]
+    arrays: dict[str, Any] = {name: np.concatenate([p[name] for p in parts]) for name in parts[0]}
     columns = np.concatenate([each.columns for each in portraits])
-    return Portraits(portraits[0].treatments, ClusterCounts(*map(np.concatenate, arrays)), columns)
+    return Portraits(portraits[0].treatments, ClusterCounts(**arrays), columns)

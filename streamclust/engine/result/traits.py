@@ -83,7 +83,7 @@ def measured(counts: ProfileIndex, wanted: Ints) -> Traits:
     share = count / among.clip(1)
     others = _share_of_others(traits)
     # Half a row is taken off, so that one-offs weigh little.
-    cautious = np.maximum(share - 0.5 / among.clip(1), (share + others) / 2)
+    cautious = np.maximum(share - 0.5 * counts.unit / among.clip(1), (share + others) / 2)
     # Where few rows have a value, a difference among them says little of the cluster.
     rest = (overall_among - among) / (counts.rows - sizes).clip(1)
     coverage = np.minimum(among / sizes, 4 * rest)

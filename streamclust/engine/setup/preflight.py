@@ -16,6 +16,7 @@ from streamclust.source.orders.lines import Lines
 from streamclust.source.plan import ROW_NUMBER, Plan
 from streamclust.source.planning import make_plan, outline
 from streamclust.source.recipe import Recipe
+from streamclust.source.row_weights import weight_field
 from streamclust.store.column import check_column, owned_columns
 from streamclust.store.features import find_features
 from streamclust.store.finding import all_jobs
@@ -127,6 +128,8 @@ def _known_plan(
     planned = replace(model.plan, key=[]) if state.published else model.plan
     key = options.key or _default_key(source, options, state)
     plan = plan_for(planned, table, key, source.untyped)
+    if options.row_weight and table.find(options.row_weight):  # a survey's model places customers
+        plan = replace(plan, row_weight=weight_field(table, options.row_weight))
     return replace(plan, known=[column.name for column in table.columns])
 
 
