@@ -18,7 +18,7 @@ from streamclust.util.errors import suggestion
 
 try:
     from sklearn.base import BaseEstimator, ClusterMixin
-    from sklearn.utils import check_random_state
+    from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
@@ -80,7 +80,8 @@ class StreamClust(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self._baskets = _are_baskets(X)
         rows = self._validated(X, reset=True)
         self._names = _column_names(rows)
-        options["sample_weight"] = sample_weight
+        if sample_weight is not None:
+            options["sample_weight"] = _checked_weights(sample_weight, rows)
         self.clustering_ = cluster(rows, clusters=clusters, seed=seed, **options)
         self.labels_ = _from_zero(self.clustering_.labels)
         self.n_clusters_ = self.clustering_.summary.clusters
@@ -126,6 +127,16 @@ class StreamClust(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             X = np.array(X, object)
         checks = {"dtype": None, "accept_sparse": True, "ensure_all_finite": False}
         return validate_data(self, X, reset=reset, skip_check_array=is_frame, **checks)
+
+
+def _checked_weights(sample_weight: Any, rows: Any) -> NDArray[np.float64]:
+    """With the errors that scikit-learn expects."""
+    weights: NDArray[np.float64] = column_or_1d(sample_weight, dtype=np.float64)
+    if not isinstance(rows, Mapping):
+        check_consistent_length(rows, weights)
+    if not weights.any():
+        raise ValueError("Every sample weight is zero. At least one must be above that.")
+    return weights
 
 
 def _are_baskets(rows: Any) -> bool:

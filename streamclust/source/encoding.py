@@ -48,7 +48,8 @@ class Encoded(NamedTuple):
 
     def stored(self) -> dict[str, Any]:
         """The fields by name, as a stored block has them."""
-        return self._asdict() | {"dictionary": self.words["hash"].to_numpy()}
+        present = {name: value for name, value in self._asdict().items() if value is not None}
+        return present | {"dictionary": self.words["hash"].to_numpy()}
 
 
 class _Items(NamedTuple):

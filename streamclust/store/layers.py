@@ -182,5 +182,5 @@ class _Share(NamedTuple):
 
 def split(block: Block) -> dict[Part, Block]:
     """A block's rows in the parts in which they are stored. It may lack marks and weights."""
-    present = (part for part, names in ROW_PARTS.items() if block.get(names[0]) is not None)
+    present = (part for part, names in ROW_PARTS.items() if names[0] in block)
     return {part: {name: block[name] for name in ROW_PARTS[part]} for part in present}

@@ -93,7 +93,7 @@ def test_a_survey_s_weights_count_by_their_ratios_and_noise_stays_noise():
     noise = np.random.default_rng(0).choice(list("abcd"), (len(weights), 5))
     assert model.fit(noise, sample_weight=(1 + weights % 1) * 4e4).n_clusters_ == 1
     with pytest.raises(UsageError, match="one number for each of the 400 rows"):
-        model.fit(noise, sample_weight=weights[1:])
+        streamclust.cluster(noise, sample_weight=weights[1:])
 
 
 def test_figures_equal_a_weighted_group_by_on_every_night(db, tmp_path):

@@ -21,7 +21,10 @@ FRAME = planted(400)[0].drop_columns("id").to_pandas()
 ONLY_CLASSIFIERS = "the check takes whatever has predict_proba for a classifier"
 UNMET = dict.fromkeys(
     ["check_estimator_sparse_array", "check_estimator_sparse_matrix"], ONLY_CLASSIFIERS
-)
+) | {
+    f"check_sample_weight_equivalence_on_{kind}_data": "the plan goes by rows, and not by weights"
+    for kind in ("dense", "sparse")
+}
 
 
 @parametrize_with_checks([StreamClust()], expected_failed_checks=lambda _: UNMET)
@@ -46,7 +49,7 @@ def test_it_gives_the_clusters_of_cluster_numbered_from_zero():
 
 def test_each_option_of_cluster_is_a_parameter():
     options = set(inspect.signature(streamclust.cluster).parameters)
-    others = {"frame", "observer", "clusters", "seed", "edges"}
+    others = {"frame", "observer", "clusters", "seed", "edges", "sample_weight"}
     model = clone(StreamClust(threads=1))
     assert set(model.get_params()) == options - others | {"n_clusters", "random_state"}
     assert repr(model) == "StreamClust(threads=1)"

@@ -183,9 +183,9 @@ def test_codes_are_no_amounts_and_a_loaders_columns_are_skipped(db):
 def test_sparse_columns_are_planned_from_the_first_rows(db, monkeypatch):
     limits = []
 
-    def gather(source, columns, progress, limit):
+    def gather(source, columns, progress, limit, row_weight):
         limits.append(limit)
-        return statistics.gather(source, columns, progress, limit)
+        return statistics.gather(source, columns, progress, limit, row_weight)
 
     monkeypatch.setattr(planning, "gather", gather)
     rows = np.arange(20_000)
