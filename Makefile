@@ -27,7 +27,7 @@ test-dbt: $(BIN)/pip
 
 # Compiled once beforehand, and not by each test process.
 kernels: .venv/installed-test
-	$(BIN)/python -c 'import tests.faults.warm'
+	$(BIN)/streamclust compile
 
 # What mypy infers can vary with the hash seed; a fixed one gives every machine the same verdict.
 lint: .venv/installed-test

@@ -23,6 +23,7 @@ from streamclust.util.errors import (
 
 if TYPE_CHECKING:
     from streamclust.api.admin import drop, status
+    from streamclust.api.compiling import compile_kernels
     from streamclust.api.describe import describe, write_report
     from streamclust.api.estimator import StreamClust as StreamClust
     from streamclust.api.export import export
@@ -40,6 +41,7 @@ __version__ = "0.3.0"
 
 _MODULES = {
     "api.admin": ("drop", "status"),
+    "api.compiling": ("compile_kernels",),
     "api.describe": ("describe", "write_report"),
     "api.estimator": ("StreamClust",),  # not in __all__, since it needs an extra
     "api.export": ("export",),
@@ -70,6 +72,7 @@ __all__ = [
     "UsageError",
     "cluster",
     "compare",
+    "compile_kernels",
     "describe",
     "drop",
     "export",

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 import duckdb
 import pytest
 
+from streamclust.util.compiled.signatures import Interface
 from tests.servers import private_postgres
 from tests.support import Db
 
@@ -15,6 +16,23 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("STREAMCLUST_DSN", raising=False)
     monkeypatch.delenv("STREAMCLUST_SOURCE_DSN", raising=False)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def only_declared_signatures():
+    """Any other would be compiled on first use, and so again in each new container."""
+    signature_for = Interface.signature_for
+
+    def checked(interface, forms):
+        signature = signature_for(interface, forms)
+        assert signature in interface.declared(), (
+            f"The annotations of {interface.name} do not allow the arrays {signature}."
+        )
+        return signature
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Interface, "signature_for", checked)
+        yield
 
 
 @pytest.fixture(scope="session")

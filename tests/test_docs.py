@@ -72,8 +72,10 @@ def test_the_reference_lists_the_options_of_help(name):
             {o.opts[-1] for o in group.get_command(None, each).params} for each in ("run", name)
         )
         assert set(re.findall(r"`(--[a-z-]+)`", section)) == run ^ own
-    else:
+    elif group.get_command(None, name).params:
         assert section.endswith(option_table(group.get_command(None, name)))
+    else:
+        assert "no options" in section
 
 
 def test_the_reference_lists_every_key_of_the_json():

@@ -59,20 +59,22 @@ def test_a_wheel_runs_the_demo_and_compiles_once(tmp_path):
     assert "20,000 rows in 6 clusters" in first.stdout
     assert "Compiling" in first.stderr
     assert "Compiling" not in second.stderr
-    compiled = {path.name.partition(".")[0] for path in tmp_path.glob("cache/**/*.nbi")}
+    compiled = {path.name.partition(".")[0] for path in tmp_path.glob("cache/streamclust/*")}
     assert "encoding" in compiled
     assert not compiled & {"profit", "merging", "utility"}
 
 
 def test_an_install_that_can_write_no_cache_leaves_no_folder_behind(tmp_path):
-    (tmp_path / "kernels").mkdir()
-    (tmp_path / "kernels/__pycache__").touch()
-    (tmp_path / "kernels/one.py").write_text(
-        "from streamclust.util.compiled import kernel\n@kernel\ndef one(): return 1\n"
+    caches = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(ROOT / "streamclust", tmp_path / "streamclust", ignore=caches)
+    (tmp_path / "streamclust/__pycache__").touch()
+    (tmp_path / "one.py").write_text(
+        "from streamclust.util.compiled import lean_kernel\n"
+        "@lean_kernel\ndef one() -> int: return 1\n"
     )
     (temporary := tmp_path / "temporary").mkdir()
     environment = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}
     environment |= {"XDG_CACHE_HOME": f"{os.devnull}/cache", "TMPDIR": str(temporary)}
-    program = "from kernels.one import one; print(one())"
+    program = "from one import one; print(one())"
     assert call(sys.executable, "-c", program, env=environment).stdout == "1\n"
     assert not list(temporary.iterdir())

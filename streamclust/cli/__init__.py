@@ -30,6 +30,7 @@ _COMMANDS = {
     "export": ("reading", "Write each row's cluster id to a file."),
     "rollback": ("jobs", "Publish an earlier result again."),
     "drop": ("jobs", "Remove a job and its results."),
+    "compile": ("compiling", "Compile all inner loops, when an image is built."),
 }
 
 

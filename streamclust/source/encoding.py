@@ -21,7 +21,7 @@ from streamclust.source.reading import SourceRows, key_text
 from streamclust.source.row_weights import checked_weights
 from streamclust.source.spelling import elements_of, spelled_alike, split_text
 from streamclust.source.times import as_days
-from streamclust.util.arrays import narrow
+from streamclust.util.arrays import Narrow, narrow
 from streamclust.util.compiled import lean_kernel
 from streamclust.util.errors import DataError, LimitError
 from streamclust.util.hashes import Hashes
@@ -297,7 +297,7 @@ def _scatter(
     places: Places,
     code_of: NDArray[np.int64],
     ends: NDArray[np.int64],
-    codes: NDArray[Any],
+    codes: Narrow,
 ) -> None:
     """Append each item that has a code to its transaction."""
     for item in range(len(places)):

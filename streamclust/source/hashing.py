@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamclust.util.arrays import read_only
-from streamclust.util.compiled import inlined, lean_kernel
+from streamclust.util.compiled import Strided, inlined, lean_kernel
 from streamclust.util.hashes import GOLDEN, Hashes, scramble
 
 _NULL_BITS = np.uint64(0x6A09E667F3BCC908)
@@ -75,7 +75,9 @@ def _hash_bits(numbers: Hashes, salt: np.uint64, hashes: Hashes) -> None:
 
 
 @lean_kernel
-def _absorb(bounds: NDArray[np.uint32], words: Hashes, salt: np.uint64, hashes: Hashes) -> None:
+def _absorb(
+    bounds: NDArray[np.uint32], words: Strided[Hashes], salt: np.uint64, hashes: Hashes
+) -> None:
     """Start from the salt and the length, then scramble in eight bytes at a time."""
     for value in range(len(hashes)):
         at = np.uint64(bounds[value])

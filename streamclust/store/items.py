@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.store.blocks import Block
-from streamclust.util.arrays import Ints, narrow, offsets_of, read_only
+from streamclust.util.arrays import Ints, Narrow, narrow, offsets_of, read_only
 from streamclust.util.compiled import lean_kernel
 from streamclust.util.hashes import Hashes
 
@@ -70,7 +70,7 @@ def _pieces(block: Block) -> list[Piece]:
 
 @lean_kernel
 def _translate(
-    codes: NDArray[Any], new_codes: Codes, firsts: Ints, sizes: Ints, targets: Ints, items: Codes
+    codes: Narrow, new_codes: Codes, firsts: Ints, sizes: Ints, targets: Ints, items: Codes
 ) -> None:
     for span in range(len(firsts)):
         first = np.uint64(firsts[span])

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
+Narrow = NDArray[np.uint8 | np.uint16 | np.uint32]  # numbers in the smallest type that holds them
 
 
 def narrow(values: NDArray[Any]) -> NDArray[Any]:
@@ -14,7 +15,7 @@ def narrow(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def read_only(values: NDArray[Any], dtype: type[np.generic] | None = None) -> NDArray[Any]:
-    """Contiguous, aligned and read-only, so that a kernel is compiled for one array type only."""
+    """Contiguous, aligned and read-only, as kernels expect the arrays that they only read."""
     values = np.asarray(values, dtype, "C")
     view = values.view() if values.flags.aligned else values.copy()
     view.flags.writeable = False

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from streamclust.util.arrays import read_only
 from streamclust.util.compiled import lean_kernel
 
+_Sortable = NDArray[np.uint64 | np.float64]  # hashes or numbers
+
 _VALUES_AT_ONCE = 1024  # few enough to stay in the CPU's cache between steps
 
 
@@ -30,7 +32,7 @@ def find(
 
 
 @lean_kernel
-def _search(ascending: NDArray[Any], values: NDArray[Any], counts: NDArray[np.uint32]) -> None:
+def _search(ascending: _Sortable, values: _Sortable, counts: NDArray[np.uint32]) -> None:
     """Binary searches in lockstep, so that the CPU can overlap their memory reads."""
     for first in range(0, len(values), _VALUES_AT_ONCE):
         own = values[first : first + _VALUES_AT_ONCE]

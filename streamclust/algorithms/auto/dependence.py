@@ -15,7 +15,7 @@ from streamclust.algorithms.auto.numbers import Floats, Indices
 from streamclust.algorithms.auto.vocabulary import Mask
 from streamclust.algorithms.core.batches import take
 from streamclust.algorithms.core.cursor import Batch, DataStats, Labels
-from streamclust.util.compiled import lean_kernel
+from streamclust.util.compiled import Matrix, lean_kernel
 from streamclust.util.threads import share_out
 
 Levels = NDArray[np.int32]  # by column and row: its value, numbered from 1; 0 for a gap
@@ -151,13 +151,13 @@ def _components(linked: Mask) -> Indices:
 
 @lean_kernel
 def _add_pair_counts(
-    levels: Levels,
+    levels: Matrix[Levels],
     widths: Levels,
     bounds: Indices,
     rises: Floats,
     shift: int,
     cells: Levels,
-    sums: Floats,
+    sums: Matrix[Floats],
 ) -> None:
     """Σ n ln n over the cells of each pair's cross table, within each stretch of rows.
 

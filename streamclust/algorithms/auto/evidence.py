@@ -21,7 +21,7 @@ from streamclust.algorithms.auto.numbers import Floats, Indices, log_evidence
 from streamclust.algorithms.auto.spec import ModelSpec
 from streamclust.algorithms.auto.vocabulary import ItemSpace, modelled
 from streamclust.algorithms.core.features import Features
-from streamclust.util.compiled import kernel, lean_kernel
+from streamclust.util.compiled import Matrix, lean_kernel
 
 
 class Strengths(NamedTuple):
@@ -133,7 +133,7 @@ def _sums(table: Floats, targets: Indices, count: int) -> Floats:
 
 
 @lean_kernel
-def _add_rows(table: Floats, targets: Indices, sums: Floats) -> None:
+def _add_rows(table: Matrix[Floats], targets: Indices, sums: Matrix[Floats]) -> None:
     for row in range(len(table)):
         for cluster in range(table.shape[1]):
             sums[targets[row], cluster] += table[row, cluster]
@@ -141,7 +141,11 @@ def _add_rows(table: Floats, targets: Indices, sums: Floats) -> None:
 
 @lean_kernel
 def _add_rises(
-    table: Floats, shares: Floats, families: Indices, strengths: Floats, sums: Floats
+    table: Matrix[Floats],
+    shares: Floats,
+    families: Indices,
+    strengths: Floats,
+    sums: Matrix[Floats],
 ) -> None:
     """Sum rise(count) = lnΓ(β·p + count) − lnΓ(β·p) over a table, by family and β.
 
@@ -166,11 +170,16 @@ def _add_rises(
             sums[families[row], step] += total
 
 
-@kernel
 def _add_merged_rises(table: Floats, priors: Floats, sums: Floats) -> None:
     """Sum rise(a + b) − rise(a) − rise(b) over a table, for each pair of clusters, once."""
-    holders = np.empty(table.shape[1], np.intp)
-    rises = np.empty(table.shape[1])
+    _add_pair_rises(table, priors, sums, np.empty(len(sums), np.intp), np.empty(len(sums)))
+
+
+@lean_kernel
+def _add_pair_rises(
+    table: Matrix[Floats], priors: Floats, sums: Matrix[Floats], holders: Indices, rises: Floats
+) -> None:
+    """`holders` and `rises` are scratch, by cluster."""
     for row in range(len(table)):
         floor = math.lgamma(priors[row])
         held = 0

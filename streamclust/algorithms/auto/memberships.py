@@ -17,7 +17,7 @@ from streamclust.algorithms.core.vectors import (
     spread,
     store,
 )
-from streamclust.util.compiled import inlined, kernel, lean_kernel
+from streamclust.util.compiled import Matrix, inlined, lean_kernel
 
 Memberships = NDArray[np.float32]
 Offsets = NDArray[np.int64]
@@ -29,7 +29,7 @@ _SAFE_FACTORS = 24  # this many counts can be multiplied without overflow or und
 
 @lean_kernel
 def count_labels(
-    offsets: Offsets, items: Items, labels: Labels, occurrences: Floats, sizes: Floats
+    offsets: Offsets, items: Items, labels: Labels, occurrences: Matrix[Floats], sizes: Floats
 ) -> None:
     """Add up Occ and N for hard labels."""
     for row in range(len(labels)):
@@ -39,13 +39,20 @@ def count_labels(
                 occurrences[items[at], labels[row]] += 1
 
 
-@kernel
+@lean_kernel
 def count(
-    offsets: Offsets, items: Items, memberships: Memberships, occurrences: Floats, sizes: Floats
+    offsets: Offsets,
+    items: Items,
+    memberships: Matrix[Memberships],
+    occurrences: Matrix[Floats],
+    sizes: Floats,
+    parts: Floats,
 ) -> None:
-    """Add up Occ and N for memberships. The width of `occurrences` is a multiple of VECTOR."""
+    """Add up Occ and N for memberships. The width of `occurrences` is a multiple of VECTOR.
+
+    `parts` is scratch: as many zeros.
+    """
     width = occurrences.shape[1]
-    parts = np.zeros(width)
     for row in range(len(memberships)):
         for c in range(len(sizes)):
             parts[c] = memberships[row, c]
@@ -56,12 +63,19 @@ def count(
                     _add(occurrences, items[at] * width + block, load(parts, block))
 
 
-@kernel
+@lean_kernel
 def count_moments(
-    offsets: Offsets, items: Items, numbers: Numbers, memberships: Memberships, moments: Floats
+    offsets: Offsets,
+    items: Items,
+    numbers: Numbers,
+    memberships: Matrix[Memberships],
+    moments: Matrix[Floats],
+    powers: Floats,
 ) -> None:
-    """Add up moments, by cluster and then by power and column. Items are places in `numbers`."""
-    powers = np.empty(moments.shape[1])
+    """Add up moments, by cluster and then by power and column. Items are places in `numbers`.
+
+    `powers` is scratch, as wide as the moments.
+    """
     columns = np.uint64(len(powers) // 3)
     for row in range(len(memberships)):
         powers[:] = 0
@@ -77,30 +91,32 @@ def count_moments(
                     moments[c, at] += part * powers[at]
 
 
-@kernel
+@lean_kernel
 def sweep(
     offsets: Offsets,
     items: Items,
     families: Indices,
-    occurrences: Floats,
-    totals: Floats,
+    occurrences: Matrix[Floats],
+    totals: Matrix[Floats],
     sizes: Floats,
-    factors: Memberships,
-    memberships: Memberships,
+    factors: Matrix[Memberships],
+    memberships: Matrix[Memberships],
     fits: Floats,
+    scratch: Matrix[Floats],
 ) -> float:
     """Set m_c ∝ factor_c · (N_c − m_c) · Π_i (Occ_ci − m_c) / (total_c − m_c), row by row.
 
     The counts come with their priors added, and follow each change. Taking the row's own
     membership out of them keeps it from voting for itself. Return how much membership moved.
+    `scratch` has four rows of zeros, as wide as the counts.
     """
     clusters = len(sizes)
     width = occurrences.shape[1]
     moved = 0.0
-    change = np.zeros(width)
-    odds = np.zeros(width)
-    above = np.zeros(width)
-    below = np.zeros(width)
+    change = scratch[0]
+    odds = scratch[1]
+    above = scratch[2]
+    below = scratch[3]
     for row in range(len(memberships)):
         first = offsets[row]
         end = offsets[row + 1]
@@ -141,10 +157,10 @@ def sweep(
 def relative_scores(
     offsets: Offsets,
     items: Items,
-    table: Memberships,
+    table: Matrix[Memberships],
     zeros: Memberships,
     clusters: int,
-    sums: Memberships,
+    sums: Matrix[Memberships],
     best: Floats,
 ) -> None:
     """Add up each row's scores, less its best. The tables' width is a multiple of VECTOR."""
@@ -161,7 +177,7 @@ def relative_scores(
 
 
 @lean_kernel
-def draw(memberships: Memberships, dice: Floats, labels: Labels) -> float:
+def draw(memberships: Matrix[Memberships], dice: Floats, labels: Labels) -> float:
     """Draw each row's label z by its memberships, with dice in [0, 1). Return −Σ ln m(z)."""
     surprise = 0.0
     for row in range(len(labels)):
@@ -180,7 +196,7 @@ def draw(memberships: Memberships, dice: Floats, labels: Labels) -> float:
 
 
 @lean_kernel
-def add_overlaps(memberships: Memberships, labels: Labels, sums: Floats) -> None:
+def add_overlaps(memberships: Matrix[Memberships], labels: Labels, sums: Matrix[Floats]) -> None:
     """Add to sums[z, c] what −ln m(z) would fall by if a row's cluster z took in cluster c."""
     for row in range(len(labels)):
         for c in range(memberships.shape[1]):
@@ -190,7 +206,7 @@ def add_overlaps(memberships: Memberships, labels: Labels, sums: Floats) -> None
 
 
 @lean_kernel
-def add_reliance(memberships: Memberships, sums: Floats) -> None:
+def add_reliance(memberships: Matrix[Memberships], sums: Floats) -> None:
     """Add −ln(1 − m) by cluster: how much of its probability each row owes to it."""
     for row in range(len(memberships)):
         for c in range(len(sums)):

@@ -136,14 +136,17 @@ class Mixture:
         _, offsets, items, _, _ = sample.categories
         occurrences = np.zeros((len(space.shares), self._width))
         sizes = np.zeros(self.clusters)
-        kernels.count(offsets, items, self.memberships, occurrences, sizes)
+        kernels.count(offsets, items, self.memberships, occurrences, sizes, np.zeros(self._width))
         totals = DenseCounts(space, occurrences, np.empty(0), sizes).totals()
         strengths = _bold(self.strengths.families, space, totals.sum(axis=1) / self.clusters)
         occurrences += space.priors(strengths)[:, None]
         counts = (space.families, occurrences, totals + strengths[:, None], sizes + 1)
         for _ in range(times):
             factors, fits = self._number_factors()
-            moved = kernels.sweep(offsets, items, *counts, factors, self.memberships, self.fits)
+            scratch = np.zeros((4, self._width))
+            moved = kernels.sweep(
+                offsets, items, *counts, factors, self.memberships, self.fits, scratch
+            )
             self.fits += fits
             self._rests_under = None if moved else self.strengths
             if moved < 2 * constants.NEGLIGIBLE * sample.number:
@@ -214,7 +217,8 @@ class Mixture:
             return np.empty((0, 0), np.float32), np.zeros(1)
         sums = np.zeros((self._width, 3 * numbers.width))
         zeros = np.zeros(self._width, np.float32)
-        kernels.count_moments(batch.offsets, batch.items, numbers, self.memberships, sums)
+        powers = np.empty(3 * numbers.width)
+        kernels.count_moments(batch.offsets, batch.items, numbers, self.memberships, sums, powers)
         moments = sums.T.copy().reshape(3, numbers.width, -1)
         table = numbers.log_densities(*bell_curves(moments, self.strengths.numbers[:, None]))
         factors = np.empty((self.rows.number, self._width), np.float32)

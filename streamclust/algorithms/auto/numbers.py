@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from streamclust.algorithms.auto import constants
 from streamclust.algorithms.auto.spec import ModelSpec
 from streamclust.algorithms.core.cursor import DataStats
-from streamclust.util.compiled import lean_kernel
+from streamclust.util.compiled import Cube, Matrix, lean_kernel
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -124,7 +124,7 @@ def find_spikes(stats: DataStats, columns: list[int], most: float = 1) -> list[l
 
 
 @lean_kernel
-def _add_moments(numbers: Numbers, occurrences: Floats, moments: Floats) -> None:
+def _add_moments(numbers: Numbers, occurrences: Matrix[Floats], moments: Cube[Floats]) -> None:
     for at in range(len(numbers.items)):
         item = numbers.items[at]
         column = numbers.columns[at]
@@ -139,7 +139,10 @@ def _add_moments(numbers: Numbers, occurrences: Floats, moments: Floats) -> None
 
 @lean_kernel
 def _measure_distances(
-    numbers: Numbers, means: Floats, scales: Floats, distances: NDArray[np.float32]
+    numbers: Numbers,
+    means: Matrix[Floats],
+    scales: Matrix[Floats],
+    distances: Matrix[NDArray[np.float32]],
 ) -> None:
     """1 + scale · (x − mean)², by item and cluster."""
     for at in range(len(numbers.items)):

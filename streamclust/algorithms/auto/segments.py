@@ -29,7 +29,7 @@ from streamclust.algorithms.core.vectors import (
     spread,
     store,
 )
-from streamclust.util.compiled import inlined, lean_kernel
+from streamclust.util.compiled import Cube, Matrix, inlined, lean_kernel
 
 _ZERO = np.float32(0)
 _ONE = np.float32(1)
@@ -157,14 +157,14 @@ def _improve(
 def _step(
     offsets: Offsets,
     items: Items,
-    table: Weights,
+    table: Matrix[Weights],
     bias: Weights,
-    seen: Weights,
-    scores: Weights,
-    labels: Weights,
-    tops: Weights,
-    totals: Weights,
-    counts: Weights,
+    seen: Matrix[Weights],
+    scores: Matrix[Weights],
+    labels: Matrix[Weights],
+    tops: Matrix[Weights],
+    totals: Matrix[Weights],
+    counts: Cube[Weights],
 ) -> None:
     """Score each row, and count it in each segment by its probability there."""
     width = table.shape[1]

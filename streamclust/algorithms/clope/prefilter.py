@@ -14,7 +14,7 @@ from streamclust.algorithms.clope.profit import Tally, Terms, choose, gain, refr
 from streamclust.algorithms.core.cursor import UNASSIGNED, Batch
 from streamclust.algorithms.core.scan import TIE, Scratch, count_bits
 from streamclust.algorithms.core.table import SLOTS, STRIDE, FeatureTable, Items
-from streamclust.util.compiled import inlined, lean_kernel
+from streamclust.util.compiled import Matrix, inlined, lean_kernel
 
 _HALF = 32  # the slots of a word
 _ONE = np.uint64(1)
@@ -29,7 +29,7 @@ class Prefilter(NamedTuple):
     transaction comes or goes. An extra lower bit or a missing upper bit costs only time.
     """
 
-    holders: NDArray[np.uint64]  # by word and item
+    holders: Matrix[NDArray[np.uint64]]  # by word and item
     passed: NDArray[np.int64]  # scratch: the slots that are left for a transaction
 
 

@@ -31,7 +31,7 @@ from streamclust.algorithms.core.table import (
     entry,
     occurrences,
 )
-from streamclust.util.compiled import inlined, lean_kernel
+from streamclust.util.compiled import Matrix, inlined, lean_kernel
 
 _LONGEST = 100  # longer transactions are compared with every cluster
 _CLUSTERS_FROM = 2048
@@ -41,7 +41,7 @@ _ROWS_FROM = 256
 class Ceilings(NamedTuple):
     """Upper bounds on what clusters can gain. They stay valid when a cluster shrinks."""
 
-    gains: NDArray[np.float64]  # by length and by items missing
+    gains: Matrix[NDArray[np.float64]]  # by length and by items missing
     signatures: NDArray[np.uint64]  # by slot: a clear bit shows that it has no item with that bit
     shortest: NDArray[np.uint8]  # by slot: shorter transactions would rather start a cluster
 

@@ -20,7 +20,7 @@ from streamclust.algorithms.core.vectors import (
     store,
 )
 from streamclust.util.arrays import read_only
-from streamclust.util.compiled import inlined, lean_kernel
+from streamclust.util.compiled import Matrix, inlined, lean_kernel
 from streamclust.util.threads import share_out
 
 Weights = NDArray[np.float32]
@@ -126,7 +126,7 @@ def add_up(items: Items, table: Weights, bias: Weights, sums: Weights, start: in
 
 
 @lean_kernel
-def _score(batch: Batch, weights: Weights, bias: Weights, scores: Weights) -> None:
+def _score(batch: Batch, weights: Matrix[Weights], bias: Weights, scores: Matrix[Weights]) -> None:
     for row in range(len(scores)):
         items = batch.items[batch.offsets[row] : batch.offsets[row + 1]]
         add_up(items, weights, bias, scores, row * len(bias))
@@ -135,7 +135,7 @@ def _score(batch: Batch, weights: Weights, bias: Weights, scores: Weights) -> No
 @lean_kernel
 def _choose(
     batch: Batch,
-    weights: Weights,
+    weights: Matrix[Weights],
     bias: Weights,
     stay_bonus: float,
     scores: Weights,

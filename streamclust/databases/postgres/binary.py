@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from streamclust.databases.catalog import Form
 from streamclust.util.arrays import Ints
-from streamclust.util.compiled import inlined, lean_kernel
+from streamclust.util.compiled import Matrix, inlined, lean_kernel
 
 Bytes = NDArray[np.uint8]
 
@@ -51,7 +51,11 @@ def _texts(
 
 @lean_kernel
 def _read_fields(
-    data: Bytes, at: int, is_text: NDArray[np.bool_], values: Ints, sizes: NDArray[np.int32]
+    data: Bytes,
+    at: int,
+    is_text: NDArray[np.bool_],
+    values: Matrix[Ints],
+    sizes: Matrix[NDArray[np.int32]],
 ) -> int:
     """Fill in each number's bits or text's offset, and its size, which is −1 for NULL.
 
