@@ -1,4 +1,4 @@
-"""Reading, starting and sweeping in this process. The Dask executor overrides all three."""
+"""The steps that a Dask cluster can take over, as this process takes them."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -12,6 +12,7 @@ from streamclust.algorithms.core.cursor import Labels
 from streamclust.engine.checkpoint import Checkpoints
 from streamclust.engine.cursor import BlockCursor, Visit
 from streamclust.engine.progress import Fit
+from streamclust.engine.result import Result
 from streamclust.engine.snapshot import SnapshotBuilder
 from streamclust.store.blobs import Part
 from streamclust.store.blocks import Place
@@ -42,6 +43,10 @@ class Executor:
                 fit.position += 1
                 checkpoints.advance(fit.label, place.end, blocks.rows)
         return True
+
+    def load_assignments(self, result: Result) -> str | None:
+        """A table that is ready to become the assignments, if they can be loaded beforehand."""
+        return None
 
 
 def sweep_blocks(

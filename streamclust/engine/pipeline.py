@@ -367,7 +367,8 @@ class Pipeline:
         checkpoints.write(Part.MODEL, **flattened(StoredResult.of(result)))
         checkpoints.save("publish", 0, rows)
         report = partial(self.monitor.report, "publish", total=rows)
-        publish(self.lease, self.run, result, self.previous, placement.changes, report)
+        loaded = self.executor.load_assignments(result)
+        publish(self.lease, self.run, result, self.previous, placement.changes, report, loaded)
 
     def _refuse(self, alarms: list[Alarm], progress: Progress) -> None:
         if alarms and not progress.forced:

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamclust.databases.base import Home
-from streamclust.databases.catalog import Column, Kind, Table, quote
+from streamclust.databases.catalog import Column, Kind, Table, literal, quote
 from streamclust.store.jobs import Job
-from streamclust.store.ownership import create_table, own_table, results_mark
+from streamclust.store.ownership import create_table, mark_column, own_table, results_mark
 from streamclust.store.staging import Stage, delete_repeats, equal, staged
 
 KINDS = ("assignments", "clusters", "profiles")
@@ -47,6 +47,7 @@ class ResultTables:
     session: Home
     job: Job
     run: int = 0  # names the staging table
+    loaded: str | None = None  # a table that has all the assignments already, and their key
 
     def sql(self, kind: str) -> str:
         return self.session.qualified(self.job.schema, self.job.table(kind))
@@ -80,6 +81,13 @@ class ResultTables:
     def create_assignments(
         self, identity: Sequence[Column], key_width: int, rows: Iterable[pa.Table]
     ) -> None:
+        if self.loaded and not self.find("assignments"):
+            name = quote(self.job.table("assignments"))
+            self.session.run(f"ALTER TABLE {self.loaded} RENAME TO {name}")
+            mark = results_mark(self.job)
+            self.session.run(f"COMMENT ON TABLE {self.sql('assignments')} IS {literal(mark)}")
+            mark_column(self.session, self.sql("assignments"), CLUSTER_ID.name, mark)
+            return
         self._create("assignments", [*identity, CLUSTER_ID], identity[:key_width], rows)
 
     def update_assignments(

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pytest
 
 import streamclust
-from streamclust.engine.dask import rounds
+from streamclust.engine.dask import assignments, rounds
 from streamclust.options import ALGORITHMS
 from streamclust.report.agreement import Agreement
 from tests.dask_cluster import dask_cluster
@@ -96,6 +96,39 @@ def test_a_killed_main_process_resumes_to_the_same_result(postgres, truth, clust
     process.communicate()
     assert postgres.cli("run", *arguments, "--json").json["resumed"]
     assert labels(postgres, "t") == labels(postgres, "whole")
+
+
+def test_workers_load_a_first_result_that_shows_only_whole(postgres, truth, cluster, monkeypatch):
+    monkeypatch.setattr(assignments, "TASK_CELLS", 2)  # a task for each block
+    options = {"table": "t", "repulsion": 2.6, "max_passes": 1, "scheduler": cluster.address}
+    postgres.sql("ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO pg_monitor")
+
+    class Meddler(streamclust.Observer):
+        """Pauses the first load. In the second, it stands in for a task that was repeated."""
+
+        loads = 0
+
+        def progress(self, phase, done, total):
+            if phase != "publish" or done != ROWS or "streamclust_ids_1" not in postgres.tables():
+                return
+            assert "t_assignments" not in postgres.tables()
+            postgres.sql("INSERT INTO streamclust_ids_1 SELECT id, 999 FROM t WHERE id < 9")
+            if not Meddler.loads:
+                self.stop.set()
+            Meddler.loads += 1
+
+    assert postgres.run(**options, observer=Meddler()).status == "paused"
+    assert postgres.run(**options, observer=Meddler()).resumed
+    assert Meddler.loads == 2
+    assert postgres.value("SELECT count(DISTINCT xmin::text) FROM t_assignments") == 3
+    assert postgres.value("SELECT has_table_privilege('pg_monitor', 't_assignments', 'SELECT')")
+    assert_sizes_match(postgres, "t")
+    postgres.sql("CREATE VIEW seen AS SELECT * FROM t_assignments GROUP BY id")  # needs the key
+    postgres.sql("DELETE FROM t WHERE id < 9; CREATE TABLE streamclust_ids_1 ()")
+    night = postgres.run(name="t", scheduler=cluster.address)
+    assert (night.deleted, night.written) == (8, night.moved)
+    assert postgres.value("SELECT count(*) FROM seen") == ROWS - 8
+    assert "streamclust_ids_1" not in postgres.tables()
 
 
 def test_pauses_between_ranges_and_rounds_change_nothing(postgres, truth, cluster, monkeypatch):

@@ -1,4 +1,4 @@
-"""The three steps that a Dask cluster takes over."""
+"""The steps that a Dask cluster takes over."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,6 +8,7 @@ from typing import Any
 from streamclust.algorithms.base import Algorithm, State
 from streamclust.engine.checkpoint import Checkpoints
 from streamclust.engine.cursor import BlockCursor
+from streamclust.engine.dask.assignments import load_side_by_side
 from streamclust.engine.dask.context import Login, WorkerContext
 from streamclust.engine.dask.pool import WorkerPool, worker_pool
 from streamclust.engine.dask.ranges import read_in_ranges
@@ -16,6 +17,7 @@ from streamclust.engine.dask.start import state_from_sample
 from streamclust.engine.executor import Executor
 from streamclust.engine.monitor import Monitor
 from streamclust.engine.progress import Fit
+from streamclust.engine.result import Result
 from streamclust.engine.snapshot import SnapshotBuilder
 from streamclust.options import Options
 from streamclust.store.jobs import Run
@@ -27,6 +29,8 @@ class DaskExecutor(Executor):
         self, pool: WorkerPool, login: Login, lease: Lease, run: Run, monitor: Monitor
     ) -> None:
         self._pool = pool
+        self._lease = lease
+        self._run = run
         self._monitor = monitor
         self._context = WorkerContext(login, lease.job.schema, lease.job.name, lease.token, run.id)
 
@@ -45,6 +49,11 @@ class DaskExecutor(Executor):
             self._pool, self._context, algorithm, blocks, fit, checkpoints, self._monitor
         )
         return not fit.history or algorithm.score(fit.state) > fit.history[-1]["score"]
+
+    def load_assignments(self, result: Result) -> str | None:
+        return load_side_by_side(
+            self._pool, self._context, self._lease, self._run.ids_table, result, self._monitor
+        )
 
 
 @contextmanager

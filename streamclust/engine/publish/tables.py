@@ -39,19 +39,22 @@ def publish(
     previous: Result | None,
     changes: Changes | None,
     report: Report,
+    loaded: str | None = None,
 ) -> None:
-    """Make `result` that of `run` and of its job."""
+    """Make `result` that of `run` and of its job. The table `loaded` has its assignments."""
     job = lease.job
     state = lease.job.state()
     try:
         with lease.commit("publish") as session:
-            summary = write_result(session, job, state, run, result, previous, changes, report)
+            summary = write_result(
+                session, job, state, run, result, previous, changes, report, loaded
+            )
             job.record(session, run, summary=summary, plan=plain(result.plan), progress=None)
     except RejectedError:
         if not (changes and changes.match.deleted):
             raise
         # A key that has gone may be no value of its type any more. A full comparison names none.
-        publish(lease, run, result, previous, None, report)
+        publish(lease, run, result, previous, None, report, loaded)
 
 
 def write_result(
@@ -63,11 +66,12 @@ def write_result(
     previous: Result | None,
     changes: Changes | Reversal | None = None,
     report: Report = lambda done: None,
+    loaded: str | None = None,
 ) -> Summary:
     """Return its summary with what was written. `changes` give the moves, and save comparing."""
     last = load_plan(state.published) if state.published else None
     publication = load_publication(job, state)
-    tables = ResultTables(session, job, run.id)
+    tables = ResultTables(session, job, run.id, loaded)
     plan = result.plan
     at = now()
     summary = replace(
