@@ -15,7 +15,7 @@ from streamclust.engine.snapshot import Snapshot
 from streamclust.engine.weighting import Weighting
 from streamclust.store.blobs import Part
 from streamclust.util.arrays import Ints
-from streamclust.util.compiled import lean_kernel
+from streamclust.util.compiled import Matrix, lean_kernel
 from streamclust.util.errors import DataError
 from streamclust.util.threads import ahead
 
@@ -70,7 +70,7 @@ def _add(
     labels: Labels,
     weights: Floats,
     first: int,
-    table: Floats,
+    table: Matrix[Floats],
     sizes: Floats,
 ) -> None:
     """`table` is by slot, and by item from `first` on."""

@@ -31,7 +31,7 @@ def result_of(*clusters, edges=None, few_numbers=()):
     total = sum(map(len, clusters))
     overall = Counter(item for rows in clusters for row in rows for item in items(row))
     profiles = [
-        {"cluster_id": number, "attribute": name, "value": value, "count": count}
+        {"cluster_id": number, "attribute": name, "value": value, "share": count / len(rows)}
         | {"overall_share": overall[name, value] / total}
         for number, rows in enumerate(clusters, 1)
         for (name, value), count in Counter(item for row in rows for item in items(row)).items()
