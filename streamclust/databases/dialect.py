@@ -38,6 +38,10 @@ class Dialect(ABC):
     def as_days(self, moment: str) -> str:
         """Days since 1970, or since midnight for a time of day. An interval's length in days."""
 
+    def for_grouping(self, table: str, keys: str) -> str:
+        """The table as a FROM item, for aggregates that use its computed columns many times."""
+        return table
+
     # The steps of a scoring query. A *code* is an item's place in the arrays of scores, from 1.
     # It is NULL for an item that the model does not know.
 

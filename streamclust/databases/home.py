@@ -59,6 +59,10 @@ class TableWriter(Transaction):
     def analyze(self, table: str) -> None:
         """Update the planner's statistics."""
 
+    def run_in_key_order(self, sql: str) -> None:
+        """Run a statement that joins by a table's key, and may write a large share of its rows."""
+        self.run(sql)
+
     def unlog(self, table: str) -> None:
         """Keep a new, empty table out of replication. A crash of the server empties it."""
 

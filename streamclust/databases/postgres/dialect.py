@@ -23,6 +23,10 @@ class PostgresDialect(Dialect):
         """A zone's name would be looked up anew for every value."""
         return f"({moment} AT TIME ZONE INTERVAL '0')"
 
+    def for_grouping(self, table: str, keys: str) -> str:
+        """Sorted in a subquery, each column is computed once, and by parallel workers."""
+        return f"(SELECT * FROM {table} ORDER BY {keys}) {table}"
+
     def in_utc(self, moment: str) -> str:
         """The offset goes before a trailing BC, and infinity gets none."""
         return rf"regexp_replace(({moment} AT TIME ZONE 'UTC')::text, '(\d)( BC)?$', '\1+00\2')"
