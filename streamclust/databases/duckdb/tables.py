@@ -1,7 +1,9 @@
 """Writing tables on DuckDB. They get no key or index, since an index lives in memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
+from operator import attrgetter
 
 import duckdb
 import pyarrow as pa
@@ -15,34 +17,27 @@ from streamclust.util.streams import gathered
 
 ARROW = "streamclust_arrow"  # the name by which `run_on` shows its data
 
-_PARALLEL_INSERT_BYTES = 48 * 10**6
-
 
 class DuckDBTables(TableWriter):
     def create(self, table: str, schema: pa.Schema) -> None:
         run_on(self.driver, schema.empty_table(), f"CREATE TABLE {table} AS FROM {ARROW}")
 
     def insert(self, table: str, batches: Iterable[pa.Table], fresh: bool = False) -> None:
-        variants = {name for name, kind, *_ in self.rows(f"DESCRIBE {table}") if kind == "VARIANT"}
-
-        def selected(field: pa.Field) -> str:
-            name = quote(field.name)
-            is_packed = field.name in variants and field.type == pa.string()
-            return f"{unpacked_variant(name)} AS {name}" if is_packed else name
-
+        statement = self._inserting(table)
         for batch in gathered(batches):
-            values = ", ".join(map(selected, batch.schema))
-            run_on(self.driver, batch, f"INSERT INTO {table} BY NAME SELECT {values} FROM {ARROW}")
+            run_on(self.driver, batch, statement(batch.schema))
 
     def load(self, table: str, batches: Iterable[pa.Table]) -> None:
-        """DuckDB inserts on several threads only if a statement is large and may reorder rows."""
+        """DuckDB inserts on several threads only within a statement that may reorder rows."""
         is_serial = "current_setting('lock_configuration') OR current_setting('threads') = 1"
         if self.value(f"SELECT {is_serial}"):
             self.insert(table, batches)
             return
+        statement = self._inserting(table)
         self.run("SET SESSION preserve_insertion_order = false")
         try:
-            self.insert(table, gathered(batches, _PARALLEL_INSERT_BYTES))
+            for schema, alike in groupby(batches, attrgetter("schema")):
+                _run_on_stream(self.driver, schema, alike, statement(schema))
         finally:
             with suppress(duckdb.Error):  # after a failed insert, keep that insert's error
                 self.run("SET SESSION preserve_insertion_order = true")
@@ -63,6 +58,41 @@ class DuckDBTables(TableWriter):
             f"WHERE {IN_THIS_DATABASE} AND contains(comment, {literal(text)}) ORDER BY ALL"
         )
 
+    def _inserting(self, table: str) -> Callable[[pa.Schema], str]:
+        """The statement that appends Arrow data of some schema."""
+        variants = {name for name, kind, *_ in self.rows(f"DESCRIBE {table}") if kind == "VARIANT"}
 
-def run_on(connection: duckdb.DuckDBPyConnection, data: pa.Table, sql: str) -> None:
+        def selected(field: pa.Field) -> str:
+            name = quote(field.name)
+            is_packed = field.name in variants and field.type == pa.string()
+            return f"{unpacked_variant(name)} AS {name}" if is_packed else name
+
+        def statement(schema: pa.Schema) -> str:
+            values = ", ".join(map(selected, schema))
+            return f"INSERT INTO {table} BY NAME SELECT {values} FROM {ARROW}"
+
+        return statement
+
+
+def run_on(
+    connection: duckdb.DuckDBPyConnection, data: pa.Table | pa.RecordBatchReader, sql: str
+) -> None:
     connection.from_arrow(data.__arrow_c_stream__()).query(ARROW, sql)
+
+
+def _run_on_stream(
+    connection: duckdb.DuckDBPyConnection, schema: pa.Schema, tables: Iterable[pa.Table], sql: str
+) -> None:
+    """DuckDB's threads ask for the tables, and would pass on only the text of an error."""
+    errors = []
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        try:
+            for table in tables:
+                yield from filter(len, table.to_batches())
+        except BaseException as error:
+            errors.append(error)
+
+    run_on(connection, pa.RecordBatchReader.from_batches(schema, batches()), sql)
+    if errors:
+        raise errors[0]
