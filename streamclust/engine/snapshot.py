@@ -164,7 +164,7 @@ class SnapshotBuilder:
             self._count(place.start, block)
 
     def read_rest(self) -> None:
-        with closing(ahead(self._packed_rest())) as blocks:
+        with closing(ahead(self._packed_rest(), 8)) as blocks:
             for number, packed, outline, dictionary in blocks:
                 self.writer.put(packed)
                 self.add(number, outline, dictionary)
