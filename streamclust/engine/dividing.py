@@ -8,7 +8,7 @@ import numpy as np
 from streamclust.algorithms.base import Findings, Parameters
 from streamclust.algorithms.core import batches
 from streamclust.algorithms.core.counts import ClusterCounts
-from streamclust.engine.sample_fit import SampleFit, sampled
+from streamclust.engine.sample_fit import SampleFit, rate_of, sampled
 from streamclust.engine.snapshot import Snapshot
 from streamclust.model.definition import Definition
 from streamclust.model.revisions import Division, Revision
@@ -35,7 +35,7 @@ def split(
 ) -> Divided:
     """The snapshot's rows have their ids, and these `counts`."""
     size = float(counts.weighted.sizes[counts.ids == cluster_id].sum())
-    rows = sampled(snapshot, size, cluster_id) if size else None
+    rows = sampled(snapshot, rate_of(snapshot, size), cluster_id) if size else None
     if not (rows and len(rows.labels)):
         raise UsageError(f"Cluster {cluster_id} has no rows today, so it cannot be split.")
     rows = batches.recode(rows, scorer.ranker.lookup.codes(snapshot.vocabulary.hashes))

@@ -1,16 +1,16 @@
 """Taking an algorithm through its passes, from nothing or from the last result."""
 
 from collections.abc import Iterator
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from streamclust.algorithms.auto.auto import Auto
 from streamclust.algorithms.auto.placement import table_of
 from streamclust.algorithms.auto.spec import ModelSpec
-from streamclust.algorithms.base import Algorithm, Parameters, State, algorithm_class
+from streamclust.algorithms.base import Algorithm, Parameters, algorithm_class
 from streamclust.engine.advice import on_weak_clusters
 from streamclust.engine.checkpoint import Checkpoints
 from streamclust.engine.cursor import BlockCursor
@@ -24,9 +24,9 @@ from streamclust.engine.progress import Fit, Match, Phase, Progress
 from streamclust.engine.publish.changes import Placed, store_ids
 from streamclust.engine.publish.ids import assign_ids
 from streamclust.engine.result import Result
-from streamclust.engine.sample_fit import SampleFit, sampled
 from streamclust.engine.snapshot import Snapshot
-from streamclust.engine.weighing import weighed, weightless
+from streamclust.engine.starting import HeadStart, start_anew
+from streamclust.engine.weighing import weighed
 from streamclust.model.definition import Definition
 from streamclust.options import Options
 from streamclust.store.blobs import Part
@@ -52,12 +52,28 @@ def fit_and_place(
     executor: Executor,
     checkpoints: Checkpoints,
     monitor: Monitor,
+    head_start: Future[HeadStart | None] | None = None,
 ) -> Placement:
     """Clusters that the `previous` result had keep their ids. New ones begin at `next_id`."""
     match = progress.match
     start = previous if match.warm else None
     algorithm, cursor = set_up(snapshot, options, start)
-    fit = _run_fit(algorithm, cursor, start, progress, executor, checkpoints, monitor)
+    if checkpoints.fit is None:
+        algorithm.step = checkpoints.step
+        report = partial(monitor.report, "start", total=cursor.stats.rows)
+        reporting = replace(cursor, report=report)
+        with monitor.timed("start"):
+            if start:
+                checkpoints.fit = _start_warm(algorithm, reporting, start)
+            else:
+                checkpoints.fit = Fit(start_anew(algorithm, reporting, executor, head_start))
+            progress.steps = {}
+            checkpoints.enter(Phase.PASSES)
+    fit = checkpoints.fit
+    if progress.phase is Phase.PASSES:
+        with monitor.timed("passes"):
+            _run_passes(algorithm, cursor, fit, executor, checkpoints)
+        progress.phase = Phase.PUBLISH
     cursor = cursor.after(fit)
     ids = assign_ids(cursor, fit, match, previous, next_id)
     placement = _place_by_fit(algorithm, cursor, fit, ids, match, checkpoints)
@@ -67,57 +83,6 @@ def fit_and_place(
     placer = Placer.of(placement.definition, snapshot)
     scored = score_all(placer, snapshot, match, algorithm.parameters, checkpoints)
     return replace(placement, counts=scored.counts, changes=scored.changes, exact=True)
-
-
-def start_anew(algorithm: Algorithm[Any], cursor: BlockCursor, executor: Executor) -> State[Any]:
-    """Weighted rows are fitted as the rows that they stand for would be."""
-    snapshot = cursor.snapshot
-    if not (weighting := snapshot.weighting):
-        return executor.start(algorithm, cursor)
-    assert isinstance(algorithm, Auto)
-    rows = sampled(snapshot, weighting.total) if weighting.total else None
-    if not (rows and len(rows.labels)):
-        raise weightless(snapshot)
-    fit = SampleFit.of(
-        rows,
-        snapshot.vocabulary,
-        snapshot.plan,
-        algorithm.parameters,
-        weighting.rows,
-        algorithm.step,
-    )
-    return algorithm.follow(fit.state.notes, fit.table_for(snapshot.vocabulary))
-
-
-def _run_fit(
-    algorithm: Algorithm[Any],
-    cursor: BlockCursor,
-    start: Result | None,
-    progress: Progress,
-    executor: Executor,
-    checkpoints: Checkpoints,
-    monitor: Monitor,
-) -> Fit:
-    """Go on from the checkpoints' fit, if they have one."""
-    fit = checkpoints.fit
-    if fit is None:
-        algorithm.step = checkpoints.step
-        reporting = replace(
-            cursor, report=partial(monitor.report, "start", total=cursor.stats.rows)
-        )
-        with monitor.timed("start"):
-            if start:
-                fit = _start_warm(algorithm, reporting, start)
-            else:
-                fit = Fit(start_anew(algorithm, reporting, executor))
-            checkpoints.fit = fit
-            progress.steps = {}
-            checkpoints.enter(Phase.PASSES)
-    if progress.phase is Phase.PASSES:
-        with monitor.timed("passes"):
-            _run_passes(algorithm, cursor, fit, executor, checkpoints)
-        progress.phase = Phase.PUBLISH
-    return fit
 
 
 def _place_by_fit(

@@ -3,6 +3,8 @@
 source ─▶ plan ─▶ snapshot ─▶ match ─▶ guards ─▶ fit or score ─▶ guards ─▶ Result ─▶ publish
 """
 
+from concurrent.futures import Future
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC
 from functools import cached_property, partial
@@ -31,6 +33,7 @@ from streamclust.engine.reading import read_source, reusable
 from streamclust.engine.result import Result, StoredResult
 from streamclust.engine.setup import preflight
 from streamclust.engine.snapshot import PlanBroken, Snapshot, check_baskets
+from streamclust.engine.starting import HeadStart, starting_early
 from streamclust.engine.summarising import (
     on_refit,
     with_origin,
@@ -90,34 +93,48 @@ class Pipeline:
         progress.forced |= self.options.force
         checkpoints = RunCheckpoints(self.lease, self.run, progress, self.monitor)
         scorer = scorer_for(self._fixed.model, plan, self.options) if self._fixed else None
+        is_new_fit = progress.phase is Phase.SNAPSHOT and not (self._start or scorer)
+        early = starting_early(source, plan, self.options) if is_new_fit else nullcontext()
         try:
-            with self.monitor.timed("snapshot"):
-                snapshot = self._snapshot(source, plan, scorer, progress, checkpoints)
-            if checkpoint.fit:
-                checkpoints.fit = checkpoint.fit.resumed(
-                    snapshot.stats, Parameters.of(self.options)
-                )
-            with self.monitor.timed("match"):
-                self._match(source, snapshot, progress, checkpoints)
-                known = self._known(summary, source, snapshot, progress)
-            with self.monitor.timed("guards"):
-                guards = self._guards(source, snapshot, progress.match)
-                alarms = guards.on_source()
-                self._refuse(alarms, progress)
-            placement = self._place(snapshot, scorer, progress, checkpoints)
-            known = with_placement(known, snapshot, placement, progress.match, self.previous)
-            with self.monitor.timed("guards"):
-                known = self._guarded(known, guards, placement, alarms, progress)
-                panel = guards.next_panel()
-            with self.monitor.timed("publish"):
-                result = self._build(snapshot, scorer, placement, known, progress, checkpoints)
-                result = replace(result, panel=panel)
-                self._store_way_back(result.summary, snapshot, progress.match, checkpoints)
-                self._publish(result, placement, checkpoints)
+            with early as head_start:
+                self._steps(summary, source, plan, scorer, checkpoint, checkpoints, head_start)
         except Paused:
             summary.rows = progress.reading.rows
             summary.passes = len(checkpoints.fit.history) if checkpoints.fit else 0
             raise
+
+    def _steps(
+        self,
+        summary: Summary,
+        source: Source,
+        plan: Plan,
+        scorer: Scorer | None,
+        checkpoint: Checkpoint,
+        checkpoints: Checkpoints,
+        head_start: Future[HeadStart | None] | None,
+    ) -> None:
+        progress = checkpoint.progress
+        with self.monitor.timed("snapshot"):
+            snapshot = self._snapshot(source, plan, scorer, progress, checkpoints)
+        if checkpoint.fit:
+            checkpoints.fit = checkpoint.fit.resumed(snapshot.stats, Parameters.of(self.options))
+        with self.monitor.timed("match"):
+            self._match(source, snapshot, progress, checkpoints)
+            known = self._known(summary, source, snapshot, progress)
+        with self.monitor.timed("guards"):
+            guards = self._guards(source, snapshot, progress.match)
+            alarms = guards.on_source()
+            self._refuse(alarms, progress)
+        placement = self._place(snapshot, scorer, progress, checkpoints, head_start)
+        known = with_placement(known, snapshot, placement, progress.match, self.previous)
+        with self.monitor.timed("guards"):
+            known = self._guarded(known, guards, placement, alarms, progress)
+            panel = guards.next_panel()
+        with self.monitor.timed("publish"):
+            result = self._build(snapshot, scorer, placement, known, progress, checkpoints)
+            result = replace(result, panel=panel)
+            self._store_way_back(result.summary, snapshot, progress.match, checkpoints)
+            self._publish(result, placement, checkpoints)
 
     @property
     def _start(self) -> Result | None:
@@ -253,6 +270,7 @@ class Pipeline:
         scorer: Scorer | None,
         progress: Progress,
         checkpoints: Checkpoints,
+        head_start: Future[HeadStart | None] | None,
     ) -> Placement:
         match = progress.match
         start = self.previous if match.warm else None
@@ -280,6 +298,7 @@ class Pipeline:
                 self.executor,
                 checkpoints,
                 self.monitor,
+                head_start,
             )
 
     def _guards(self, source: Source, snapshot: Snapshot, match: Match) -> Guards:

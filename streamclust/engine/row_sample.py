@@ -51,8 +51,13 @@ class RowSample(NamedTuple):
         """Of some rows whose numbers are not at hand."""
         draws = _position_draws(start, rows)
         drawn = np.flatnonzero(draws < rate)
-        unknown = np.broadcast_to(np.nan, (len(drawn), len(plan.measures)))
-        return cls(start + drawn, draws[drawn], unknown, rate)
+        return cls.unknown(plan, start + drawn)._replace(draws=draws[drawn], rate=rate)
+
+    @classmethod
+    def unknown(cls, plan: Plan, positions: Ints) -> Self:
+        """Just these rows, without their numbers."""
+        values = np.broadcast_to(np.nan, (len(positions), len(plan.measures)))
+        return cls(positions, np.zeros(len(positions)), values, 1)
 
     @classmethod
     def joined(cls, samples: Sequence[Self], rate: float = 1) -> Self:
@@ -68,15 +73,11 @@ class RowSample(NamedTuple):
     def below(self, rate: float) -> Self:
         return self.take(self.draws < rate)
 
-    def repeated(self, expected: Floats) -> Self:
-        """Each row so often on average, with what it stands for in the whole table.
-
-        A row's draw decides which way its number is rounded. The copies get draws of their own.
-        """
-        copies = np.ceil((expected - self.draws) / self.rate).clip(min=0).astype(np.intp)
-        repeated = self.take(np.arange(len(copies)).repeat(copies))
-        first = int(self.positions[0]) if len(copies) else 0
-        return repeated._replace(draws=_position_draws(first, len(repeated.draws)))
+    def by_weight(self, expected: Floats) -> Self:
+        """Each row of the whole table so often on average. The copies get draws of their own."""
+        copies = self.take(repeated(self.draws / self.rate, expected / self.rate))
+        first = int(self.positions[0]) if len(self.positions) else 0
+        return copies._replace(draws=_position_draws(first, len(copies.draws)))
 
     def between(self, start: int, end: int) -> Self:
         return self.take(slice(*np.searchsorted(self.positions, [start, end])))
@@ -89,6 +90,13 @@ class RowSample(NamedTuple):
     def from_blob(cls, stored: dict[str, Any], plan: Plan) -> Self:
         own = without_prefix("sample.", stored)
         return cls(**own) if own else cls.empty(plan, rate=0)
+
+
+def repeated(draws: Floats, expected: Floats | float) -> NDArray[np.intp]:
+    """Each row's index so often on average. Its draw decides which way that number is rounded."""
+    excess = expected - draws
+    rows = np.flatnonzero(excess > 0)
+    return rows.repeat(np.ceil(excess[rows]).astype(np.intp))
 
 
 def sample_rate(rows: int, plan: Plan, factor: float = 1) -> float:

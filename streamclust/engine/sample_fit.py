@@ -1,5 +1,6 @@
 """A whole fit by `auto` on rows in memory: a sample, or rows repeated by their weights."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -10,14 +11,15 @@ from streamclust.algorithms.base import Parameters, State, Step, run_in_memory, 
 from streamclust.algorithms.core import batches
 from streamclust.algorithms.core.cursor import Batch
 from streamclust.algorithms.core.scores import ScoreTable
-from streamclust.engine.row_sample import RowSample
+from streamclust.engine.row_sample import RowSample, repeated
 from streamclust.engine.snapshot import Snapshot
 from streamclust.source.plan import Plan
+from streamclust.source.sampling import draws_of, numbering_key, sample_rate
 from streamclust.source.vocabulary import Vocabulary
 from streamclust.store.blobs import Part
 
-SAMPLE_ROWS = 250_000
-SAMPLE_ITEMS = 4_000_000  # so a wide table has fewer rows in the sample
+# With more of the item occurrences unknown to the sample, the passes go on to learn them.
+_MOST_UNSCORED_SHARE = 0.001
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,15 @@ class SampleFit:
         state = run_in_memory(algorithm, batches.MemoryCursor(rows, stats)).state
         return cls(vocabulary, algorithm, state)
 
-    def table_for(self, vocabulary: Vocabulary) -> ScoreTable:
+    def followed_by(self, algorithm: Auto, snapshot: Snapshot) -> State[Any]:
+        """The state in which the passes over all rows begin."""
+        vocabulary = snapshot.vocabulary
+        unscored = vocabulary.counts[self.vocabulary.codes(vocabulary.hashes) < 0].sum()
+        is_whole = unscored <= _MOST_UNSCORED_SHARE * vocabulary.counts.sum()
+        is_final = bool(is_whole or snapshot.weighting)  # a pass cannot learn by weight
+        return algorithm.follow(self.state.notes, self._table_for(vocabulary), is_final)
+
+    def _table_for(self, vocabulary: Vocabulary) -> ScoreTable:
         """By the codes of all rows. An item that the sample lacks counts for nothing."""
         weights, bias = self.algorithm.table(self.state)
         codes = vocabulary.codes(self.vocabulary.hashes[: len(weights)])
@@ -58,25 +68,34 @@ class SampleFit:
         return ScoreTable(recoded, bias)
 
 
-def sampled(snapshot: Snapshot, total: float, cluster_id: int | None = None) -> Batch:
-    """Evenly spread rows, each as often as its weight says: of all, or of one cluster.
+def rate_of(snapshot: Snapshot, total: float) -> float:
+    """The copies that a weight of 1 gets, in a sample of rows that weigh `total` together."""
+    width = len(snapshot.plan.fields)
+    if snapshot.stats.baskets:
+        width = math.ceil(snapshot.stats.counts.sum() / snapshot.filled)
+    return min(sample_rate(total, width), 1 / snapshot.weighting.unit if snapshot.weighting else 1)
 
-    `total` is their weight. Rows without weights have 1 each. If they stand for few enough rows,
-    the sample is just those rows.
-    """
-    weighting = snapshot.weighting
-    fitting = SAMPLE_ITEMS * snapshot.filled // int(snapshot.stats.counts.sum())
-    by_weight = min(min(SAMPLE_ROWS, fitting) / total, 1 / weighting.unit if weighting else 1)
-    parts = [Part.ROW_WEIGHTS] if weighting else []
+
+def sampled(snapshot: Snapshot, rate: float, cluster_id: int | None = None) -> Batch:
+    """Evenly spread rows, each as often as its weight says: of all, or of one cluster."""
+    has_numbers = numbering_key(snapshot.plan.key)
+    parts = [Part.KEYS] if has_numbers else []
+    if snapshot.weighting:
+        parts.append(Part.ROW_WEIGHTS)
     if cluster_id:
         parts.append(Part.IDS)
     chosen = {}
+    lowest = 0
     for place, block in snapshot.blocks.each(*parts):
-        expected = block.get("row_weights", np.ones(place.rows)) * by_weight
+        positions = np.arange(place.start, place.end)
+        numbers = block["keys"].column(0).to_numpy() if has_numbers else positions
+        if not place.start:
+            lowest = int(numbers[0])
+        expected = rate * block.get("row_weights", 1)
         if cluster_id:
-            expected *= block["ids"] == cluster_id
-        rows = RowSample.by_position(snapshot.plan, place.start, place.rows, 1)
-        chosen[place] = rows.repeated(expected)
+            expected = expected * (block["ids"] == cluster_id)
+        rows = repeated(draws_of(numbers, lowest), expected)
+        chosen[place] = RowSample.unknown(snapshot.plan, positions[rows])
     nothing = batches.unlabelled(np.zeros(1, np.int64), np.zeros(0, np.uint32))
     return batches.join([nothing, *(each.batch for each in snapshot.draw(chosen))])
 

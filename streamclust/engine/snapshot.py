@@ -108,7 +108,7 @@ class Snapshot:
         for place, block in replace(self.blocks, places=places).each(Part.ROW_WEIGHTS):
             rows = self._among(place, 1)
             weights = block["row_weights"][rows.positions - place.start]
-            chosen[place] = rows.repeated(weights * by_weight)
+            chosen[place] = rows.by_weight(weights * by_weight)
         return chosen
 
     def _among(self, place: Place, rate: float) -> RowSample:

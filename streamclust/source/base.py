@@ -22,6 +22,12 @@ class Marks(NamedTuple):
     complete: Callable[[Hashes], Hashes] | None  # applied to what `read` gives
 
 
+class Extent(NamedTuple):
+    rows: int
+    total: float  # of their weights, or else their number again
+    lowest: int  # of their keys
+
+
 class Source(Protocol):
     """Rows to cluster or to score. A source never writes. As text, it is its name in messages."""
 
@@ -69,6 +75,14 @@ class Source(Protocol):
 
     def distinct(self, columns: Sequence[Column]) -> "Source":
         """One row for each combination of these columns' values."""
+
+    def extent(self, key: Column, weight: Column | None = None) -> Extent:
+        """The key is an integer, and the weight a number."""
+
+    def sample(
+        self, key: Column, lowest: int, rate: float, weight: Column | None = None
+    ) -> "Source":
+        """The rows whose draws are below `rate` times their weight. See `source.sampling`."""
 
     def check_key(self, key: Sequence[Column]) -> None:
         """Refuse what reading cannot notice: a NULL key, and one key in two spellings."""

@@ -5,7 +5,7 @@ across blocks by the hash of its column and value. A transaction's hash is the s
 so it stays the same while a number moves within its bin.
 """
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,7 @@ from streamclust.source.spelling import elements_of, spelled_alike, split_text
 from streamclust.source.times import as_days
 from streamclust.util.arrays import Narrow, narrow
 from streamclust.util.compiled import lean_kernel
+from streamclust.util.compiled.signatures import Layout
 from streamclust.util.errors import DataError, LimitError
 from streamclust.util.hashes import Hashes
 from streamclust.util.streams import in_one_chunk
@@ -32,6 +33,7 @@ __all__ = ["MAX_ITEMS", "Encoded", "encode", "spelled_alike"]
 MAX_ITEMS = 100_000  # in one transaction
 
 Places = NDArray[np.int32]
+_AnyPlaces = Annotated[Narrow, Layout()]  # its type need not be that of the codes
 
 
 class Encoded(NamedTuple):
@@ -56,10 +58,14 @@ class _Items(NamedTuple):
     """One field's items: item i is `values[places[i]]`, in transaction `owners[i]`."""
 
     owners: Places
-    places: Places
+    places: NDArray[Any]
     values: pa.StringArray
     hashes: Hashes  # of the items
     contents: Hashes  # of the values; the cells of one bin are different items with one value
+
+    @property
+    def unsigned_places(self) -> Narrow:
+        return self.places.view(f"u{self.places.itemsize}")
 
 
 def encode(rows: SourceRows, plan: Plan) -> Encoded:
@@ -108,7 +114,7 @@ def encode(rows: SourceRows, plan: Plan) -> Encoded:
         kept = plan.keep_missing | items.values.is_valid().to_numpy(zero_copy_only=False)
         counts = np.zeros(len(kept), np.int64)
         sums = bin_hashes if field.bins else hashes
-        _tally(items.owners, items.places, kept, items.contents, counts, lengths, sums)
+        _tally(items.owners, items.unsigned_places, kept, items.contents, counts, lengths, sums)
         if attribute < plan.item_columns:
             longest = int(lengths.max())
         field_items.append(items)
@@ -228,9 +234,11 @@ def _items(values: pa.Array, owners: Places, field: Field, plan: Plan) -> _Items
     # Integers, or text that arrived as codes. Spell only the distinct values.
     encoded = values.dictionary_encode()
     words = pa.concat_arrays([_text(encoded.dictionary), pa.nulls(1, pa.string())])
-    places = encoded.indices.fill_null(len(words) - 1).to_numpy().astype(np.int32)
+    places = encoded.indices
+    if places.null_count:
+        places = places.cast(pa.uint32()).fill_null(len(words) - 1)
     hashes = hash_text(words, salt)
-    return _Items(owners, places, words, hashes, hashes)
+    return _Items(owners, places.to_numpy(), words, hashes, hashes)
 
 
 def _as_sets(items: _Items) -> _Items:
@@ -266,7 +274,7 @@ def _coded(
     ends = np.cumsum(lengths) - lengths  # of what each transaction has so far
     first = 0
     for items in fields:
-        _scatter(items.owners, items.places, code_of[first:], ends, codes)
+        _scatter(items.owners, items.unsigned_places, code_of[first:], ends, codes)
         first += len(items.hashes)
     return words, codes
 
@@ -274,7 +282,7 @@ def _coded(
 @lean_kernel
 def _tally(
     owners: Places,
-    places: Places,
+    places: _AnyPlaces,
     kept: NDArray[np.bool_],
     value_hashes: Hashes,
     counts: NDArray[np.int64],
@@ -294,7 +302,7 @@ def _tally(
 @lean_kernel
 def _scatter(
     owners: Places,
-    places: Places,
+    places: _AnyPlaces,
     code_of: NDArray[np.int64],
     ends: NDArray[np.int64],
     codes: Narrow,

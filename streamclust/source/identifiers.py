@@ -61,6 +61,13 @@ def is_id(seen: Statistics) -> bool:
     return bool(is_hinted) or _is_serial(seen) or _are_long(seen.histogram)
 
 
+def may_be_serial(sample: Statistics) -> bool:
+    """Whether all its rows may show that it is an id, though a sample is too sparse for that."""
+    distinct = sample.distinct
+    hardly_repeats = len(distinct.repeated) <= len(distinct.hashes) / 20
+    return _is_whole(sample) and hardly_repeats and not _is_skewed(sample.histogram)
+
+
 def _is_whole(seen: Statistics) -> bool:
     return seen.numeric and seen.histogram.whole
 

@@ -1,10 +1,4 @@
-"""Deciding each column's treatment, from its type, the options and its statistics.
-
-Most columns plainly hold a few categories, and reading the whole table to learn that would
-double the cost of a run. Such a column is planned from the first rows, with the most distinct
-values for which that plan is right. The snapshot checks the bound, so the plan that stands is
-always the one that a full scan gives.
-"""
+"""Deciding each column's treatment, from its type, the options and its statistics."""
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -17,6 +11,7 @@ from streamclust.options import Options
 from streamclust.source.base import Source
 from streamclust.source.bins import Bins, bins_at, quantile_bins
 from streamclust.source.identifiers import is_id, is_named_code
+from streamclust.source.inspecting import inspect_columns
 from streamclust.source.missing import codes_by_column
 from streamclust.source.plan import Field, Plan, Use
 from streamclust.source.reasons import Reason
@@ -24,12 +19,11 @@ from streamclust.source.restating import restating
 from streamclust.source.row_weights import weight_field
 from streamclust.source.scales import step_edges
 from streamclust.source.statistics import Statistics, gather
-from streamclust.source.treatments import FEW_NUMBERS, SKIP, bound_of, treatment_of
+from streamclust.source.treatments import FEW_NUMBERS, SKIP, treatment_of
 from streamclust.source.vectors import positions_of
 from streamclust.util.errors import LimitError, UsageError
 
 MAX_COLUMNS = 1600
-HEAD_ROWS = 8192  # the first rows, from which a plain category is planned
 
 _SKIPPED_KINDS = {Kind.TIME: Reason.TIMES, Kind.BINARY: Reason.BINARY, Kind.NESTED: Reason.NESTED}
 _IDENTIFYING = (Reason.IDS, Reason.PERSONAL)
@@ -137,32 +131,16 @@ def make_plan(
         _check_weights(plan, source, options)
         return plan.captioned()
     edges = {table.column(name, "--bins"): at for name, at in options.edges.items()}
-    in_lines = plan.is_in_lines(table)
     codes = {field.column: field.missing for field in plan.fields}
 
-    def statistics_of(columns: list[Column], limit: int | None) -> tuple[list[Statistics], int]:
-        """With the number of rows that were read."""
-        if not columns:
-            return [], 0
-        statistics = [
-            Statistics(c, bool(options.columns) or c in edges, codes[c], options.bin_count)
-            for c in columns
-        ]
-        rows = source
-        if in_lines and not limit:  # an attribute counts once for each basket, not for each line
-            rows = source.distinct(list(dict.fromkeys([*plan.key, *columns, *plan.weight_columns])))
-        return statistics, gather(rows, statistics, progress, limit, plan.row_weight)
+    def blank(column: Column) -> Statistics:
+        is_named = bool(options.columns) or column in edges
+        return Statistics(column, is_named, codes[column], options.bin_count)
 
-    statistics, rows = statistics_of(columns, None if exact else HEAD_ROWS)
-    bounds = {}
-    if not exact and (rows == HEAD_ROWS or in_lines):
-        for head in statistics:
-            is_binned = head.column in edges or _is_feature(head, source)
-            if not is_binned and (bound := bound_of(head)):
-                bounds[head.column] = bound
-        sure = [head for head in statistics if head.column in bounds]
-        scanned, rows = statistics_of([column for column in columns if column not in bounds], None)
-        statistics = sure + scanned
+    def is_guessed(head: Statistics) -> bool:
+        return not (exact or head.column in edges or _is_feature(head, source))
+
+    statistics, bounds, rows = inspect_columns(source, plan, columns, blank, is_guessed, progress)
 
     fields = {field.column: field for field in plan.fields}
     skipped = dict(plan.skipped)

@@ -1,8 +1,8 @@
 """Columns that looked like ids when the plan was made, perhaps only because it had few rows."""
 
 from streamclust.source.base import Source
+from streamclust.source.inspecting import HEAD_ROWS
 from streamclust.source.plan import Plan
-from streamclust.source.planning import HEAD_ROWS
 from streamclust.source.reasons import Reason
 from streamclust.source.statistics import Statistics, gather
 from streamclust.source.treatments import SKIP, treatment_of

@@ -18,12 +18,14 @@ from streamclust.databases.catalog import (
     Table,
     between,
     listed,
+    literal,
     quote,
 )
 from streamclust.databases.readable import ReadableDatabase
 from streamclust.databases.reader import Reader
-from streamclust.source.base import KeyRange, Marks
+from streamclust.source.base import Extent, KeyRange, Marks
 from streamclust.source.recipe import Recipe
+from streamclust.source.sampling import is_drawn_sql
 from streamclust.util.errors import DataError, RejectedError, UsageError
 
 _REPLACED_BELOW_SHARE = 0.7  # of the fingerprint's rows that are unchanged
@@ -87,6 +89,25 @@ class TableSource:
         columns = self.table.holding(columns)
         query = f"SELECT DISTINCT {listed(columns, 's')} FROM {self.table.sql} s"
         return replace(self, table=Table.of_query(query, columns))
+
+    def extent(self, key: Column, weight: Column | None = None) -> Extent:
+        total = f"sum({self._number(weight)})" if weight else "count(*)"
+        with self.database.reading() as reader:
+            [(rows, weights, lowest)] = reader.rows(
+                f"SELECT count(*), {total}, min(s.{key.sql}) FROM {self.table.sql} s"
+            )
+        return Extent(rows, float(weights or 0), int(lowest or 0))
+
+    def sample(self, key: Column, lowest: int, rate: float, weight: Column | None = None) -> Self:
+        copies = f"{literal(repr(rate))}::double precision"
+        if weight:
+            copies += f" * {self._number(weight)}"
+        is_drawn = is_drawn_sql(f"s.{key.sql}", lowest, copies)
+        query = f"SELECT * FROM {self.table.sql} s WHERE {is_drawn}"
+        return replace(self, table=Table.of_query(query, self.table.columns))
+
+    def _number(self, column: Column) -> str:
+        return self.database.dialect.as_number(f"s.{column.sql}", column)
 
     def __str__(self) -> str:
         return f"{self.table} (after --where)" if self.condition else str(self.table)

@@ -92,6 +92,13 @@ def all_at_once(tasks: Sequence[Callable[[], Made]]) -> list[Made]:
         return [own[at] if at in own else others[at].result() for at in range(len(tasks))]
 
 
+@contextmanager
+def in_background(task: Callable[[], Made]) -> Iterator[Future[Made] | None]:
+    """The task on another thread, which the context waits for; None if no thread is spare."""
+    with _helpers(min(1, thread_count() - 1)) as (count, submit):
+        yield submit(task) if count else None
+
+
 class Lookahead(Generic[Made]):
     """Numbered tasks, most of which will be asked for in turn. Spare threads do the next ones."""
 

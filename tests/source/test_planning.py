@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import streamclust
-from streamclust.source import planning, statistics
+from streamclust.source import inspecting, planning, statistics
 from tests.support import planted, public_table
 
 ROWS = 400
@@ -88,7 +88,7 @@ def test_nan_and_infinities_are_items_of_their_own(db):
 
 
 def test_first_rows_that_mislead_give_the_plan_of_a_full_scan(db, monkeypatch):
-    monkeypatch.setattr(planning, "HEAD_ROWS", 2048)
+    monkeypatch.setattr(inspecting, "HEAD_ROWS", 2048)
     late = np.arange(6000) >= 2500
     table = planted(6000)[0].append_column("amount", [np.where(late, np.arange(6000) % 97, 1)])
     notes = np.where(late, np.char.add("note ", np.arange(6000).astype(str)), "none")
@@ -187,18 +187,18 @@ def test_sparse_columns_are_planned_from_the_first_rows(db, monkeypatch):
         limits.append(limit)
         return statistics.gather(source, columns, progress, limit, row_weight)
 
-    monkeypatch.setattr(planning, "gather", gather)
+    monkeypatch.setattr(inspecting, "gather", gather)
     rows = np.arange(20_000)
     rare = pa.array(np.char.add("reason ", (rows % 7).astype(str)), mask=rows % 50 > 0)
     db.load("t", planted(len(rows))[0].append_column("rare", rare))
     db.run(table="t", key="id", repulsion=1.5, max_passes=1)
     assert len(values(db, "t", "rare")) == 7
-    assert limits == [planning.HEAD_ROWS]
+    assert limits == [inspecting.HEAD_ROWS]
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_run_has_the_plan_of_a_full_scan_however_sparse_its_columns(duck, monkeypatch, seed):
-    monkeypatch.setattr(planning, "HEAD_ROWS", 500)
+    monkeypatch.setattr(inspecting, "HEAD_ROWS", 500)
     random, rows = np.random.default_rng(seed), np.arange(4000)
     columns = {"id": rows, "kind": rows % 3}
     for name in ("a", "b_id", "c", "d_code"):

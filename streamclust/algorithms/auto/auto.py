@@ -58,11 +58,11 @@ class Auto(Algorithm[AutoNotes]):
                 _learn(state)
         return state
 
-    def follow(self, notes: AutoNotes, table: ScoreTable) -> State[AutoNotes]:
-        """Begin from a whole fit on a sample. One pass then places the rows by its table."""
+    def follow(self, notes: AutoNotes, table: ScoreTable, is_final: bool) -> State[AutoNotes]:
+        """Begin from a whole fit on a sample. If its table `is_final`, one pass places the rows."""
         features = Features(self.stats, self.parameters.memory, len(notes.stabilities))
         arrays = {"anchors": np.empty(0, np.int64), **table._asdict()}
-        return State(features, replace(notes, passes=0, closing=True, exact=False), arrays)
+        return State(features, replace(notes, passes=0, closing=is_final, exact=False), arrays)
 
     def resume(self, cursor: Cursor, warm: WarmStart, notes: AutoNotes) -> State[AutoNotes]:
         if not warm.features.clusters:

@@ -10,13 +10,14 @@ import numpy as np
 from streamclust.databases.base import Database
 from streamclust.engine.commands.spool import spooled
 from streamclust.engine.executor import Executor
-from streamclust.engine.fit import set_up, start_anew
+from streamclust.engine.fit import set_up
 from streamclust.engine.monitor import Monitor
 from streamclust.engine.observer import Observer
 from streamclust.engine.setup import preflight
 from streamclust.engine.setup.locating import place_job
 from streamclust.engine.setup.settings import resolve
 from streamclust.engine.snapshot import Snapshot
+from streamclust.engine.starting import start_anew
 from streamclust.engine.summarising import new_summary
 from streamclust.model.file import read_model_file
 from streamclust.options import Given, Options
