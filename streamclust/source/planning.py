@@ -140,11 +140,11 @@ def make_plan(
     def is_guessed(head: Statistics) -> bool:
         return not (exact or head.column in edges or _is_feature(head, source))
 
-    statistics, bounds, rows = inspect_columns(source, plan, columns, blank, is_guessed, progress)
+    found = inspect_columns(source, plan, columns, blank, is_guessed, progress)
 
     fields = {field.column: field for field in plan.fields}
     skipped = dict(plan.skipped)
-    for seen in statistics:
+    for seen in found.statistics:
         column = seen.column
         use, reason, _ = treatment_of(seen, may_skip=not options.columns)
         if column in edges:
@@ -160,18 +160,23 @@ def make_plan(
         gaps = seen.gaps if seen.numeric or seen.unit else set()
         if use is Use.BINS and column.kind is Kind.TEXT and not source.untyped:
             gaps = gaps | {""}  # even if there is no blank today
+        bins = None
+        if use is Use.BINS:
+            sample = found.samples.get(column, seen)
+            is_alike = (sample.numeric, sample.unit) == (seen.numeric, seen.unit)
+            bins = _bins(sample if is_alike else seen, edges.get(column), options, len(plan.fields))
         fields[column] = Field(
             column,
             use,
             reason,
-            _bins(seen, edges.get(column), options, len(plan.fields)) if use is Use.BINS else None,
-            at_most=bounds.get(column),
+            bins,
+            at_most=found.bounds.get(column),
             separator=seen.separator if use is Use.SPLIT else None,
             missing=(*seen.missing, *sorted(gaps)),
         )
-    plan = replace(plan, fields=list(fields.values()), skipped=skipped, rows_seen=rows)
+    plan = replace(plan, fields=list(fields.values()), skipped=skipped, rows_seen=found.rows)
     if not options.columns:
-        plan = _without_restated_ids(plan, source, statistics)
+        plan = _without_restated_ids(plan, source, found.statistics)
     _check_has_fields(plan)
     _check_weights(plan, source, options)
     return plan.captioned()

@@ -110,9 +110,14 @@ class Statistics:
         return separator_in(self.examples) if self._is_text else None
 
     @property
+    def may_be_measured(self) -> bool:
+        """Whether no value has yet ruled out numbers and times."""
+        return bool(self._numeric or self._units)
+
+    @property
     def settled(self) -> bool:
         """Whether further rows can change nothing."""
-        return self.distinct.many and not (self._numeric or self._units)
+        return self.distinct.many and not self.may_be_measured
 
     def add(self, column: pa.ChunkedArray, weights: Floats | None = None) -> None:
         """The rows' weights count only in the histograms."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from streamclust.databases.catalog import Form
 from streamclust.source.identifiers import FEW_IDS, is_code, is_id, is_named_id, may_be_serial
 from streamclust.source.personal import is_personal
 from streamclust.source.plan import Use
@@ -13,7 +14,6 @@ from streamclust.source.times import Unit
 FEW_NUMBERS = 20  # a column with more distinct numbers is cut into bins
 
 _MAX_VALUES_FROM_HEAD = 1000  # a column with more is planned from all rows
-_MIN_VALUES_FROM_SAMPLE = 2000  # and so is one that has fewer numbers in its sample
 SKIP = None
 
 
@@ -57,11 +57,11 @@ def treatment_of(seen: Statistics, may_skip: bool = True) -> Treatment:
     return next(each for each in allowed if each.fits(seen))
 
 
-def is_measured(sample: Statistics) -> bool:
-    """Whether a sample of a column of numbers or times is enough to plan its bins."""
+def is_surely_binned(sample: Statistics) -> bool:
+    """Whether no other row could change that. Any row of text could be no number."""
     is_binned = treatment_of(sample, may_skip=not sample.dates_in_text).use is Use.BINS
-    is_sure = not (sample.unit is Unit.DAY_NUMBER or may_be_serial(sample))
-    return is_binned and is_sure and sample.filled >= _MIN_VALUES_FROM_SAMPLE
+    is_open = sample.form is Form.TEXT or sample.unit is Unit.DAY_NUMBER or may_be_serial(sample)
+    return is_binned and not is_open
 
 
 def bound_of(head: Statistics) -> int | None:

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from pyarrow import csv
 
 import streamclust
-from streamclust.engine import starting
-from streamclust.source import inspecting, sampling, treatments
+from streamclust.engine import sample_fit, starting
+from streamclust.source import inspecting, sampling
 from streamclust.source.sampling import draws_of, is_drawn_sql
 from streamclust.util.threads import cores
 from tests.support import planted
@@ -20,8 +20,9 @@ ROWS = 8000
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
     monkeypatch.setattr(sampling, "_MOST_ROWS", 400)
+    monkeypatch.setattr(sample_fit, "_MOST_UNSCORED_SHARE", 0.02)
     monkeypatch.setattr(inspecting, "HEAD_ROWS", 200)
-    monkeypatch.setattr(treatments, "_MIN_VALUES_FROM_SAMPLE", 100)
+    monkeypatch.setattr(inspecting, "_MIN_SAMPLED_VALUES", 100)
 
 
 @pytest.fixture
@@ -67,7 +68,7 @@ def test_the_head_start_changes_no_id(postgres, duck, monkeypatch, reads, option
     assert drawn_later
     assert postgres.ids("t") == duck.ids("t") == duck.ids("alone")
     assert max(rows for _, rows in reads) < ROWS / 10
-    query = streamclust.sql(duck.dsn, name="t")
+    query = streamclust.sql(duck.dsn, name="t", table="t")
     assert dict(duck.sql(f"SELECT id, cluster_id FROM ({query})")) == duck.ids("t")
     bins = duck.sql("SELECT DISTINCT overall_share FROM t_profiles WHERE attribute = 'spend'")
     assert [share for (share,) in bins] == pytest.approx([0.2] * 5, abs=0.05)
