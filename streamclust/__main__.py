@@ -13,12 +13,32 @@ def main() -> None:
     # Most objects are the libraries' own and live to the end: searching them for garbage is waste.
     gc.set_threshold(10_000, 10, 100)
     _share_free_memory()
+    sys.meta_path.insert(0, _PandasHider())
     try:
         from streamclust import cli
 
         cli.main()
     finally:
         gc.freeze()
+
+
+class _PandasHider:
+    """Where pandas is installed, Arrow and DuckDB import it just to see if a value comes from it.
+
+    That takes as long as a small run. Any other library that wants pandas still gets it.
+    """
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas" and _importing_package() in ("streamclust", "pyarrow", "duckdb"):
+            raise ModuleNotFoundError("No module named 'pandas'", name=name)
+
+
+def _importing_package() -> str:
+    """Compiled code has no frame, so its imports count as those of its caller."""
+    frame = sys._getframe(2)
+    while frame.f_back and "importlib" in frame.f_code.co_filename:
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
 def _share_free_memory() -> None:

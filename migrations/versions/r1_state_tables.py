@@ -37,7 +37,7 @@ def upgrade() -> None:
         sa.Column("pid", sa.Integer, nullable=False),
         sa.Column("renewed_at", sa.DateTime, nullable=False),
     )
-    if op.get_bind().dialect.name == "postgresql":  # on DuckDB, each run has tables of its own
+    if op.get_context().dialect.name == "postgresql":  # on DuckDB, each run has tables of its own
         op.create_table(
             "streamclust_blobs",
             sa.Column("address", sa.BigInteger, primary_key=True, autoincrement=False),

@@ -27,7 +27,7 @@ from streamclust.report.flows import Flow
 from streamclust.report.outcomes import Outcome, measure
 from streamclust.report.output import check_output, replacing
 from streamclust.rulebook.making import with_rules
-from streamclust.source.foreign import Choice
+from streamclust.source.base import Choice
 from streamclust.source.opening import home_database, input_files
 from streamclust.source.plan import caption_of
 from streamclust.store.jobs import Job

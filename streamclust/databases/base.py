@@ -1,6 +1,7 @@
 """An open database that can be a job's home, as well as its source."""
 
 import logging
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import ClassVar, Protocol, TypeVar, cast
@@ -45,7 +46,7 @@ class Database(ReadableDatabase):
 
         A transaction that changes a job has a `name`, for the log and for the crash tests.
         """
-        with self.translated(), self.engine.begin() as connection:
+        with self.translated(), self.pool.connection(commit=True) as connection:
             home = self.home_class(connection)
             if schema is not None:
                 home.use(schema)
@@ -89,5 +90,6 @@ class Database(ReadableDatabase):
         """Let SQL read rows that are in memory, under this name."""
         raise NotImplementedError
 
-    def migration_support(self) -> None:
-        """Teach Alembic this database, if it does not know it."""
+    @abstractmethod
+    def alembic_dialect(self) -> str:
+        """Alembic's name for this database, which is taught to it if need be."""

@@ -20,6 +20,9 @@ BUCKET_SHIFT = 40  # a blob's bucket is `address >> BUCKET_SHIFT`
 class BlobStore(Transaction):
     """Byte strings by address. The blobs of one bucket are dropped together."""
 
+    def create_blob_store(self) -> None:
+        """Prepare a new schema for them."""
+
     @abstractmethod
     def put_blobs(self, blobs: Mapping[int, pa.Buffer]) -> None:
         """Store or replace them. Their lengths are multiples of 16."""
@@ -117,6 +120,10 @@ class Locks(Transaction):
 
 
 class Home(Reader, TableWriter, BlobStore, Locks):
+    @abstractmethod
+    def has_table(self, schema: str, name: str) -> bool:
+        """Or a view. It is quicker than `describe`."""
+
     @abstractmethod
     def use(self, schema: str, alone: bool = False) -> None:
         """Look for streamclust's own tables in this schema first, or in it `alone`."""

@@ -6,10 +6,10 @@ from contextlib import ExitStack, contextmanager
 from typing import ClassVar, NamedTuple, Self
 
 import pyarrow as pa
-import sqlalchemy as sa
 
 from streamclust.databases.catalog import Access, Scan
 from streamclust.databases.dialect import Dialect
+from streamclust.databases.pool import Pool
 from streamclust.databases.reader import Reader
 from streamclust.util.errors import DatabaseError, StreamclustError
 
@@ -28,7 +28,7 @@ class ReadableDatabase(ABC):
     reader_class: ClassVar[type[Reader]]
     dialect: ClassVar[Dialect]
     driver_error: ClassVar[type[Exception]]
-    engine: sa.Engine
+    pool: Pool
     location: str  # for messages; holds no password
 
     def __init__(self) -> None:
@@ -52,27 +52,26 @@ class ReadableDatabase(ABC):
         self.close()
 
     def close(self) -> None:
-        self.engine.dispose()
+        self.pool.clear()
         with self.translated():
             self.resources.close()
 
     @contextmanager
     def reading(self) -> Iterator[Reader]:
         """A read-only transaction, in which a user's SQL may run."""
-        with self.translated(), self.engine.begin() as connection:
+        # The rollback undoes what even a read-only transaction can write, such as large objects.
+        with self.translated(), self.pool.connection(commit=False) as connection:
             reader = self.reader_class(connection)
             reader.forbid_writes()
             yield reader
-            # Undo what even a read-only transaction can write, such as large objects.
-            reader.run("ROLLBACK; BEGIN")
 
     @contextmanager
     def translated(self) -> Iterator[None]:
         try:
             yield
-        except (sa.exc.DBAPIError, self.driver_error) as error:
+        except self.driver_error as error:
             # The driver's own exception stays out of tracebacks, since it may quote the DSN.
-            raise self.translate(getattr(error, "orig", error)) from None
+            raise self.translate(error) from None
 
     def check_access(self, access: Access) -> None:
         with self.reading() as reader:

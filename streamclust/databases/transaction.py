@@ -3,19 +3,23 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-import sqlalchemy as sa
+from streamclust.databases.pool import Connection
 
 
 class Transaction(ABC):
-    def __init__(self, connection: sa.Connection) -> None:
-        self.connection = connection  # for streamclust's own tables
-        self.driver: Any = connection.connection.driver_connection
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.driver = connection.driver
 
     def run(self, sql: str) -> None:
         self.driver.execute(sql)
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return list(self.driver.execute(sql).fetchall())
+
+    def change(self, sql: str) -> int:
+        """Run an UPDATE, and return how many rows it changed."""
+        return int(self.driver.execute(sql).rowcount)
 
     def value(self, sql: str) -> Any:
         """The first field of the first row, or None."""

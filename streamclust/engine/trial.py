@@ -24,8 +24,7 @@ from streamclust.engine.snapshot import PlanBroken, Snapshot, check_baskets
 from streamclust.model import Model
 from streamclust.options import Options
 from streamclust.scoring.scorer import Scorer
-from streamclust.source.base import Source
-from streamclust.source.foreign import Choice
+from streamclust.source.base import Choice, Source
 from streamclust.source.opening import preview_source
 from streamclust.source.plan import Plan
 from streamclust.store import blobs

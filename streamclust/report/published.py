@@ -14,8 +14,7 @@ from streamclust.engine.monitor import retrying
 from streamclust.engine.result import Result
 from streamclust.report.overview import Median, Night, Overview
 from streamclust.report.overviewing import Tables, make_overview
-from streamclust.source.base import Source
-from streamclust.source.foreign import Choice
+from streamclust.source.base import Choice, Source
 from streamclust.source.opening import input_files, reopen_source
 from streamclust.source.plan import ROW_NUMBER, Plan
 from streamclust.source.table import TableSource

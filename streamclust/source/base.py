@@ -10,6 +10,7 @@ from streamclust.databases.readable import ReadableDatabase
 from streamclust.source.recipe import Recipe
 from streamclust.util.hashes import Hashes
 
+Choice = Callable[[Table], Sequence[Column]]  # picks columns of a source that is yet to be read
 KeyRange = tuple[Key | None, Key | None]  # after this key, and up to that one
 
 

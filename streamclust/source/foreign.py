@@ -19,14 +19,13 @@ from streamclust.databases.foreign.database import ForeignDatabase
 from streamclust.databases.foreign.reading import ForeignRows
 from streamclust.databases.foreign.writing import MIXED_TYPE
 from streamclust.options import Options
+from streamclust.source.base import Choice
 from streamclust.source.plan import Plan
 from streamclust.source.planning import outline
 from streamclust.source.recipe import Recipe
 from streamclust.source.table import TableSource
 from streamclust.store.records import plain, typed
 from streamclust.util.threads import ahead
-
-Choice = Callable[[Table], Sequence[Column]]  # picks columns of a source that is yet to be read
 
 _BATCHES_AHEAD = 48  # so that the driver need not wait while DuckDB writes
 

@@ -10,15 +10,13 @@ from functools import partial
 from streamclust.databases import Dsn, open_database, scratch_database
 from streamclust.databases.base import Database
 from streamclust.databases.catalog import quote
-from streamclust.databases.foreign.reading import ForeignRows
 from streamclust.databases.foreign.urls import file_of, is_foreign, parse_url
 from streamclust.databases.readable import ReadableDatabase
 from streamclust.options import DEFAULT_FILE, QUERY, Given, Options
-from streamclust.source.base import Source
+from streamclust.source.base import Choice, Source
 from streamclust.source.files import CopiedFiles, load_files
 from streamclust.source.files.folders import Files, default_name
 from streamclust.source.files.parquet import open_parquet
-from streamclust.source.foreign import Choice, StagedRows, Staging, find_staged
 from streamclust.source.orders.customers import Customers, customers_of, stored
 from streamclust.source.plan import Plan
 from streamclust.source.recipe import Recipe
@@ -62,6 +60,8 @@ def identify(home: Database, given: Given) -> tuple[Given, str, str]:
         schema = reader.default_schema()
     source_dsn = given.get("source_dsn")
     if "table" in given and is_foreign(source_dsn):
+        from streamclust.databases.foreign.reading import ForeignRows  # it loads SQLAlchemy
+
         table = ForeignRows.of_table(foreign_database(home, source_dsn), given["table"]).table
         parts = filter(None, (table.schema, table.name))
         return {"table": ".".join(map(quote, parts))}, schema, table.name
@@ -128,6 +128,8 @@ def _staged_for_run(
     lease: Lease, run: Run, options: Options, last: Plan | None, progress: Progress
 ) -> Source:
     """The copy is in the job's own DuckDB if it has one, so that it outlasts a kill."""
+    from streamclust.source.foreign import StagedRows, Staging  # it loads SQLAlchemy
+
     home = lease.job.database
     if source := _run_s_copy(lease.job, run):  # the run has started over
         return source
@@ -139,6 +141,8 @@ def _staged_for_run(
 
 
 def _run_s_copy(job: Job, run: Run) -> Source | None:
+    from streamclust.source.foreign import StagedRows, find_staged
+
     home = job.database
     database = scratch_beside(home) if home.shared else home
     table = find_staged(database, "main" if home.shared else job.schema, run.file_table)
@@ -154,6 +158,8 @@ def _staged(
     name: str | None = None,
 ) -> Source:
     """A foreign database's rows, in a private DuckDB."""
+    from streamclust.source.foreign import StagedRows, Staging
+
     staging = Staging.of(foreign_database(home, options.source_dsn), home, options, plan, also)
     scratch = scratch_beside(home)
     with scratch.transaction() as session:

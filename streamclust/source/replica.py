@@ -3,13 +3,16 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from streamclust.databases import Dsn, address_of, connect
 from streamclust.databases.base import Database
-from streamclust.databases.foreign.database import ForeignDatabase
 from streamclust.databases.foreign.urls import is_foreign
 from streamclust.databases.readable import Address, ReadableDatabase
 from streamclust.util.errors import DatabaseError, UsageError
+
+if TYPE_CHECKING:
+    from streamclust.databases.foreign.database import ForeignDatabase
 
 VARIABLE = "STREAMCLUST_SOURCE_DSN"
 _OPTION = "--source-dsn"
@@ -36,8 +39,10 @@ def source_database(home: Database, stored: Dsn) -> ReadableDatabase:
         return home.companion(place, lambda: connect(dsn, read_only=True))
 
 
-def foreign_database(home: Database, stored: Dsn) -> ForeignDatabase:
+def foreign_database(home: Database, stored: Dsn) -> "ForeignDatabase":
     """As `source_database`, for one that is neither Postgres nor DuckDB."""
+    from streamclust.databases.foreign.database import ForeignDatabase  # it loads SQLAlchemy
+
     assert stored
     place, dsn = _login(home, stored)
     with _asking_for_password(home):

@@ -11,16 +11,14 @@ from datetime import UTC, datetime
 from enum import StrEnum, auto
 from typing import Any
 
-import sqlalchemy as sa
-
 from streamclust.databases.base import Database, Home
-from streamclust.databases.catalog import Key
+from streamclust.databases.catalog import Key, literal
 from streamclust.options import KEPT_RUNS, Options
 from streamclust.store.blobs import Lifetime
 from streamclust.store.migrate import stored_revision
 from streamclust.store.records import newer_release, plain, typed
 from streamclust.store.summary import Summary
-from streamclust.store.tables import jobs, runs
+from streamclust.store.tables import Row, jobs, runs
 from streamclust.util.errors import UsageError
 
 _JSON = ("options", "plan", "progress", "summary")
@@ -120,14 +118,13 @@ class Job:
             if not stored_revision(session, self.schema):
                 return JobState()
             session.use(self.schema)
-            row = session.connection.execute(jobs.select().where(self._own)).first()
+            row = self._row(session)
             if row is None:
                 return JobState()
-            found = self._runs(session, runs.c.id.in_([row.published_run, row.pending_run]))
-            by_id = {run.id: run for run in found}
-            return JobState(
-                by_id.get(row.published_run), by_id.get(row.pending_run), row.next_cluster_id
-            )
+            published = row["published_run"] or 0
+            pending = row["pending_run"] or 0
+            by_id = {run.id: run for run in self._runs(session, f"id IN ({published}, {pending})")}
+            return JobState(by_id.get(published), by_id.get(pending), row["next_cluster_id"])
 
     def published_run(self) -> Run:
         if run := self.state().published:
@@ -137,31 +134,29 @@ class Job:
     def history(self) -> list[Run]:
         """The recent runs, oldest first."""
         with self.reading() as session:
-            return self._runs(session, sa.true())
+            return self._runs(session, "true")
 
     def begin(self, session: Home, options: Options) -> Run:
         """Start a run, in place of any that is pending."""
-        execute = session.connection.execute
         session.take_turn(f"runs {self.schema}")
-        number = (execute(sa.select(sa.func.max(runs.c.id))).scalar() or 0) + 1
+        number = (session.value(f"SELECT max(id) FROM {runs.name}") or 0) + 1
         run = Run(
             number, self.name, Status.RUNNING, options.full_refresh, True, now(), now(), options
         )
-        unfinished = (runs.c.job == self.name) & runs.c.status.in_([Status.RUNNING, Status.PAUSED])
-        execute(runs.update().where(unfinished).values(status=Status.ABANDONED))
-        execute(runs.insert().values(_stored(vars(run))))
-        if execute(jobs.select().where(self._own)).first() is None:
-            execute(jobs.insert().values(name=self.name, next_cluster_id=1))
-        self.set(session, pending_run=run.id)
+        unfinished = f"{self._own_runs} AND status IN ('{Status.RUNNING}', '{Status.PAUSED}')"
+        runs.update(session, unfinished, status=Status.ABANDONED)
+        runs.insert(session, **_stored(vars(run)))
+        if not jobs.update(session, self._own, pending_run=run.id):
+            jobs.insert(session, name=self.name, pending_run=run.id, next_cluster_id=1)
         return run
 
     def set(self, session: Home, **values: int | None) -> None:
-        session.connection.execute(jobs.update().where(self._own).values(values))
+        jobs.update(session, self._own, **values)
 
     def record(self, session: Home, run: Run, **values: Any) -> None:
         """Change a run, here and in the database."""
         values["updated_at"] = now()
-        session.connection.execute(runs.update().where(runs.c.id == run.id).values(_stored(values)))
+        runs.update(session, f"id = {run.id}", **_stored(values))
         vars(run).update(values)
 
     def close(self, session: Home, run: Run, status: Status, summary: Summary) -> None:
@@ -175,31 +170,20 @@ class Job:
 
         A night without change does not count towards --keep.
         """
-        stored = {run.id: run for run in self._runs(session, runs.c.holds_data) if run.plan}
-        published = session.connection.execute(jobs.select().where(self._own)).one().published_run
-        if published not in stored:
-            return []
-        kept = [stored[published]]
-        different = 1
-        while different < kept[0].options.keep and len(kept) < KEPT_RUNS:
-            summary = kept[-1].summary
-            if not summary or summary.replaced not in stored:
-                break
-            different += not kept[-1].is_idle
-            kept.append(stored[summary.replaced])
-        return kept
+        [row] = jobs.select(session, self._own)
+        return _kept(self._runs(session, "holds_data"), row["published_run"])
 
     def first_in_history(self, session: Home) -> Run:
-        return self._runs(session, runs.c.id.in_(self._recent))[0]
+        return self._runs(session, f"id = (SELECT min(id) FROM ({self._recent}) recent)")[0]
 
     def tidy(self, session: Home) -> None:
         """Free what no run needs any more, and keep the history short."""
-        execute = session.connection.execute
-        results = self.kept(session)
+        [row] = jobs.select(session, self._own)
+        holding = self._runs(session, "holds_data")
+        results = _kept(holding, row["published_run"])
         kept = [run.id for run in results]
         layers = (kept[0], results[0].base) if results and results[0].base else ()
-        pending = execute(jobs.select().where(self._own)).one().pending_run
-        for run in self._runs(session, runs.c.holds_data & (runs.c.id != (pending or 0))):
+        for run in (each for each in holding if each.id != row["pending_run"]):
             needed = {
                 Lifetime.RESULT: run.id in (*kept[:1], *layers),
                 Lifetime.WORKING: run.id in layers,
@@ -217,29 +201,50 @@ class Job:
             if self.database.shared:
                 session.run(f"DROP TABLE IF EXISTS {session.qualified(self.schema, run.ids_table)}")
             if run.id not in kept:
-                left = {"holds_data": run.id in layers, "plan": None}
-                execute(runs.update().where(runs.c.id == run.id).values(left))
-        old = (runs.c.job == self.name) & ~runs.c.holds_data & runs.c.id.not_in(self._recent)
-        execute(runs.delete().where(old))
+                runs.update(session, f"id = {run.id}", holds_data=run.id in layers, plan=None)
+        runs.delete(session, f"{self._own_runs} AND NOT holds_data AND id NOT IN ({self._recent})")
 
     def erase(self, session: Home) -> None:
         self.set(session, published_run=None, pending_run=None)
         self.tidy(session)
-        session.connection.execute(runs.delete().where(runs.c.job == self.name))
-        session.connection.execute(jobs.delete().where(self._own))
+        runs.delete(session, self._own_runs)
+        jobs.delete(session, self._own)
 
     @property
-    def _own(self) -> sa.ColumnElement[bool]:
-        return jobs.c.name == self.name
+    def _own(self) -> str:
+        return f"name = {literal(self.name)}"
 
     @property
-    def _recent(self) -> sa.Select[int]:
-        own = sa.select(runs.c.id).where(runs.c.job == self.name)
-        return own.order_by(runs.c.id.desc()).limit(KEPT_RUNS)
+    def _own_runs(self) -> str:
+        return f"job = {literal(self.name)}"
 
-    def _runs(self, session: Home, which: sa.ColumnElement[bool]) -> list[Run]:
-        query = runs.select().where(runs.c.job == self.name, which).order_by(runs.c.id)
-        return [_loaded(dict(row)) for row in session.connection.execute(query).mappings()]
+    @property
+    def _recent(self) -> str:
+        return (
+            f"SELECT id FROM {runs.name} WHERE {self._own_runs} ORDER BY id DESC LIMIT {KEPT_RUNS}"
+        )
+
+    def _row(self, session: Home) -> Row | None:
+        return next(iter(jobs.select(session, self._own)), None)
+
+    def _runs(self, session: Home, which: str) -> list[Run]:
+        rows = runs.select(session, f"{self._own_runs} AND {which}")
+        return sorted(map(_loaded, rows), key=lambda run: run.id)
+
+
+def _kept(holding: list[Run], published: int | None) -> list[Run]:
+    stored = {run.id: run for run in holding if run.plan}
+    if published not in stored:
+        return []
+    kept = [stored[published]]
+    different = 1
+    while different < kept[0].options.keep and len(kept) < KEPT_RUNS:
+        summary = kept[-1].summary
+        if not summary or summary.replaced not in stored:
+            break
+        different += not kept[-1].is_idle
+        kept.append(stored[summary.replaced])
+    return kept
 
 
 def job_names(session: Home, schema: str) -> list[str]:
@@ -252,7 +257,7 @@ def now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
 
 
-def _loaded(row: dict[str, Any]) -> Run:
+def _loaded(row: Row) -> Run:
     row |= {name: json.loads(row[name] or "null") for name in _JSON}
     row["status"] = typed(Status, row["status"])
     row["options"] = _remembered(row["options"])

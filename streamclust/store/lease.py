@@ -13,12 +13,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
+from typing import NamedTuple
 
 import psutil
-import sqlalchemy as sa
 
 from streamclust.databases.base import Home
+from streamclust.databases.catalog import literal
 from streamclust.store.jobs import Job, now
 from streamclust.store.tables import leases
 from streamclust.util.errors import BusyError, StreamclustError
@@ -27,6 +28,16 @@ RENEW_SECONDS = 1.0
 SILENT_SECONDS = 8.0  # a holder that has not renewed for so long counts as gone
 
 _held_here: set[int] = set()  # the tokens of this process
+
+
+class Holder(NamedTuple):
+    """A row of the leases."""
+
+    job: str
+    token: int
+    host: str
+    pid: int
+    renewed_at: datetime
 
 
 @dataclass(frozen=True)
@@ -60,24 +71,21 @@ class Lease:
 
     def confirm(self, session: Home) -> None:
         """Renew the lease. The row stays locked until the commit, so no takeover slips between."""
-        renewal = leases.update().where(self._own).values(renewed_at=now())
-        self._require(session, renewal.returning(leases.c.token))
+        self._require(leases.update(session, self._own, renewed_at=now()))
 
     def verify(self, session: Home) -> None:
         """Like `confirm`, for a worker. It does not renew: the run itself may be dead."""
-        self._require(
-            session, sa.select(leases.c.token).where(self._own).with_for_update(read=True)
-        )
+        self._require(leases.select(session, f"{self._own} FOR SHARE"))
 
     @property
-    def _own(self) -> sa.ColumnElement[bool]:
-        return (leases.c.job == self.job.name) & (leases.c.token == self.token)
+    def _own(self) -> str:
+        return f"{_of(self.job)} AND token = {self.token}"
 
     def _check(self, session: Home) -> None:
-        self._require(session, sa.select(leases.c.token).where(self._own))
+        self._require(leases.select(session, self._own))
 
-    def _require(self, session: Home, statement: sa.Executable) -> None:
-        if session.connection.execute(statement).first() is None:
+    def _require(self, found: object) -> None:
+        if not found:
             raise BusyError(
                 f"Another run took over job {self.job.name!r} while this one was not responding. "
                 "Nothing more was written."
@@ -99,7 +107,7 @@ def hold(job: Job) -> Iterator[Lease]:
         finally:
             with suppress(StreamclustError), job.writing("release") as session:
                 session.mark(lease.token)
-                session.connection.execute(leases.delete().where(lease._own))
+                leases.delete(session, lease._own)
     finally:
         finished.set()
         _held_here.discard(lease.token)
@@ -118,11 +126,10 @@ def _acquire(lease: Lease) -> None:
     deadline = time.monotonic() + SILENT_SECONDS
     first = _look(job)
     holder = first
-    while True:
-        gone = holder is None or _is_dead(holder, job)
-        if not gone and (holder != first or not job.database.shared):
+    while holder and not _is_dead(holder, job):
+        if holder != first or not job.database.shared:
             raise _busy(job, holder)
-        if gone or time.monotonic() > deadline:
+        if time.monotonic() > deadline:
             break
         time.sleep(0.2)
         holder = _look(job)
@@ -130,7 +137,7 @@ def _acquire(lease: Lease) -> None:
         _take(session, lease, holder)
 
 
-def _take(session: Home, lease: Lease, seen: Any) -> None:
+def _take(session: Home, lease: Lease, seen: Holder | None) -> None:
     job = lease.job
     if seen is not None:
         session.evict(seen.token)
@@ -138,9 +145,10 @@ def _take(session: Home, lease: Lease, seen: Any) -> None:
     holder = _holder(session, job)
     if holder is not None and (seen is None or holder.token != seen.token):
         raise _busy(job, holder)  # another contender was quicker
-    row = {"token": lease.token, "host": socket.gethostname(), "pid": os.getpid()}
-    session.connection.execute(leases.delete().where(leases.c.job == job.name))
-    session.connection.execute(leases.insert().values(job=job.name, renewed_at=now(), **row))
+    if holder is not None:
+        leases.delete(session, _of(job))
+    own = Holder(job.name, lease.token, socket.gethostname(), os.getpid(), now())
+    leases.insert(session, **own._asdict())
 
 
 def _renew(lease: Lease, finished: threading.Event) -> None:
@@ -151,23 +159,27 @@ def _renew(lease: Lease, finished: threading.Event) -> None:
             lease.confirm(session)
 
 
-def _look(job: Job) -> Any:
+def _look(job: Job) -> Holder | None:
     with job.reading() as session:
         return _holder(session, job)
 
 
-def _holder(session: Home, job: Job) -> Any:
-    return session.connection.execute(leases.select().where(leases.c.job == job.name)).first()
+def _holder(session: Home, job: Job) -> Holder | None:
+    return next((Holder(**row) for row in leases.select(session, _of(job))), None)
 
 
-def _is_dead(holder: Any, job: Job) -> bool:
+def _of(job: Job) -> str:
+    return f"job = {literal(job.name)}"
+
+
+def _is_dead(holder: Holder, job: Job) -> bool:
     """Whether the holder is known to have ended, so that there is no need to watch."""
     if not job.database.shared:
         return holder.token not in _held_here
     return holder.host == socket.gethostname() and not psutil.pid_exists(holder.pid)
 
 
-def _busy(job: Job, holder: Any) -> BusyError:
+def _busy(job: Job, holder: Holder) -> BusyError:
     return BusyError(
         f"Job {job.name!r} is being run by process {holder.pid} on {holder.host}. "
         "Run again when it has finished."

@@ -11,12 +11,12 @@ import tempfile
 import threading
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
 import psutil
-import sqlalchemy as sa
 
 from streamclust import Observer
 from streamclust.cli import main
@@ -46,15 +46,12 @@ def watching(notify):
 
     @contextmanager
     def transaction(database, schema=None, name=""):
-        statements, watched = [], name and threading.current_thread() is thread
+        watched = name and threading.current_thread() is thread
         with plain(database, schema, name) as session:
-            sa.event.listen(
-                session.connection,
-                "before_cursor_execute",
-                lambda *call: statements.append(call[2]),
-            )
+            if not name:
+                session.run = partial(_without_writing, session.run)
+                session.change = partial(_without_writing, session.change)
             yield session
-            assert name or not any(re.match("INSERT|UPDATE|DELETE", text) for text in statements)
             if watched:
                 notify("before", name)
         if watched:
@@ -66,6 +63,12 @@ def watching(notify):
         patch.object(column, "RANGE_ROWS", 1),
     ):
         yield
+
+
+def _without_writing(execute, sql):
+    """A transaction that changes a job must have a name, or no test would crash it."""
+    assert not re.match(r"(INSERT INTO|UPDATE|DELETE FROM) streamclust_", sql)
+    return execute(sql)
 
 
 class Command:

@@ -12,8 +12,8 @@ from streamclust.databases import connect
 from streamclust.databases.catalog import literal
 from streamclust.store import blobs
 from streamclust.store.blobs import Part
-from streamclust.store.migrate import migrate, stored_revision
-from streamclust.store.tables import REVISION, VERSION_TABLE, metadata
+from streamclust.store.migrate import migrate, stored_revision, upgrade_sql
+from streamclust.store.tables import REVISION, VERSION_TABLE
 from streamclust.util.errors import DamagedStateError
 from tests.nightly.checks import assert_fails, first_night, results
 from tests.support import planted
@@ -25,22 +25,19 @@ def test_the_declared_revision_is_the_head():
 
 def test_the_migrated_schema_equals_the_declared_one(db):
     with connect(db.dsn) as database:
-        migrate(database, "migrated")
-        migrate(database, "migrated")
+        migrate(database, "declared")
+        migrate(database, "declared")
         with database.transaction() as session:
-            session.run("CREATE SCHEMA declared")
-            session.use("declared", alone=True)
-            metadata.create_all(session.connection, checkfirst=False)
-            assert stored_revision(session, "migrated") == REVISION
-            made = {name for schema, name in session.tables() if schema == "migrated"}
-            assert made == {
-                *metadata.tables,
-                VERSION_TABLE,
-                *["streamclust_blobs"] * db.is_postgres,
-            }
-            for name in metadata.tables:
-                ours, theirs = (session.describe(home, name) for home in ("migrated", "declared"))
-                assert (ours.columns, ours.primary_key) == (theirs.columns, theirs.primary_key)
+            session.run("CREATE SCHEMA migrated")
+            session.use("migrated", alone=True)
+            session.run(upgrade_sql(database, "base"))
+            found = {"declared": {}, "migrated": {}}
+            for schema, name in session.tables():
+                table = session.describe(schema, name)
+                found[schema][name] = (table.columns, table.primary_key)
+            assert [stored_revision(session, schema) for schema in found] == [REVISION] * 2
+    assert found["declared"] == found["migrated"]
+    assert len(found["declared"]) == 4 + db.is_postgres
 
 
 def test_a_schema_from_a_newer_release_is_refused(db):

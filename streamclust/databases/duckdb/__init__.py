@@ -11,16 +11,15 @@ from pathlib import Path
 
 import duckdb
 import pyarrow as pa
-import sqlalchemy as sa
-from duckdb_sqlalchemy import ConnectionWrapper
 
 from streamclust.databases.base import Database
-from streamclust.databases.catalog import Column, Scan, quote
+from streamclust.databases.catalog import Column, Scan, literal, quote
 from streamclust.databases.duckdb.dialect import DIALECT
 from streamclust.databases.duckdb.home import DuckDBHome
 from streamclust.databases.duckdb.reader import IN_THIS_DATABASE, DuckDBReader
 from streamclust.databases.duckdb.scanning import queries_for
 from streamclust.databases.duckdb.settings import fix_settings, memory_limiter, threads_for
+from streamclust.databases.pool import Pool
 from streamclust.databases.readable import Address
 from streamclust.util.errors import (
     BusyError,
@@ -75,15 +74,9 @@ class DuckDB(Database):
                 stack.callback(_checkpoint, self._root)
             if read_only and not os.access(path.parent, os.W_OK):  # it would spill beside the file
                 folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="streamclust-"))
-                self._root.execute("SET temp_directory = ?", [folder])
+                self._root.execute(f"SET temp_directory = {literal(folder)}")
             self.resources.push(stack.pop_all())
-        self.engine = sa.create_engine(
-            "duckdb://",
-            creator=lambda: ConnectionWrapper(self._cursor()),
-            poolclass=sa.QueuePool,
-            pool_reset_on_return=None,  # every transaction ends by itself
-            execution_options={"catalog": catalog},
-        )
+        self.pool = Pool(self._cursor, self.driver_error, catalog=catalog)
 
     @staticmethod
     def address(dsn: str) -> Address:
@@ -137,12 +130,14 @@ class DuckDB(Database):
         """As a view, which takes no copy and works only while this object is open."""
         registered = f"streamclust_{name}"
         self._shown[registered] = rows
-        self.engine.dispose()  # only new connections register the rows
+        self.pool.clear()  # only new connections register the rows
         with self.transaction() as home:
             home.run(f"CREATE VIEW {quote(name)} AS FROM {quote(registered)}")
 
-    def migration_support(self) -> None:
+    def alembic_dialect(self) -> str:
         import duckdb_sqlalchemy.alembic_impl  # noqa: F401
+
+        return "duckdb"
 
     def _make_room_for(self, columns: int) -> None:
         """A wider scan needs more memory for each thread, and so may allow fewer threads."""

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 
 import duckdb
-import sqlalchemy as sa
 
 from streamclust.databases.catalog import Column, Marking, Table, literal, quote
 from streamclust.databases.duckdb.marks import marking
 from streamclust.databases.duckdb.scanning import is_plain
 from streamclust.databases.duckdb.types import column_of
+from streamclust.databases.pool import Connection
 from streamclust.databases.reader import ONE_SELECT, Reader, TableName
 from streamclust.util.errors import UsageError
 
@@ -22,10 +22,11 @@ _COLLATION_PROBES = [("a", "A"), ("e", "é"), ("é", "e\N{COMBINING ACUTE ACCENT
 
 
 class DuckDBReader(Reader):
-    def __init__(self, connection: sa.Connection) -> None:
+    def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
-        self._catalog: str = connection.get_execution_options()["catalog"]
+        self._catalog: str = connection.info["catalog"]
         self._schema = "main"
+        self.driver.begin()
         if connection.info.pop(LEFT_MAIN_SCHEMA, False):
             self.run(f"USE {self.qualified('main')}")
 

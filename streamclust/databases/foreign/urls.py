@@ -2,12 +2,14 @@
 
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote_plus
-
-import sqlalchemy as sa
 
 from streamclust.databases.readable import Address
 from streamclust.util.errors import UsageError
+
+if TYPE_CHECKING:  # it is slow to load, and every run asks `is_foreign`
+    import sqlalchemy as sa
 
 MASK = "***"
 
@@ -27,7 +29,9 @@ def is_foreign(dsn: object) -> bool:
     return bool(_FOREIGN.match(str(dsn)))
 
 
-def parse_url(dsn: str, option: str) -> sa.URL:
+def parse_url(dsn: str, option: str) -> "sa.URL":
+    import sqlalchemy as sa
+
     try:
         url = sa.make_url(dsn)
     except (sa.exc.ArgumentError, ValueError):
@@ -43,7 +47,7 @@ def parse_url(dsn: str, option: str) -> sa.URL:
     return url
 
 
-def file_of(url: sa.URL) -> Path | None:
+def file_of(url: "sa.URL") -> Path | None:
     """The file of an SQLite database."""
     if url.get_backend_name() != "sqlite" or "uri" in url.query:
         return None
@@ -58,7 +62,7 @@ def shown(dsn: str) -> str:
     """Without secrets. Such a parameter keeps its name, so that nothing connects without it."""
     url = parse_url(dsn, "--source-dsn")
     masked = dict.fromkeys(_secret_parameters(url), MASK)
-    public = sa.URL.create(
+    public = url.create(
         url.drivername,
         url.username,
         None,
@@ -70,7 +74,7 @@ def shown(dsn: str) -> str:
     return public.render_as_string().replace(quote_plus(MASK), MASK)
 
 
-def place_of(url: sa.URL) -> str:
+def place_of(url: "sa.URL") -> str:
     if file := file_of(url):
         return str(file.resolve())
     server = url.query.get("unix_socket") or url.host or url.get_backend_name()
@@ -78,7 +82,7 @@ def place_of(url: sa.URL) -> str:
     return f"{server}{port}/{url.database or ''}"
 
 
-def without_secrets(text: str, url: sa.URL) -> str:
+def without_secrets(text: str, url: "sa.URL") -> str:
     """A driver's message. It may quote parts of a parameter that is a connection string."""
     values = [value for name in _secret_parameters(url) for value in url.normalized_query[name]]
     parts = [part for value in values for part in re.findall(r"=\{?([^;}]+)", value)]
@@ -88,7 +92,7 @@ def without_secrets(text: str, url: sa.URL) -> str:
     return text
 
 
-def _secret_parameters(url: sa.URL) -> list[str]:
+def _secret_parameters(url: "sa.URL") -> list[str]:
     return [
         name
         for name, value in url.query.items()

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import psycopg
 import pyarrow as pa
-import sqlalchemy as sa
 from psycopg import errors
 
 from streamclust.databases.base import Database
 from streamclust.databases.catalog import Column, Read, Scan
+from streamclust.databases.pool import Pool
 from streamclust.databases.postgres.copy import copy_out, is_packable, packed_out
 from streamclust.databases.postgres.dialect import DIALECT
 from streamclust.databases.postgres.dsn import parse_dsn, without_secrets
@@ -45,9 +45,8 @@ _CONNECTION_DEFAULTS = {
 # Connection errors, a shutdown or termination, and the idle timeout.
 _LOST_CONNECTION_STATES = ("08", "57P", "25P03")
 
-# Without a handler, what the drivers log of a broken connection would be printed.
-for _library in ("psycopg", "sqlalchemy.pool"):
-    logging.getLogger(_library).addHandler(logging.NullHandler())
+# Without a handler, what the driver logs of a broken connection would be printed.
+logging.getLogger("psycopg").addHandler(logging.NullHandler())
 
 
 class Postgres(Database):
@@ -64,12 +63,7 @@ class Postgres(Database):
         self._settings = settings
         conninfo = psycopg.conninfo.make_conninfo(**settings)
         self.location = "/".join(settings.get(part, "") for part in ("host", "dbname"))
-        self.engine = sa.create_engine(
-            "postgresql+psycopg://",
-            creator=lambda: psycopg.connect(conninfo, prepare_threshold=None),
-            isolation_level="READ COMMITTED",
-            use_native_hstore=False,
-        )
+        self.pool = Pool(lambda: _connect(conninfo), self.driver_error)
         try:
             with self.transaction():
                 pass
@@ -94,15 +88,18 @@ class Postgres(Database):
             found = {"host": info.host, "port": info.port, "dbname": info.dbname, "user": info.user}
         return psycopg.conninfo.make_conninfo(**found | self._settings)
 
+    def alembic_dialect(self) -> str:
+        return "postgresql"
+
     def translate(self, error: BaseException) -> StreamclustError:
         cause = _cause_of(error)
         if isinstance(error, errors.SerializationFailure):  # only a standby raises it for us
-            self.engine.dispose()  # it may have ended the connection too
+            self.pool.clear()  # it may have ended the connection too
             return CancelledError(f"The standby cancelled a query: {cause} Run again.")
         if isinstance(error, errors.LockNotAvailable | errors.DeadlockDetected):
             return LockWaitError(f"Another session holds a lock that is needed: {cause} Run again.")
         if _is_lost_connection(error):
-            self.engine.dispose()  # the idle connections have most likely gone too
+            self.pool.clear()  # the idle connections have most likely gone too
             return ConnectionLostError(f"The connection to Postgres was lost: {cause}")
         if isinstance(error, psycopg.DataError | psycopg.IntegrityError):
             return RejectedError(f"Postgres refused: {cause}")
@@ -147,6 +144,12 @@ class Postgres(Database):
                 return
             last_key = [batch[reads.index(read)][-1].as_py() for read in key]
             page = replace(page, after=last_key)
+
+
+def _connect(conninfo: str) -> psycopg.Connection:
+    connection = psycopg.connect(conninfo, prepare_threshold=None)
+    connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+    return connection
 
 
 def _page_key(reader: Reader, scan: Scan) -> Sequence[Column]:

@@ -11,6 +11,14 @@ _PIECE_BYTES = 2**23
 
 
 class PostgresBlobs(BlobStore):
+    def create_blob_store(self) -> None:
+        """Blobs are packed already, so no time should go into compressing them."""
+        self.run(
+            f"CREATE TABLE {BLOBS} "
+            "(address bigint, piece integer, data bytea NOT NULL, PRIMARY KEY (address, piece)); "
+            f"ALTER TABLE {BLOBS} ALTER data SET STORAGE EXTERNAL"
+        )
+
     def put_blobs(self, blobs: Mapping[int, pa.Buffer]) -> None:
         self.driver.execute(f"DELETE FROM {BLOBS} WHERE address = ANY (%s)", [list(blobs)])
         with self.driver.cursor().copy(f"COPY {BLOBS} FROM STDIN (FORMAT binary)") as copy:

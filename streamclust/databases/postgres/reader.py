@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-import sqlalchemy as sa
-
 from streamclust.databases.catalog import Access, Column, Marking, Table, literal, quote
+from streamclust.databases.pool import Connection
 from streamclust.databases.postgres import versions
 from streamclust.databases.postgres.columns import RELATIONS, columns_of, oid_of, query_columns
 from streamclust.databases.postgres.grants import missing_grants
@@ -32,7 +31,7 @@ _IS_TABLE_OR_VIEW = "c.relkind IN ('r', 'p', 'v', 'm', 'f')"
 
 
 class PostgresReader(Reader):
-    def __init__(self, connection: sa.Connection) -> None:
+    def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
         settings = dict(_SETTINGS)
         if self.driver.info.server_version >= 170_000:

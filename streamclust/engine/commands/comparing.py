@@ -23,7 +23,7 @@ from streamclust.engine.trial import Trial, Trials
 from streamclust.model import Model
 from streamclust.model.file import ModelFile
 from streamclust.options import Given
-from streamclust.source.foreign import Choice
+from streamclust.source.base import Choice
 from streamclust.source.vocabulary import Profiles
 from streamclust.store.blobs import Part
 from streamclust.store.jobs import Job

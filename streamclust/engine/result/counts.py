@@ -63,9 +63,9 @@ class ProfileIndex:
         is_measure = np.array([field.is_measure for field in plan.fields])
         kept = []
         for batch in profiles:
-            rows = batch.filter(
-                pc.field("attribute").isin(names) & pc.field("cluster_id").isin(ids)
-            )
+            # Not as an expression, for which Arrow would load its whole query engine.
+            is_planned = pc.is_in(batch["attribute"], names)
+            rows = batch.filter(pc.and_(is_planned, pc.is_in(batch["cluster_id"], pa.array(ids))))
             slots = np.searchsorted(ids, rows["cluster_id"].to_numpy())
             columns = pc.index_in(rows["attribute"], names).to_numpy()
             counts = np.rint(rows["share"].to_numpy() * cluster_sizes[slots]).astype(np.int64)
