@@ -1,5 +1,6 @@
 """The `streamclust` program. It owns its process, so it may tune it as a library may not."""
 
+import atexit
 import ctypes
 import gc
 import os
@@ -11,15 +12,34 @@ _M_ARENA_MAX = -8
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Most objects are the libraries' own and live to the end: searching them for garbage is waste.
-    gc.set_threshold(10_000, 10, 100)
+    gc.set_threshold(10_000, 50, 100)
     _share_free_memory()
     sys.meta_path.insert(0, _PandasHider())
+    ending = _QuickExit()
     try:
         from streamclust import cli
 
         cli.main()
-    finally:
-        gc.freeze()
+    except SystemExit as stop:
+        ending.code = stop.code
+        raise
+
+
+class _QuickExit:
+    """Ends the process without freeing each object, which is a twentieth of a small run.
+
+    It is registered before any library's clean-up, so it runs after them, and after all threads.
+    """
+
+    def __init__(self) -> None:
+        self.code: object = None
+        atexit.register(self._exit)
+
+    def _exit(self) -> None:
+        if isinstance(self.code, int):
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
+            os._exit(self.code)
 
 
 class _PandasHider:

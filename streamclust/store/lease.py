@@ -66,23 +66,29 @@ class Lease:
         """A read that fails if the lease was lost, since it might show another run's work."""
         with self.job.reading() as session:
             yield session
-            if self.job.database.shared:
-                self._check(session)
+            self._check(session)
 
     def confirm(self, session: Home) -> None:
         """Renew the lease. The row stays locked until the commit, so no takeover slips between."""
-        self._require(leases.update(session, self._own, renewed_at=now()))
+        if self._can_be_lost:
+            self._require(leases.update(session, self._own, renewed_at=now()))
 
     def verify(self, session: Home) -> None:
         """Like `confirm`, for a worker. It does not renew: the run itself may be dead."""
         self._require(leases.select(session, f"{self._own} FOR SHARE"))
 
     @property
+    def _can_be_lost(self) -> bool:
+        """Only to another process, and an embedded database lets none in."""
+        return self.job.database.shared
+
+    @property
     def _own(self) -> str:
         return f"{_of(self.job)} AND token = {self.token}"
 
     def _check(self, session: Home) -> None:
-        self._require(leases.select(session, self._own))
+        if self._can_be_lost:
+            self._require(leases.select(session, self._own))
 
     def _require(self, found: object) -> None:
         if not found:

@@ -6,7 +6,7 @@ import re
 import tempfile
 import time
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import duckdb
@@ -112,8 +112,8 @@ class DuckDB(Database):
 
     def stream(self, scan: Scan) -> Generator[pa.Table, None, None]:
         self._make_room_for(len(scan.reads))
-        with self.translated(), closing(self._cursor()) as cursor:
-            cursor.execute("BEGIN TRANSACTION READ ONLY")
+        with self.reading() as reader:
+            cursor = reader.driver
             rows_left = math.inf if scan.limit is None else scan.limit
             try:
                 for query in queries_for(cursor, scan):

@@ -67,11 +67,13 @@ class DuckDBReader(Reader):
         comments = dict(
             self.rows(f"SELECT column_name, comment FROM duckdb_columns() WHERE {this_table}")
         )
+        described = self.rows(f"DESCRIBE {sql}")
         columns = tuple(
             column_of(column, type_name, null == "YES", comments.get(column))
-            for column, type_name, null, *_ in self.rows(f"DESCRIBE {sql}")
+            for column, type_name, null, *_ in described
         )
-        key = self.value(
+        has_key = any(role == "PRI" for _, _, _, role, *_ in described)
+        key = has_key and self.value(
             "SELECT constraint_column_names FROM duckdb_constraints() "
             f"WHERE {this_table} AND constraint_type = 'PRIMARY KEY'"
         )

@@ -66,7 +66,7 @@ def memory_limiter(
     """A function that holds the database to so many bytes and threads, until the context ends."""
 
     def apply(memory: str, threads: int) -> None:
-        if _current(connection, "lock_configuration") == "false":
+        with suppress(duckdb.InvalidInputException):  # the configuration is locked
             connection.execute(f"SET memory_limit = '{memory}'; SET threads = {threads}")
 
     def limit(size: int, threads: int) -> None:
