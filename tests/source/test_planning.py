@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import streamclust
-from streamclust.source import inspecting, planning, statistics
+from streamclust.source import inspecting, statistics
 from tests.support import planted, public_table
 
 ROWS = 400
@@ -208,5 +208,5 @@ def test_a_run_has_the_plan_of_a_full_scan_however_sparse_its_columns(duck, monk
     duck.load("t", columns)
     options = {"table": "t", "key": "id", "repulsion": 1.5, "max_passes": 1}
     planned = duck.run(**options).plan
-    monkeypatch.setattr(planning, "bound_of", lambda head: None)
+    monkeypatch.setattr(inspecting, "bound_of", lambda head: None)
     assert duck.run(**options, name="scanned").plan == planned

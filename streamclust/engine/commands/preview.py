@@ -1,5 +1,6 @@
 """`--dry-run`: the plan that a run would follow."""
 
+import tempfile
 from collections import defaultdict
 from dataclasses import replace
 from functools import partial
@@ -8,17 +9,19 @@ from itertools import chain
 import numpy as np
 
 from streamclust.databases.base import Database
-from streamclust.engine.commands.spool import spooled
 from streamclust.engine.executor import Executor
 from streamclust.engine.fit import set_up
 from streamclust.engine.monitor import Monitor
 from streamclust.engine.observer import Observer
+from streamclust.engine.progress import Progress
+from streamclust.engine.reading import read_source
 from streamclust.engine.setup import preflight
 from streamclust.engine.setup.locating import place_job
 from streamclust.engine.setup.settings import resolve
-from streamclust.engine.snapshot import Snapshot
+from streamclust.engine.snapshot import Snapshot, check_baskets
 from streamclust.engine.starting import start_anew
 from streamclust.engine.summarising import new_summary
+from streamclust.engine.trial import TemporaryCheckpoints
 from streamclust.model.file import read_model_file
 from streamclust.options import Given, Options
 from streamclust.source.opening import preview_source
@@ -44,8 +47,13 @@ def dry_run(database: Database, given: Given, observer: Observer) -> Summary:
     elif state.published and state.published.summary and not options.full_refresh:
         summary.weights = state.published.summary.weights
     elif options.algorithm == "auto" and (options.columns or not plan.baskets):
-        with on_first_compile(observer.note), spooled(source, plan, options, monitor) as rows:
-            summary = _with_trial(summary, rows, options)
+        with on_first_compile(observer.note), tempfile.TemporaryFile() as blobs:
+            progress = Progress()
+            checkpoints = TemporaryCheckpoints(blobs, job, options, progress, monitor)
+            steps = Executor(), progress, checkpoints
+            builder = read_source(source, plan, options, None, *steps, marked=False)
+            check_baskets(plan, progress.reading.longest)
+            summary = _with_trial(summary, builder.finish()[0], options)
     fields = {field.column.name: field for field in plan.fields}
     summary.skipped = plan.skipped_texts
     summary.plan = []
