@@ -1,5 +1,8 @@
 """Taking a run to publication. It starts over once for each thing that can invalidate it."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 from streamclust.engine.executor import Executor
 from streamclust.engine.loading import load_result
 from streamclust.engine.monitor import Monitor
@@ -15,6 +18,8 @@ from streamclust.store.jobs import Run
 from streamclust.store.lease import Lease
 from streamclust.store.summary import Summary
 from streamclust.util.errors import BusyError, DamagedStateError, DataError, UsageError
+
+Made = TypeVar("Made")
 
 
 def cluster(
@@ -33,24 +38,24 @@ def cluster(
     last = state.published
     fallbacks = Fallbacks()
     repaired = set[int]()  # runs whose state was found damaged
+
+    def attempt() -> None:
+        previous = load_result(job, last) if last else None
+        steps = Pipeline(
+            lease, run, options, given, file, state, previous, executor, monitor, fallbacks
+        )
+        steps.go(summary)
+
+    def start_over() -> None:
+        with lease.commit("start over") as session:
+            blobs.delete(session, run.id)
+            if file:
+                keep_file(session, run, file)
+            job.record(session, run, plan=None, progress=None)
+
     while True:
         try:
-            previous = load_result(job, last) if last else None
-            steps = Pipeline(
-                lease, run, options, given, file, state, previous, executor, monitor, fallbacks
-            )
-            steps.go(summary)
-            return
-        except PlanBroken:
-            fallbacks.plan_from_all_rows = True
-        except SourceReplaced:
-            if fallbacks.read_at_one_moment:
-                raise BusyError("The source keeps changing while it is read. Run again.") from None
-            fallbacks.read_at_one_moment = True
-            fallbacks.read_all_rows = True
-            summary.remarks.append(
-                "The source was replaced while it was being read, so it was read again."
-            )
+            return until_sure(attempt, fallbacks, summary.remarks.append, start_over)
         except DamagedStateError as error:
             is_in_last = last and error.run in (last.id, last.base or last.id)
             if last and is_in_last and last.base and not fallbacks.read_all_rows:
@@ -63,11 +68,28 @@ def cluster(
                 summary.remarks.append("The checkpoint was damaged, so the run started over.")
             else:
                 raise
-        with lease.commit("start over") as session:
-            blobs.delete(session, run.id)
-            if file:
-                keep_file(session, run, file)
-            job.record(session, run, plan=None, progress=None)
+        start_over()
+
+
+def until_sure(
+    attempt: Callable[[], Made],
+    fallbacks: Fallbacks,
+    remark: Callable[[str], None],
+    start_over: Callable[[], None] = lambda: None,
+) -> Made:
+    """Try again in a safer mode if the rows break the plan, or are replaced while being read."""
+    while True:
+        try:
+            return attempt()
+        except PlanBroken:
+            fallbacks.plan_from_all_rows = True
+        except SourceReplaced:
+            if fallbacks.read_at_one_moment:
+                raise BusyError("The source keeps changing while it is read. Run again.") from None
+            fallbacks.read_at_one_moment = True
+            fallbacks.read_all_rows = True
+            remark("The source was replaced while it was being read, so it was read again.")
+        start_over()
 
 
 def _rebuilt(lease: Lease, last: Run, refit: bool, summary: Summary) -> Run | None:

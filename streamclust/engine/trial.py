@@ -11,22 +11,23 @@ from typing import IO, Any
 import pyarrow as pa
 
 from streamclust.databases.catalog import Access
+from streamclust.engine.attempts import until_sure
 from streamclust.engine.checkpoint import Checkpoints
 from streamclust.engine.executor import Executor
 from streamclust.engine.holding.fixed import scorer_for
 from streamclust.engine.matching import match_rows
 from streamclust.engine.monitor import Monitor
+from streamclust.engine.pipeline import Fallbacks
 from streamclust.engine.progress import Progress
-from streamclust.engine.reading import SourceReplaced, read_source, reusable
+from streamclust.engine.reading import read_source, reusable
 from streamclust.engine.result import Result
 from streamclust.engine.setup import preflight
-from streamclust.engine.snapshot import PlanBroken, Snapshot, check_baskets
+from streamclust.engine.snapshot import Snapshot, check_baskets
 from streamclust.model import Model
 from streamclust.options import Options
 from streamclust.scoring.scorer import Scorer
 from streamclust.source.base import Choice, Source
 from streamclust.source.opening import preview_source
-from streamclust.source.plan import Plan
 from streamclust.store import blobs
 from streamclust.store.blobs import Part
 from streamclust.store.jobs import Job, JobState
@@ -112,52 +113,35 @@ class Trials:
         )
         with tempfile.TemporaryFile(prefix="streamclust-") as file:
             try:
-                yield self._read_until_sure(source, model, file, remarks)
+                fallbacks = Fallbacks()
+                attempt = partial(self._attempt, source, model, file, remarks, fallbacks)
+                yield until_sure(attempt, fallbacks, remarks.append)
             except DamagedStateError:
                 if self.job.state().published == self.state.published:
                     raise
                 raise BusyError("The job has published meanwhile. Run again.") from None
 
-    def _read_until_sure(
-        self, source: Source, model: Model | None, file: IO[bytes], remarks: list[str]
-    ) -> Trial:
-        """It starts over once for each thing that can invalidate it, as a run does."""
-        exact = False
-        at_one_moment = False
-        while True:
-            with self.monitor.timed("plan"):
-                plan = preflight.plan_of(
-                    self.job, self.state, source, self.options, self.monitor, exact, model
-                )
-            source.database.check_access(Access(source.table, [read.column for read in plan.reads]))
-            progress = Progress(remarks=list(remarks))
-            checkpoints = TemporaryCheckpoints(file, self.job, self.options, progress, self.monitor)
-            scorer = scorer_for(model, plan, self.options) if model else None
-            try:
-                return self._read(source, plan, scorer, progress, checkpoints, at_one_moment)
-            except PlanBroken:
-                exact = True
-            except SourceReplaced:
-                if at_one_moment:
-                    raise BusyError(
-                        "The source keeps changing while it is read. Run again."
-                    ) from None
-                at_one_moment = True
-
-    def _read(
+    def _attempt(
         self,
         source: Source,
-        plan: Plan,
-        scorer: Scorer | None,
-        progress: Progress,
-        checkpoints: Checkpoints,
-        at_one_moment: bool,
+        model: Model | None,
+        file: IO[bytes],
+        remarks: list[str],
+        fallbacks: Fallbacks,
     ) -> Trial:
-        start = (
-            reusable(self.previous, plan, self.options) if scorer and not at_one_moment else None
-        )
+        exact = fallbacks.plan_from_all_rows
+        with self.monitor.timed("plan"):
+            plan = preflight.plan_of(
+                self.job, self.state, source, self.options, self.monitor, exact, model
+            )
+        source.database.check_access(Access(source.table, [read.column for read in plan.reads]))
+        progress = Progress(remarks=list(remarks))
+        checkpoints = TemporaryCheckpoints(file, self.job, self.options, progress, self.monitor)
+        scorer = scorer_for(model, plan, self.options) if model else None
+        may_reuse = scorer and not fallbacks.read_all_rows
+        start = reusable(self.previous, plan, self.options) if may_reuse else None
         with self.monitor.timed("snapshot"):
-            rows = source.at_one_moment() if at_one_moment else source
+            rows = source.at_one_moment() if fallbacks.read_at_one_moment else source
             builder = read_source(
                 rows,
                 plan,
