@@ -14,7 +14,7 @@ from streamclust.databases.foreign.urls import file_of, is_foreign, parse_url
 from streamclust.databases.readable import ReadableDatabase
 from streamclust.options import DEFAULT_FILE, QUERY, Given, Options
 from streamclust.source.base import Choice, Source
-from streamclust.source.files import CopiedFiles, load_files
+from streamclust.source.files.copy import CopiedFiles, Copy
 from streamclust.source.files.folders import Files, default_name
 from streamclust.source.files.parquet import open_parquet
 from streamclust.source.orders.customers import Customers, customers_of, stored
@@ -119,9 +119,30 @@ def open_source(
         job.database, options, last, note
     ):
         return source
+    copy = Copy.of_files(job.database, options, last, note, progress)
+    if _has_had_table(job):
+        with lease.commit("load file") as session:
+            loaded = copy.in_table(session, job, run)
+        return loaded.filtered(options.where)
     with lease.commit("load file") as session:
-        table = load_files(session, job.schema, run.file_table, options, last, note, progress)
-    return CopiedFiles(job.database, table, path=options.source).filtered(options.where)
+        copy.store(session, run)
+    return _reading(copy, job.database, options)
+
+
+def _has_had_table(job: Job) -> bool:
+    """Whether the job's last result was read from a table of its files' rows, on a server.
+
+    It has to go on so: DuckDB has its own order of keys, SQL for --where, and length of names.
+    """
+    last = job.state().published if job.database.shared else None
+    if not (last and last.options.file) or last.options.date:
+        return False
+    with job.database.reading() as reader:
+        return reader.describe(job.schema, last.file_table) is not None
+
+
+def _reading(copy: Copy, home: Database, options: Options) -> Source:
+    return copy.source(_reader_of_files(home)).filtered(options.where).seen_from(home)
 
 
 def _staged_for_run(
@@ -191,6 +212,8 @@ def reopen_source(job: Job, run: Run, plan: Plan, chosen: Choice | None = None) 
         return Customers(home, copy, untyped=untyped, recipe=plan.recipe, lines=options.source)
     if copy:
         return CopiedFiles(home, copy, path=options.source).filtered(options.where)
+    if options.file and (packed := Copy.of_run(job, run)):
+        return _reading(packed, home, options)
     if source := inspect_source(home, options) or _in_place(home, options, plan):
         return source
     raise _copy_is_gone(run)
@@ -240,11 +263,7 @@ def preview_rows(
         return _staged(home, options, last, progress, also)
     if source := inspect_source(home, options) or _in_place(home, options, last, note):
         return source
-    scratch = scratch_beside(home)
-    with scratch.transaction() as session:
-        table = load_files(session, "main", "file", options, last, note, progress)
-    source = CopiedFiles(scratch, table, path=options.source)
-    return source.filtered(options.where).seen_from(home)
+    return _reading(Copy.of_files(home, options, last, note, progress), home, options)
 
 
 def scratch_beside(home: Database) -> Database:
@@ -258,6 +277,9 @@ def _in_place(
     files = Files.find(options.source, note)
     if not (files.are_parquet or files.are_json):
         return None
-    database = scratch_beside(home) if home.shared else home
-    source = open_parquet(database, files, options, in_utc=home.shared, plan=plan)
+    source = open_parquet(_reader_of_files(home), files, options, in_utc=home.shared, plan=plan)
     return source.filtered(options.where).seen_from(home)
+
+
+def _reader_of_files(home: Database) -> Database:
+    return scratch_beside(home) if home.shared else home

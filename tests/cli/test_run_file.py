@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -131,9 +132,31 @@ def test_parquet_types_that_no_database_has_are_read_and_exported():
     )
 
 
-def test_names_that_postgres_would_cut_to_the_same_are_refused(postgres):
-    Path("t.csv").write_text(f"{'q' * 63}1,{'q' * 63}2\nx,y\n")
-    assert_fails(postgres.cli("run", "--file", "t.csv"), 1, "63 bytes")
+def test_long_names_stay_whole_on_postgres_and_the_copy_outlasts_the_file(postgres, monkeypatch):
+    monkeypatch.setattr("streamclust.source.files.copy._PIECE_BYTES", 1)
+    one, other = (f"{'q' * 63}{number}" for number in (1, 2))
+    Path("parts").mkdir()
+    for part in range(11):
+        Path(f"parts/{part}.csv").write_text(f"{one},{other}\nx,y{part}\n")
+    postgres.run(file="parts", repulsion=1.1)
+    assert postgres.sql("SELECT DISTINCT attribute FROM parts_profiles ORDER BY 1") == [
+        (one,),
+        (other,),
+    ]
+    shutil.rmtree("parts")
+    postgres.cli("export", "--output", "out.csv", "--columns", other)
+    assert csv.read_csv("out.csv")[other].to_pylist() == [f"y{part}" for part in range(11)]
+    postgres.cli("drop", "--name", "parts", "--yes")
+    assert postgres.value("SELECT count(*) FROM streamclust_blobs") == 0
+
+
+def test_a_job_that_has_had_its_file_in_a_table_on_postgres_goes_on_so(postgres, monkeypatch):
+    Path("t.csv").write_text("id,v\n" + "".join(f"k{n},word{n % 2}\n" for n in range(40)))
+    with monkeypatch.context() as earlier:
+        earlier.setattr("streamclust.source.opening._has_had_table", lambda job: True)
+        postgres.run(file="t.csv", key="id", where="v ~ 'd1'")  # DuckDB would match whole values
+    night = postgres.run(name="t")
+    assert (night.rows, night.new, night.deleted) == (20, 0, 0)
 
 
 @pytest.mark.parametrize("write", [csv.write_csv, pq.write_table])

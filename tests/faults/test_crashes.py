@@ -182,7 +182,6 @@ def test_a_kill_around_the_load_of_a_file(db):
         kill_at(db, "--file", "t.csv", fault=fault)
     assert db.run(file="t.csv").resumed
     assert results(db) == results(db, "whole")
-    assert sum(name.startswith("streamclust_file") for name in db.tables()) == 2
 
 
 def test_a_killed_run_resumes_from_its_checkpoint_and_status_tells_of_it(db):

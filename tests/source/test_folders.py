@@ -56,7 +56,6 @@ def test_a_folder_gives_the_ids_of_its_rows_in_a_table(db, kind):
     summary = db.run(name="[sales]")
     assert summary.resumed and "README.md" in summary.remarks[0]
     assert db.ids("[sales]", "row_number") == db.ids("t")
-    assert any("_file_" in name for name in db.tables()) == (kind == "csv")
     lands = (
         streamclust.describe(db.dsn, name=name, cluster=1, against="land")
         for name in ("t", "[sales]")

@@ -4,7 +4,6 @@ import glob
 import gzip
 import re
 import shutil
-import tempfile
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 from itertools import accumulate
@@ -16,7 +15,7 @@ import pyarrow as pa
 from streamclust.databases.base import Database
 from streamclust.databases.catalog import Column, Kind, literal, quote
 from streamclust.options import Options
-from streamclust.source.files import numbered_names
+from streamclust.source.files import numbered_names, temporary_folder
 from streamclust.source.files.folders import Files, damaged, opened
 from streamclust.source.frame import levels_of
 from streamclust.source.plan import Plan
@@ -73,7 +72,9 @@ def open_parquet(
     else:
         from streamclust.source.files.json_lines import as_parquet  # slow to load
 
-        paths = [as_parquet(path, _temporary(database), options.encoding) for path in files.paths]
+        paths = [
+            as_parquet(path, temporary_folder(database), options.encoding) for path in files.paths
+        ]
     lengths, schemas = zip(*map(_footer, paths, files.paths), strict=True)
     if not sum(lengths):
         raise DataError(f"{Path(options.source).name} has no rows. Check the export that made it.")
@@ -171,15 +172,9 @@ def _unpacked(path: Path, database: Database) -> Path:
     with opened(path) as stream:
         if not isinstance(stream, gzip.GzipFile):
             return path
-        with (_temporary(database) / path.name).open("wb") as plain:
+        with (temporary_folder(database) / path.name).open("wb") as plain:
             shutil.copyfileobj(stream, plain)
         return Path(plain.name)
-
-
-def _temporary(database: Database) -> Path:
-    """A folder that lasts while the database is open."""
-    folder = tempfile.TemporaryDirectory(prefix="streamclust-")
-    return Path(database.resources.enter_context(folder))
 
 
 def _value(at: int, column: Column, in_utc: bool) -> str:

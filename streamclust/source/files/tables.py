@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from functools import reduce
 from io import BufferedIOBase
 
@@ -20,6 +21,7 @@ from streamclust.source.files.workbooks import is_zip, sheet_as_csv
 from streamclust.source.numerals import resembles_number
 from streamclust.util.errors import DataError
 from streamclust.util.figures import counted
+from streamclust.util.threads import ahead
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt:?|итого:?|合计|合計", re.IGNORECASE)
 
@@ -47,11 +49,7 @@ def read_files(
                 layout = find_layout(file, options.header, names)
                 names = names or layout.names
                 problem = "has a header and no rows"
-                order = _order(file, layout.names, names)
-                batches = (
-                    spellings.respelled(file, batch.select(order).rename_columns(names))
-                    for batch in _rows(file, layout, bool(options.key))
-                )
+                batches = _respelled(file, layout, names, bool(options.key), spellings)
             own_partitions = {name: values[at] for name, values in partitions.items()}
             for batch in batches:
                 rows += len(batch)
@@ -60,6 +58,16 @@ def read_files(
         cure = ", or pass --no-header" if names else ""
         raise DataError(f"{file.name} {problem}. Check the export that made it{cure}.")
     spellings.settle(note)
+
+
+def _respelled(
+    file: TextFile, layout: Layout, names: list[str], keyed: bool, spellings: Spellings
+) -> Iterator[pa.Table]:
+    """With the columns in the order of `names`. The next rows are split meanwhile."""
+    order = _order(file, layout.names, names)
+    with closing(ahead(_rows(file, layout, keyed))) as batches:
+        for batch in batches:
+            yield spellings.respelled(file, batch.select(order).rename_columns(names))
 
 
 def _text_of(
@@ -90,7 +98,7 @@ def _order(file: TextFile, own: list[str], names: list[str]) -> list[int]:
     return [places[name.casefold()] for name in names]
 
 
-def _rows(file: TextFile, layout: Layout, keyed: bool) -> Iterator[pa.Table]:
+def _rows(file: TextFile, layout: Layout, keyed: bool) -> Generator[pa.Table, None, None]:
     """The file's rows, without a closing row of totals.
 
     A row of bare delimiters may be a record with every value missing. It is kept, so that later
