@@ -18,6 +18,7 @@ from streamclust.source.files.copy import CopiedFiles, Copy
 from streamclust.source.files.folders import Files, default_name
 from streamclust.source.files.parquet import open_parquet
 from streamclust.source.orders.customers import Customers, customers_of, stored
+from streamclust.source.orders.spooling import SpooledCustomers
 from streamclust.source.plan import Plan
 from streamclust.source.recipe import Recipe
 from streamclust.source.replica import VARIABLE, foreign_database, source_database
@@ -236,7 +237,7 @@ def preview_source(
     `also` picks the columns that will be read besides those of the plan.
     """
     if options.date:
-        return _customers(home, options, last, note, progress).seen_from(home)
+        return SpooledCustomers.of(_customers(home, options, last, note, progress).seen_from(home))
     return preview_rows(home, options, last, note, progress, also)
 
 

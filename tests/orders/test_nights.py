@@ -10,6 +10,7 @@ import pytest
 from pyarrow import parquet
 
 import streamclust
+from streamclust.source.table import TableSource
 from tests.datasets import public
 from tests.nightly.checks import LONG, results
 from tests.orders.shop import JOB, features_by_hand, lines_of, published_features
@@ -46,6 +47,22 @@ def test_predict_sql_and_a_model_file_take_the_lines(db, options):
         scored = dict(db.sql("SELECT customer, cluster_id FROM scored"))
         assert scored
         assert scored.items() <= ids.items()
+
+
+def test_fit_adds_the_lines_up_once_and_finds_the_clusters_of_a_run(db, monkeypatch):
+    options = {"category": "product", "columns": "city"}
+    job(db, **options)
+    reads = []
+    read = TableSource.read
+
+    def counted(source, *arguments, **keywords):
+        reads.append(source.recipe)
+        return read(source, *arguments, **keywords)
+
+    monkeypatch.setattr(TableSource, "read", counted)
+    streamclust.fit(db.dsn, name="t", output="model.json")
+    assert len(list(filter(None, reads))) == 1
+    assert streamclust.compare(db.dsn, name="t", model="model.json").moved == 0
 
 
 def test_a_stalled_feed_moves_nobody_and_the_summary_says_so(postgres):

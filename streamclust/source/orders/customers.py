@@ -13,7 +13,7 @@ from streamclust.databases.base import Database, Home
 from streamclust.databases.catalog import Column, Form, Read, Table
 from streamclust.source.base import Source
 from streamclust.source.orders.features import features_query
-from streamclust.source.orders.lines import Lines, day_literal
+from streamclust.source.orders.lines import Lines
 from streamclust.source.orders.surveying import largest_categories, surveyed
 from streamclust.source.recipe import Recipe
 from streamclust.source.table import TableSource, query_table
@@ -59,7 +59,7 @@ def customers_of(
         as_of = recipe.survey.as_of
         if is_new and recipe.category:
             recipe = replace(recipe, categories=largest_categories(reader, lines, as_of))
-    query = features_query(replace(lines, recipe=recipe), day_literal(as_of))
+    query = features_query(replace(lines, recipe=recipe), as_of)
     table = query_table(database, query, "The order lines cannot be added up")
     own = {column.name: replace(column, copy_type=None) for column in lines.key + lines.attributes}
     table = replace(table, columns=tuple(own.get(each.name, each) for each in table.columns))
@@ -90,9 +90,8 @@ def stored(
                 progress(done)
 
     with closing(ahead(rows())) as batches:
-        first = list(
-            islice(batches, 1)
-        )  # or the transaction would sit idle while lines are grouped
+        # Before the transaction, which would otherwise sit idle while the lines are grouped.
+        first = list(islice(batches, 1))
         with commit() as session:
             sql = session.qualified(schema, name)
             session.run(f"DROP TABLE IF EXISTS {sql}")

@@ -4,10 +4,12 @@ A *purchase* is a line whose amount is not negative. An order that has none is a
 the spend, and counts neither as an order nor as a sign of life.
 """
 
+import datetime
+
 from streamclust.databases.catalog import Column, Kind, quote
 from streamclust.databases.dialect import named, text_literal
 from streamclust.source import recipe as names
-from streamclust.source.orders.lines import Lines
+from streamclust.source.orders.lines import Lines, day_literal
 
 MOST_FAVOURITES = 20
 
@@ -16,28 +18,30 @@ _LINES = "streamclust_lines"
 _IS_PURCHASE = "coalesce(amount, 0) >= 0"
 
 
-def features_query(lines: Lines, as_of: str) -> str:
-    """`as_of` is SQL for a date."""
+def features_query(lines: Lines, as_of: datetime.date | str) -> str:
+    """`as_of` is a day, or SQL that finds one."""
     recipe = lines.recipe
     keys = ", ".join(f"k{at}" for at in range(len(lines.key)))
-    # A subquery is computed once. A plain date lets Postgres plan well, and work in parallel.
-    day = f"(SELECT as_of FROM {_AS_OF})" if "SELECT" in as_of else as_of
-    in_window = f'"day" > {day} - {recipe.window}' if recipe.window else "true"
+    shared = []
+    if isinstance(as_of, datetime.date):  # with a plain date, Postgres plans well
+        day = day_literal(as_of)
+    else:
+        shared.append(f"{_AS_OF} AS (SELECT {as_of} AS as_of)")
+        day = f"(SELECT as_of FROM {_AS_OF})"
+    shared.append(f"{_LINES} AS ({lines.until(day)})")
+    in_window = lines.in_window(day)
     columns = {column.sql: f"k{at}" for at, column in enumerate(lines.key)}
     columns |= _features(lines, day)
-    rows = (
-        f"(SELECT {keys},\n  {named(_totals(lines, in_window))}\nFROM {_LINES} GROUP BY {keys}) t"
-    )
+    totals = named(_totals(lines, in_window))
+    grouped = lines.dialect.for_grouping(_LINES, keys)
+    rows = f"(SELECT {keys},\n  {totals}\nFROM {grouped} GROUP BY {keys}) t"
     if names.FAVOURITES in recipe.tastes:
         rows += f"\nLEFT JOIN ({_favourites(keys, in_window)}) f USING ({keys})"
         columns[names.FAVOURITES] = names.FAVOURITES
     if lines.attributes:
         rows += f"\nJOIN ({_latest(lines, keys)}) l USING ({keys})"
         columns |= {column.sql: f"a{at}" for at, column in enumerate(lines.attributes)}
-    return (
-        f"WITH {_AS_OF} AS (SELECT {as_of} AS as_of),\n{_LINES} AS ({lines.until(day)})\n"
-        f"SELECT {named(columns)}\nFROM {rows}"
-    )
+    return "WITH " + ",\n".join(shared) + f"\nSELECT {named(columns)}\nFROM {rows}"
 
 
 def features_columns(lines: Lines) -> list[Column]:

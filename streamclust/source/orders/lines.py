@@ -12,7 +12,7 @@ from streamclust.source.times import WITH_ZONE
 from streamclust.util.errors import UsageError
 
 MILLIONTHS = 10**6  # Amounts are added in these, so that a sum is the same in any order.
-TODAY = "(SELECT current_date)"  # computed once, and not for each line
+_TODAY = "(SELECT current_date)"  # computed once, and not for each line
 _COMPACT_DAY = r"^([12][0-9]{3})([01][0-9])([0-3][0-9])$"
 _MOMENT = r"^[0-9]{4}[-/][01]?[0-9][-/][0-3]?[0-9]([ T][0-9]{1,2}:[0-9]{2}.*)?$"
 
@@ -126,15 +126,30 @@ class Lines:
         is_there = f"lower(trim({text})) NOT IN ('', 'nan')"
         return f"min(CASE WHEN ({read}) IS NULL AND {is_there} THEN {text} END)"
 
-    def latest_day(self) -> str:
-        """The aggregate for the as-of date. A typing error in a year must not set it."""
-        return f"max({self.day}) FILTER (WHERE {self.day} <= {TODAY})"
+    @property
+    def is_dated(self) -> str:
+        return f"{self._comparable} IS NOT NULL"
 
-    def as_of(self, fixed: datetime.date | None, earliest: datetime.date | None) -> str:
-        """For a query that is run again and again."""
+    def is_due(self, day: str) -> str:
+        """Whether the line is from that day or an earlier one."""
+        return f"{self._comparable} < {self._start_of(f'({day} + 1)')}"
+
+    def in_window(self, as_of: str) -> str:
+        """Whether a line of `until` is recent enough to count."""
+        return f'"day" > {as_of} - {self.recipe.window}' if self.recipe.window else "true"
+
+    def latest_day(self, today: str) -> str:
+        """The aggregate for the as-of date. A typing error in a year must not set it."""
+        latest = f"max({self._comparable}) FILTER (WHERE {self.is_due(today)})"
+        return f"({self.dialect.without_zone(latest) if self.date.is_zoned else latest})::date"
+
+    def as_of(
+        self, fixed: datetime.date | None, earliest: datetime.date | None
+    ) -> datetime.date | str:
+        """For a query that is run again and again: the day, or SQL that finds it."""
         if fixed:
-            return day_literal(fixed)
-        latest = f"(SELECT {self.latest_day()} FROM {self.table.sql} s)"
+            return fixed
+        latest = f"(SELECT {self.latest_day(_TODAY)} FROM {self.table.sql} s)"
         return f"greatest({latest}, {day_literal(earliest)})" if earliest else latest
 
     def until(self, as_of: str) -> str:
@@ -150,8 +165,24 @@ class Lines:
             text = self.dialect.as_text(f"s.{self.category.sql}", self.category)
             columns["category"] = f"nullif({plain_text(text)}, '')"
         selected = ", ".join(f"{value} AS {quote(name)}" for name, value in columns.items())
-        wanted = f"{self.has_customer} AND {self.day} BETWEEN DATE '0001-01-01' AND {as_of}"
+        is_real = f"{self._comparable} >= {self._start_of(day_literal(datetime.date.min))}"
+        wanted = f"{self.has_customer} AND {is_real} AND {self.is_due(as_of)}"
         return f"SELECT {selected}\nFROM {self.table.sql} s\nWHERE {wanted}"
+
+    @property
+    def _comparable(self) -> str:
+        """The date as it is stored, where it can be: converting each line costs more than a sum."""
+        value = f"s.{self.date.sql}"
+        if self.date.kind is not Kind.TIME:
+            return f"({self.moment})"
+        if self.date.common_type == "date":
+            return value
+        # Nanoseconds do not reach back to the year 1.
+        return f"{value}::timestamptz" if self.date.is_zoned else f"{value}::timestamp"
+
+    def _start_of(self, day: str) -> str:
+        """For comparing with `_comparable`. AT TIME ZONE works both ways."""
+        return self.dialect.without_zone(f"{day}::timestamp") if self.date.is_zoned else day
 
 
 def day_literal(day: datetime.date) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamclust.databases.reader import Reader
-from streamclust.source.orders.lines import TODAY, Lines, day_literal
+from streamclust.source.orders.lines import Lines, day_literal
 from streamclust.source.recipe import Recipe, Survey
 from streamclust.util.errors import DataError
 from streamclust.util.figures import counted
@@ -21,12 +21,12 @@ def surveyed(
     reader: Reader, lines: Lines, fixed: datetime.date | None, earliest: datetime.date | None = None
 ) -> Recipe:
     """The recipe with its survey. Unless the as-of date is `fixed`, it follows the lines."""
-    day = lines.day
-    limit = day_literal(fixed) if fixed else TODAY
+    today = day_literal(reader.value("SELECT current_date"))
+    limit = day_literal(fixed) if fixed else today
     of_customers = f"count(*) FILTER (WHERE {lines.has_customer} AND"
     [(latest, every, dated, due, with_customer, odd_date, odd_amount)] = reader.rows(
-        f"SELECT {lines.latest_day()} - DATE '0001-01-01', count(*), "
-        f"{of_customers} {day} IS NOT NULL), {of_customers} {day} <= {limit}), "
+        f"SELECT {lines.latest_day(today)} - DATE '0001-01-01', count(*), "
+        f"{of_customers} {lines.is_dated}), {of_customers} {lines.is_due(limit)}), "
         f"{of_customers} true), {lines.unreadable(lines.date, lines.moment)}, "
         f"{lines.unreadable(lines.amount, lines.value)} FROM {lines.table.sql} s"
     )
@@ -50,12 +50,11 @@ def surveyed(
 
 def largest_categories(reader: Reader, lines: Lines, as_of: datetime.date) -> list[str]:
     """Those that get a share each: none, if a few do not make up most of the spend."""
-    window = lines.recipe.window
-    recent = f'"day" > {day_literal(as_of)} - {window}' if window else "true"
+    day = day_literal(as_of)
     rows = reader.rows(
         "SELECT category, sum(amount)::double precision / sum(sum(amount)) OVER () "
-        f"FROM ({lines.until(day_literal(as_of))}) l "
-        f"WHERE amount > 0 AND category IS NOT NULL AND {recent} "
+        f"FROM ({lines.until(day)}) l "
+        f"WHERE amount > 0 AND category IS NOT NULL AND {lines.in_window(day)} "
         f"GROUP BY category ORDER BY 2 DESC, category LIMIT {MOST_SHARES}"
     )
     if np.sum([share for _, share in rows]) < COVERED:
