@@ -24,15 +24,21 @@ class Stage:
         )
 
     def merge(
-        self, table: str, match: str, updated: Sequence[Column], columns: Sequence[Column]
+        self,
+        table: str,
+        match: str,
+        updated: Sequence[Column],
+        columns: Sequence[Column],
+        *,
+        by_key: bool = False,
     ) -> None:
+        """`by_key` says that the match is on the key by which the table is ordered."""
         changes = ", ".join(f"{column.sql} = s.{column.sql}" for column in updated)
         # As text, because not every type that a source may have can be compared.
         differs = " OR ".join(f"t.{c.sql}::text IS DISTINCT FROM s.{c.sql}::text" for c in updated)
-        self.session.run(
-            f"UPDATE {table} t SET {changes} FROM {self.sql} s WHERE {match} AND ({differs})"
-        )
-        self.session.run(
+        run = self.session.run_in_key_order if by_key else self.session.run
+        run(f"UPDATE {table} t SET {changes} FROM {self.sql} s WHERE {match} AND ({differs})")
+        run(
             f"INSERT INTO {table} ({', '.join(column.sql for column in columns)}) "
             f"SELECT {listed(columns, 's')} FROM {self.sql} s "
             f"WHERE NOT EXISTS (SELECT 1 FROM {table} t WHERE {match})"

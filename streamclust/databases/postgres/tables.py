@@ -31,6 +31,10 @@ class PostgresTables(TableWriter):
     def analyze(self, table: str) -> None:
         self.run(f"ANALYZE {table}")
 
+    def run_in_key_order(self, sql: str) -> None:
+        """A hash join that spills would visit, and write out, each page once for each batch."""
+        self.run(f"SET LOCAL enable_hashjoin = off; {sql}; SET LOCAL enable_hashjoin TO DEFAULT")
+
     def unlog(self, table: str) -> None:
         self.run(f"ALTER TABLE {table} SET UNLOGGED")
 
