@@ -10,6 +10,7 @@ import pytest
 from pyarrow import parquet
 
 import streamclust
+from streamclust.source import sampling
 from streamclust.source.table import TableSource
 from tests.datasets import public
 from tests.nightly.checks import LONG, results
@@ -50,8 +51,10 @@ def test_predict_sql_and_a_model_file_take_the_lines(db, options):
 
 
 def test_fit_adds_the_lines_up_once_and_finds_the_clusters_of_a_run(db, monkeypatch):
-    options = {"category": "product", "columns": "city"}
-    job(db, **options)
+    monkeypatch.setattr("streamclust.source.inspecting.HEAD_ROWS", 50)
+    for name, value in {"_MOST_ROWS": 100, "_LARGE_FROM_SAMPLES": 2}.items():
+        monkeypatch.setattr(sampling, name, value)  # so that it is fitted from a sample
+    job(db, category="product", columns="city")
     reads = []
     read = TableSource.read
 
