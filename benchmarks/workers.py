@@ -30,10 +30,23 @@ def workers(bench):
     one, two = (run.json["seconds"]["passes"] for run in runs.values())
     detail = f"{one:.1f} s, then {phases_of(runs[2])}"
     yield Figure("passes with 1 worker ÷ with 2", one / two, "≥ 1.3", "1.7", detail)
+    yield from _publication(bench.run(db, *source), runs, millions)
     yield Figure("main process, CPU seconds per million rows", runs[2].cpu_seconds / millions)
     yield Figure("workers, CPU seconds per million rows", busy / millions)
     megabytes = sum(traffic) / bench.repeats / 1e6
     yield Figure("MB between main process and scheduler, per million rows", megabytes / millions)
+
+
+def _publication(alone, runs, millions):
+    """The workers load the ids. The rest is mostly the key and the checksum."""
+    yield Figure(
+        "publication in one process, s per million", alone.json["seconds"]["publish"] / millions
+    )
+    for count, run in runs.items():
+        seconds = run.json["seconds"]
+        title = f"loading the ids with {count} of the workers, s per million"
+        yield Figure(title, seconds.get("load ids", 0) / millions)
+        yield Figure("the rest of that publication", seconds["publish"] / millions)
 
 
 def profits(bench):

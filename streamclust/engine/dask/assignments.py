@@ -52,7 +52,7 @@ def load_side_by_side(
     )
     transactions = []
     try:
-        with closing(pool.map(load_share, calls, monitor)) as results:
+        with monitor.timed("load ids"), closing(pool.map(load_share, calls, monitor)) as results:
             for share, transaction in zip(shares, results, strict=True):
                 transactions.append(transaction)
                 monitor.report("publish", share[-1].end, result.blocks.rows)
