@@ -116,12 +116,14 @@ class RunCheckpoints(Checkpoints):
         # In other phases a commit mostly stores blocks, which is that phase's own work.
         booked = "checkpoints" if self._progress.phase == Phase.PASSES else None
         with self._monitor.timed(booked), self._lease.commit(name) as session:
-            if self._unsaved:
-                session.put_blobs(self._unsaved)
             began = time.monotonic()
             checkpoint = Checkpoint(self._progress, StoredFit.of(self.fit) if self.fit else None)
-            session.put_blobs(blobs.packed(self._run.id, Part.CHECKPOINT, 0, flattened(checkpoint)))
-            cost = time.monotonic() - began
+            state = blobs.packed(self._run.id, Part.CHECKPOINT, 0, flattened(checkpoint))
+            packed = time.monotonic()
+            session.put_blobs(self._unsaved | state)
+            state_bytes = sum(map(len, state.values()))
+            share = state_bytes / (state_bytes + self._unsaved_bytes)
+            cost = packed - began + share * (time.monotonic() - packed)
             position = Position(label, done, total, self._progress.phase is not Phase.SNAPSHOT)
             self._lease.job.record(session, self._run, progress=position)
         self._unsaved = {}
