@@ -6,6 +6,7 @@ A later result is written in place, since the table may by then have views and g
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 
+from streamclust.databases.base import Home
 from streamclust.databases.catalog import literal
 from streamclust.engine.dask.context import WorkerContext
 from streamclust.engine.dask.pool import WorkerPool
@@ -21,6 +22,8 @@ from streamclust.store.result_tables import CLUSTER_ID, ResultTables
 from streamclust.util.errors import RejectedError, StreamclustError
 
 TASK_CELLS = 1_000_000
+_MAX_SORTERS = 8  # with more, nearly all the time goes into the one that writes the index
+_SORTER_KILOBYTES = 32 * 1024  # Postgres starts no process that would get less
 _LOADER_BIT = 2**62  # with the lease's token, it tags the transactions of the tasks
 
 
@@ -36,6 +39,7 @@ def load_side_by_side(
     job = lease.job
     plan = result.plan
     columns = [*plan.identity(), CLUSTER_ID]
+    key = columns[: plan.key_width]
     shares = list(_shares(result.blocks.places, TASK_CELLS // len(columns)))
     with lease.reading() as session:
         table = session.qualified(job.schema, name)
@@ -46,6 +50,8 @@ def load_side_by_side(
     with lease.commit("begin loading") as session:
         session.run(f"DROP TABLE IF EXISTS {table}")
         session.run(f"CREATE TABLE {table} ({', '.join(c.definition for c in columns)})")
+        for column in key:  # or the key would need a scan of its own to find that out
+            session.run(f"ALTER TABLE {table} ALTER {column.sql} SET NOT NULL")
     calls = (
         (context, table, plan, result.storage, [(place.number, place.rows) for place in share])
         for share in shares
@@ -60,7 +66,7 @@ def load_side_by_side(
         # A task that Dask has given up on may still be there, and hold a lock on the table.
         with suppress(StreamclustError), job.writing("end loading") as session:
             session.evict(lease.token | _LOADER_BIT)
-    _add_key(lease, table, [column.name for column in columns[: plan.key_width]], transactions)
+    _add_key(lease, table, [column.name for column in key], transactions, pool.threads())
     return table
 
 
@@ -89,12 +95,15 @@ def _shares(places: Sequence[Place], rows: int) -> Iterator[Sequence[Place]]:
             first = end
 
 
-def _add_key(lease: Lease, table: str, key: Sequence[str], transactions: Sequence[str]) -> None:
+def _add_key(
+    lease: Lease, table: str, key: Sequence[str], transactions: Sequence[str], workers: int
+) -> None:
     """Dask repeats a task whose answer was lost. Only the rows of the one that answered stay.
 
     Once it is there, the key also keeps out any repeat that comes late.
     """
     with suppress(RejectedError), lease.commit("add key") as session:
+        _allow_workers(session, workers)
         session.add_key(table, key)
         return
     answered = literal(f"{{{','.join(transactions)}}}")
@@ -103,4 +112,19 @@ def _add_key(lease: Lease, table: str, key: Sequence[str], transactions: Sequenc
         session.run(
             f"DELETE FROM {table} WHERE xmin::text NOT IN (SELECT unnest({answered}::text[]))"
         )
+        _allow_workers(session, workers)
         session.add_key(table, key)
+
+
+def _allow_workers(session: Home, count: int) -> None:
+    """Let so many processes sort a key, as far as the server's `max_parallel_workers` allows."""
+    processes = min(count, _MAX_SORTERS)
+    least = {
+        "max_parallel_maintenance_workers": processes - 1,
+        "maintenance_work_mem": processes * _SORTER_KILOBYTES,
+    }
+    for name, value in least.items():
+        session.run(
+            f"SELECT set_config(name, greatest(setting::integer, {value})::text, true) "
+            f"FROM pg_settings WHERE name = '{name}'"
+        )

@@ -31,6 +31,13 @@ class WorkerPool:
     def __init__(self, client: Any) -> None:
         self._client = client
 
+    def threads(self) -> int:
+        """How many tasks can run at once."""
+        try:
+            return sum(self._client.nthreads(callback_timeout=PATIENCE_SECONDS).values())
+        except (CancelledError, ClosedClientError, OSError) as error:
+            raise _broken(str(error) or type(error).__name__) from None
+
     def check(self, probe: Callable[..., None], *arguments: Any) -> None:
         """Make sure that every worker has our version, and passes the probe."""
 
