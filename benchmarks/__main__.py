@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 import duckdb
 
+import streamclust
 from benchmarks import (
     foreign,
     marks,
@@ -20,6 +21,7 @@ from benchmarks import (
     size,
     sources,
     speed,
+    start_up,
     workers,
 )
 from benchmarks.bench import Bench
@@ -29,18 +31,9 @@ from tests.support import Db
 SECTIONS = {
     section.__name__: section
     for section in (
-        *(
-            speed.floor,
-            speed.large,
-            speed.night,
-            speed.ticking,
-            peers.peers,
-            peers.streamed,
-            speed.weighted,
-            speed.passes,
-            speed.small,
-            speed.start_up,
-        ),
+        *(speed.floor, speed.large, speed.weighted, speed.night, speed.ticking),
+        *(peers.peers, peers.streamed, speed.passes, speed.small),
+        *(start_up.start_up, start_up.hundred_rows, start_up.new_container),
         *(reading.customers, reading.reading, sources.sources, scoring.in_sql, scoring.in_python),
         *(marks.marks, shapes.shapes, operations.operations, operations.memory, models.models),
         *(orders.orders, orders.next_buyers),
@@ -87,7 +80,7 @@ def main(sections, scale, repeats, size, only, shape, database, postgres, file, 
             shapes.generate(bench)
             return
         if warm_up:
-            bench.warm_up()
+            streamclust.compile_kernels()
         click.echo("| measure | result | must | aim | detail |\n|---|---|---|---|---|")
         for section in sections or SECTIONS:
             for figure in SECTIONS[section](bench):

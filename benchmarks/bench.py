@@ -1,6 +1,5 @@
 """The bench: two databases, the tables made so far, and our command as a process."""
 
-import compileall
 import math
 import sys
 from dataclasses import dataclass, field
@@ -10,7 +9,6 @@ from typing import NamedTuple
 import streamclust
 from benchmarks import tables
 from benchmarks.processes import measure
-from streamclust.options import ALGORITHMS
 from tests.support import Db
 
 HERE = Path(__file__).parent
@@ -83,23 +81,6 @@ class Bench:
         """The options that name such a table."""
         table = self.table(db, tables.species, millions)
         return ("--table", table, "--key", "id", "--exclude", "truth")
-
-    def warm_up(self):
-        """Every algorithm on a first and a later night, so that no measured run compiles."""
-        compileall.compile_dir(Path(streamclust.__file__).parent, quiet=1)  # as pip does
-        for db in self.databases.values():
-            db.sql("DROP TABLE IF EXISTS warm_up")
-            tables.create(db.dsn, "warm_up", tables.customers(100_000))
-            self.run(db, "--table", "warm_up", "--key", "id")
-            db.sql("DROP TABLE warm_up")
-        tables.create(db.dsn, "warm_up", tables.species(100_000))
-        source = ("--table", "warm_up", "--key", "id", "--exclude", "truth")
-        for place, algorithm in enumerate(ALGORITHMS):
-            clusters = ("-k", tables.GROUPS) if algorithm in ("gacuc", "inbiac") else ()
-            self.run(db, *source, "--algorithm", algorithm, *clusters)
-            db.sql(f"UPDATE warm_up SET c0 = 'z' WHERE id = {place}")
-            self.run(db, first=False)
-        db.sql("DROP TABLE warm_up")
 
     def run(self, db, *options, first=True):
         """One `streamclust run`; as a job's `first`, unless told otherwise."""

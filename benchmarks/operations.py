@@ -1,6 +1,6 @@
 """Operations crossed with shapes: the time against a floor, and the memory against the budget.
 
-A floor here is the least that the database has to do, plus importing the libraries.
+A floor here is the least that the database has to do, plus importing its driver, Arrow and NumPy.
 """
 
 import sys
@@ -17,7 +17,6 @@ from benchmarks.bench import Bench, Figure, command, failed, worst_first
 from benchmarks.floors import bare
 from benchmarks.processes import CommandError, in_turns, measure
 from benchmarks.shapes import SHAPES, SIZES, Placed, chosen, placed, worst_growth
-from benchmarks.speed import DEPENDENCIES
 
 CROSSED = ("tuned", "subscribers", "order lines")  # unless --shape names others
 BUDGETS = {"512MB": 512, "1GB": 1000}
@@ -41,8 +40,10 @@ class Operation(NamedTuple):
 
 def operations(bench):
     """Each operation on the tuned shape, on subscribers and on order lines, the worst first."""
-    imports = measure(sys.executable, "-c", f"import {DEPENDENCIES}").seconds
     for name, db in bench.databases.items():
+        driver = "psycopg" if db.is_postgres else "duckdb"
+        importing = partial(measure, sys.executable, "-c", f"import {driver}, numpy, pyarrow")
+        imports = in_turns(3, imports=importing)["imports"].seconds
         seconds = defaultdict(dict)
         for millions in bench.sizes(*SIZES):
             figures = []

@@ -10,16 +10,13 @@ import pyarrow as pa
 from pyarrow import csv
 
 from benchmarks import kernels, tables
-from benchmarks.bench import CLOPE, HERE, PROGRAM, Figure, phases_of
+from benchmarks.bench import CLOPE, HERE, Figure, phases_of
 from benchmarks.processes import in_turns, measure
 from benchmarks.shapes import placed
 from tests.datasets import public
 from tests.servers import program
 from tests.support import public_table
 
-DEPENDENCIES = (
-    "click, duckdb, duckdb_sqlalchemy, numba, psycopg, pyarrow, rich, sqlalchemy, alembic"
-)
 WEKA = Path("/usr/share/java/weka.jar")
 DUCKDB_TARGETS = {"clope": ("≤ 4", "2.5"), "auto": ("≤ 4.5", "2.5")}  # the must and the aim
 # The must and the aim, on Postgres and on DuckDB.
@@ -156,28 +153,6 @@ def _guards_share(run, night):
     return Figure(f"guards, % of {night}", 100 * run.json["seconds"]["guards"] / run.seconds, "≤ 5")
 
 
-def start_up(bench):
-    """The commands that should answer at once, against importing the libraries that they use."""
-    tasks = {f"`{flag}`": ([flag], "click") for flag in ("--version", "--help")}
-    for name, db in bench.databases.items():
-        bench.run(db, *bench.species(db, 0.01))
-        driver = (
-            "psycopg, sqlalchemy.dialects.postgresql" if db.is_postgres else "duckdb_sqlalchemy"
-        )
-        libraries = f"click, psutil, pyarrow, sqlalchemy, {driver}"
-        tasks[f"`status`, {name}"] = ["status", "--dsn", db.dsn], libraries
-    for title, (words, libraries) in tasks.items():
-        ours, imports = in_turns(
-            5 * bench.repeats,
-            ours=lambda words=words: measure(*PROGRAM, *words),
-            imports=lambda libraries=libraries: measure(
-                sys.executable, "-c", f"import {libraries}"
-            ),
-        ).values()
-        detail = f"{ours.seconds:.3f} s against {imports.seconds:.3f} s for {libraries}"
-        yield Figure(f"{title} ÷ imports", ours.seconds / imports.seconds, "≤ 1.5", "1.2", detail)
-
-
 def passes(bench):
     """The algorithms alone, and CLOPE beside Weka's."""
     ours = kernels.clope_throughput()
@@ -212,19 +187,7 @@ def passes(bench):
 
 
 def small(bench):
-    """Start-up, exact HCLOPE, and CLOPE with tens of thousands of clusters."""
-    for name, db in bench.databases.items():
-        db.load("hundred", next(tables.species(100)))
-        imports, run = in_turns(
-            2 * bench.repeats + 1,
-            imports=lambda: measure(sys.executable, "-c", f"import {DEPENDENCIES}"),
-            run=lambda db=db: bench.run(db, "--table", "hundred", "--exclude", "truth"),
-        ).values()
-        detail = f"{run.seconds:.2f} s against {imports.seconds:.2f} s"
-        yield Figure(
-            f"100 rows ÷ imports, {name}", run.seconds / imports.seconds, "≤ 2", "1.5", detail
-        )
-
+    """Exact HCLOPE, and CLOPE with tens of thousands of clusters."""
     db = bench.databases["DuckDB"]
     for name, options in {
         "mushroom": ("--file", public("mushroom.csv"), "--exclude", "class", "-r", 1.5),
