@@ -38,7 +38,7 @@ def read_transactions(
     key that was handed out is known not to repeat. `position` counts those before `bounds`.
     """
     categories = (field for field in plan.fields if field.use is Use.CATEGORY)
-    coded = [field.read for field in categories if field.column not in plan.copied]
+    coded = [field.read for field in categories if field.column not in plan.key]
     reads = [*plan.reads, source.marks.read] if source.marks else plan.reads
     held = None  # the rows that have been read, and not yet handed out
     starts = np.zeros(0, np.intp)  # of the transactions in `held`

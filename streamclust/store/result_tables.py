@@ -101,7 +101,7 @@ class ResultTables:
             if whole and (found := self.find("assignments")):
                 stage.delete_others(table, equal(keys))
                 delete_repeats(self.session, found, keys, equal(keys))
-            stage.merge(table, equal(keys), columns[key_width:], columns)
+            stage.merge(table, equal(keys), columns[key_width:], columns, by_key=True)
 
     def checksum(self, key: Sequence[Column]) -> tuple[int, int]:
         """Of the assignments: their number, and the sum of the hashes of key and id."""

@@ -1,10 +1,13 @@
 """DuckDB sends a large table's repetitive text as codes, which must change nothing."""
 
+from collections import Counter
+
 import numpy as np
 import pyarrow as pa
 import pytest
 from pyarrow import csv
 
+import streamclust
 from streamclust.databases import connect
 from streamclust.databases.catalog import Read, Scan
 from streamclust.databases.duckdb import scanning
@@ -54,6 +57,20 @@ def test_a_table_that_grows_large_has_the_same_rows_and_clusters(duck, request, 
     assert results(duck, "coded") == results(duck, "plain")
     night = duck.run(name="plain")
     assert (night.new, night.changed, night.deleted) == (0, 0, 0)
+
+
+def test_rows_without_a_key_are_copied_and_scored_from_their_codes(duck, small_is_large):
+    odd = np.random.default_rng(0).choice(np.array(ODD, object), 3000)
+    duck.load("t", planted(3000)[0].drop_columns("id").append_column("odd", [odd]))
+    duck.run(table="t", repulsion=2)
+    streamclust.predict(duck.dsn, name="t", table="t", into="scored")
+    rows = duck.sql("SELECT c0, odd FROM t")
+    assert duck.sql("SELECT c0, odd FROM t_assignments ORDER BY row_number") == rows
+    assert Counter(duck.sql("SELECT c0, odd FROM scored")) == Counter(rows)
+    duck.sql("DELETE FROM t WHERE rowid < 9")
+    assert duck.run(name="t").deleted == 9
+    streamclust.rollback(duck.dsn, name="t")
+    assert duck.sql("SELECT c0, odd FROM t_assignments ORDER BY row_number") == rows
 
 
 def test_few_numbers_that_arrive_as_codes_have_their_medians(duck, small_is_large):
