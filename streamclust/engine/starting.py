@@ -87,7 +87,8 @@ def starting_early(
 ) -> Iterator[Future[HeadStart | None] | None]:
     """None if there can be no head start, or no core or memory is spare for it."""
     key = numbering_key(plan.key)
-    is_worth_it = _is_sampled(plan, source.table.estimated_rows or 0) and options.budget.cache
+    is_worth_it = _is_sampled(plan, source.table.estimated_rows or 0)
+    is_worth_it &= options.budget.allows_head_start
     is_weighed_in_sql = not plan.row_weight or plan.row_weight.read.form is Form.NUMBER
     # How much a --min-size in rows is depends on whether all weights are whole.
     is_sized = not (plan.row_weight and (options.min_size or 0) >= 1)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-# Python, numba, Arrow and the drivers, before any data.
+# Python, Arrow and the drivers before any data, with room for compiling.
 _LIBRARY_BYTES = 290 * 10**6
 
 
@@ -41,6 +41,11 @@ class Budget:
     def cache(self) -> int:
         """For blocks kept in memory between passes. A small budget has none to spare."""
         return max(int((self.total - 600 * 10**6) * 0.35), 0)
+
+    @property
+    def allows_head_start(self) -> bool:
+        """Whether there is room to search for the clusters while the rows are read."""
+        return self.total >= 900 * 10**6
 
     @property
     def batch(self) -> int:

@@ -18,7 +18,12 @@ from streamclust.databases.duckdb.dialect import DIALECT
 from streamclust.databases.duckdb.home import DuckDBHome
 from streamclust.databases.duckdb.reader import IN_THIS_DATABASE, DuckDBReader
 from streamclust.databases.duckdb.scanning import queries_for
-from streamclust.databases.duckdb.settings import fix_settings, memory_limiter, threads_for
+from streamclust.databases.duckdb.settings import (
+    fix_settings,
+    limits_for,
+    memory_limiter,
+    threads_for,
+)
 from streamclust.databases.pool import Pool
 from streamclust.databases.readable import Address
 from streamclust.util.errors import (
@@ -94,7 +99,7 @@ class DuckDB(Database):
     def set_memory(self, size: int) -> None:
         with self.translated():
             self._memory_limit = size
-            self._set_limits(size, threads_for(size, self._widest_scan))
+            self._set_limits(*limits_for(size, self._widest_scan))
 
     def translate(self, error: BaseException) -> StreamclustError:
         if "transaction is aborted" in str(error) and isinstance(error.__context__, duckdb.Error):
@@ -141,9 +146,9 @@ class DuckDB(Database):
 
     def _make_room_for(self, columns: int) -> None:
         """A wider scan needs more memory for each thread, and so may allow fewer threads."""
-        threads = threads_for(self._memory_limit, self._widest_scan)
+        before = limits_for(self._memory_limit, self._widest_scan)
         self._widest_scan = max(self._widest_scan, columns)
-        if threads_for(self._memory_limit, self._widest_scan) < threads:
+        if limits_for(self._memory_limit, self._widest_scan) != before:
             self.set_memory(self._memory_limit)
 
     def _cursor(self) -> duckdb.DuckDBPyConnection:

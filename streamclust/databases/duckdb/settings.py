@@ -102,6 +102,12 @@ def _current(connection: duckdb.DuckDBPyConnection, name: str) -> str:
     return str(connection.execute(f"SELECT current_setting('{name}')::text").fetchall()[0][0])
 
 
+def limits_for(share: int, columns: int) -> tuple[int, int]:
+    """Bytes and threads. A scan that needs more even on one thread gets up to twice its share."""
+    needed = _MIN_BYTES_PER_THREAD + columns * _SCAN_BYTES_PER_COLUMN // 2
+    return max(share, min(needed, 2 * share)), threads_for(share, columns)
+
+
 def threads_for(memory: int, columns: int = 0) -> int:
     """Each thread has buffers that cannot spill, so too many threads run out of memory."""
     bytes_per_thread = max(_MIN_BYTES_PER_THREAD, columns * _SCAN_BYTES_PER_COLUMN)

@@ -10,7 +10,7 @@ from numba import types
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from streamclust.util.compiled.machine_code import target_machine
+from streamclust.util.compiled.machine_code import CPUS, target_machine
 from streamclust.util.compiled.signatures import Form, Interface, Signature, fields_of, is_array
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
@@ -22,6 +22,10 @@ _SIZES = ir.IntType(64).as_pointer()
 _ARRAY_OBJECT = ir.LiteralStructType(
     [ir.ArrayType(_BYTE, object.__basicsize__), _BYTE.as_pointer(), ir.IntType(32), _SIZES, _SIZES]
 )
+
+if "x86-64" in CPUS:
+    # LLVM would turn conditional moves into branches, which make a search nine times as slow.
+    binding.set_option("streamclust", "-x86-cmov-converter=false")
 
 
 def jit(function: Callable[..., Any], **options: bool) -> Any:
