@@ -46,7 +46,7 @@ def adapt_clusters(
     room = features.slots + constants.MOST_PROPOSED
     # Rows whose numbers have crept over the edge of a range are fresh and alike, but no group.
     searched = SearchSample.of(
-        sample.rows, cursor.stats, spec, room, random, blur=nightly.NIGHT_BLUR
+        sample.rows, cursor.stats, spec, room, random, blur=constants.EXTRA_VARIANCE
     )
     placed = score_table(DenseCounts.of(features, spec), spec).best(sample.rows)
     labels = np.where(before == UNASSIGNED, placed, before)
@@ -87,7 +87,7 @@ def _new_groups(
     overlaps = np.zeros((features.slots, mixture.clusters))
     np.add.at(overlaps, (before[~fresh], found[~fresh]), 1)
     heirs = overlaps[overlaps.any(axis=1)].argmax(axis=1)
-    distinct = -mixture.merge_gains().max(axis=1) > nightly.DISTINCT * mixture.counts.sizes
+    distinct = -mixture.merge_gains().max(axis=1) > nightly.DISTINCT_NATS * mixture.counts.sizes
     # Fresh and carried rows were sampled at different rates.
     totals = np.array([features.sizes.sum(), features.stats.filled - features.sizes.sum()])
     kinds = fresh.astype(np.intp)

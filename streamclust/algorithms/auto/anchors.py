@@ -12,7 +12,7 @@ _PULLS = 2.0 ** np.arange(-6, 7)  # in nats an item
 
 def pick_anchors(table: ScoreTable, rows: Batch) -> Ints:
     """For each label, a row that its cluster would keep anyway, if there is one."""
-    is_doubtful = table.choose(rows, -constants.DECISIVE) != rows.labels
+    is_doubtful = table.choose(rows, -constants.DECISIVE_NATS) != rows.labels
     would_leave = table.best(rows) != rows.labels
     order = np.lexsort((would_leave, is_doubtful))
     return order[np.unique(rows.labels[order], return_index=True)[1]]

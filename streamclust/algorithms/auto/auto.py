@@ -1,7 +1,7 @@
 """`auto`: find the clusters on a sample, then stream the table through their naive Bayes model.
 
-The table of scores stays the same for a whole pass, and that of the last pass is published. A new
-fit ends with a pass in which no row favours its own cluster, so that table gives each row its id.
+The table of scores stays the same for a whole pass, and that of the last pass is published. In a
+new fit no row favours its own cluster, so that table gives each row its id.
 
 The state's arrays are the table's `weights` and `bias`, and under -k the positions of the `anchors`
 with their `anchor_offsets` and `anchor_items`.
@@ -79,7 +79,7 @@ class Auto(Algorithm[AutoNotes]):
         return state
 
     def sweep(self, state: State[AutoNotes], batch: Batch) -> int:
-        targets = _current(state).choose(batch, self._stay_bonus(state.notes))
+        targets = _current(state).choose(batch, nightly.STAY_BONUS if state.notes.night else 0)
         np.copyto(targets, batch.labels, where=batch.pinned)
         anchors = state.arrays["anchors"] - batch.start
         anchors = anchors[(anchors >= 0) & (anchors < len(targets))]
@@ -91,9 +91,8 @@ class Auto(Algorithm[AutoNotes]):
     def review(self, state: State[AutoNotes], moved: int, last: bool) -> Verdict:
         notes = state.notes
         features = state.features
-        had_no_bonus = not self._stay_bonus(notes)
         notes.passes += 1
-        growing = notes.newborn > 0 and notes.passes < nightly.PASSES_TO_GROW and moved > 0
+        growing = notes.newborn > 0 and notes.passes == 1 and moved > 0  # from its sampled rows
         sizes = features.sizes.copy()
         has_any_size = self.parameters.clusters or self.parameters.row_weight
         if has_any_size or (growing and not last):
@@ -102,11 +101,11 @@ class Auto(Algorithm[AutoNotes]):
             relabel = self._merge_small_clusters(state)
         if relabel is not None:
             _follow_merges(state, relabel, sizes)
-        is_plain = had_no_bonus and features.clusters == np.count_nonzero(sizes)
+        is_plain = not notes.night and features.clusters == np.count_nonzero(sizes)
         notes.exact = bool(is_plain and not state.tally)
         state.tally = {}
 
-        share = nightly.SETTLED_AT_NIGHT if notes.night else constants.SETTLED
+        share = nightly.SETTLED_AT_NIGHT if notes.night else constants.SETTLED_SHARE
         done = notes.closing or (moved <= share * self.stats.filled and not growing)
         if done and not notes.night:
             notes.closing = True
@@ -169,13 +168,6 @@ class Auto(Algorithm[AutoNotes]):
         state.arrays["anchors"] = sample.positions[chosen]
         state.arrays["anchor_offsets"] = rows.offsets
         state.arrays["anchor_items"] = rows.items
-
-    def _stay_bonus(self, notes: AutoNotes) -> float:
-        if notes.night:
-            return float(nightly.STAY_BONUS + constants.STAY_BONUS_PER_PASS * notes.passes)
-        if notes.closing or notes.passes + 1 == self.parameters.max_passes:
-            return 0
-        return float(constants.STAY_BONUS_PER_PASS * max(notes.passes - 2, 0))
 
     def _merge_small_clusters(self, state: State[AutoNotes]) -> Labels | None:
         """Merge each cluster that is too small into the large one that suits it best."""

@@ -30,12 +30,12 @@ def balance(
 ) -> Labels:
     """Place the rows again and again, and halve clusters to make up the count."""
     for _ in range(2):  # new halves need evening out, which can empty a cluster
-        for _ in range(constants.STEPS):
+        for _ in range(constants.EM_STEPS):
             counts = sample.counts(labels, int(labels.max()) + 1)
             before = labels
             labels = score_table(counts, spec).best(sample.batch)
             labels[labels == UNASSIGNED] = counts.sizes.argmax()  # none of their items is modelled
-            if np.mean(labels != before) < constants.SETTLED:
+            if np.mean(labels != before) < constants.SETTLED_SHARE:
                 break
         labels = united(labels, contents)
         missing = range(labels.max() + 1, count)

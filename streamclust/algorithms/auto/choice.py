@@ -7,6 +7,7 @@ segments. It does not depend on whether -k asked for the count or the rule chose
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -28,6 +29,7 @@ from streamclust.algorithms.auto.spec import Choice, ModelSpec, Structure
 from streamclust.algorithms.base import Parameters, Step
 from streamclust.algorithms.core.batches import take
 from streamclust.algorithms.core.cursor import UNASSIGNED, Batch, DataStats, Labels
+from streamclust.algorithms.core.vectors import VECTOR
 
 
 class Chosen(NamedTuple):
@@ -50,7 +52,7 @@ def choose(sample: Batch, stats: DataStats, parameters: Parameters, step: Step) 
         structure = "none"
     elif found.natural:
         structure = "natural"
-    elif stability.overall >= constants.REPRODUCIBLE:
+    elif stability.overall >= constants.REPRODUCIBLE_FROM:
         structure = "reproducible"
     has_room = found.clusters < most_clusters(parameters)
     choice = Choice(
@@ -84,29 +86,27 @@ class Candidates:
         self._contents = contents_of(sample, columns.stats)
         self._limits = _limits(parameters, columns.stats, self._rows)
         self._smallest_share = max(self._limits.smallest / self._rows, constants.SMALLEST_SEGMENT)
-        seed = parameters.seed
-        levels = Levels(sample, columns)
-        self._search = None
-        groups = levels.groups(self._limits.most, self._smallest_share, self._random(0))
-        decisive = groups is not None
-        if groups is None:
-            is_line = levels.explain_all()
-            self._search = GroupSearch(sample, columns, self._limits, is_line, seed, step)
-            groups, decisive = self._search.free()
-        self._groups = self._completed(groups, 1)
-        self._segmenter = Segmenter(
-            sample, columns, self._groups.labels, self._smallest_share, seed, step
-        )
-        self.has_structure = decisive or columns.related
+        # Too few for segments, so they keep whatever groups the search finds.
+        self._has_few_rows = self._rows < constants.FEWEST_ROWS * constants.SEGMENT_COUNTS[-1]
+        self._levels = Levels(sample, columns)
+        self._segmenter = Segmenter(sample, columns, self._smallest_share, parameters.seed, step)
+
+    @property
+    def has_structure(self) -> bool:
+        if self._columns.related or self._under_a_level:
+            return True
+        return self._free[1]
 
     def best(self) -> Candidate:
         """Natural groups keep their own count, and noise keeps one cluster."""
         most = min(self._limits.most, int(1 / self._smallest_share))
         if not self.has_structure or most < 2:
             return self.of(1)
-        if self._groups.apart or self._rows < constants.FEWEST_SEGMENT_ROWS:
+        if self._groups.apart or self._has_few_rows:
             return self.of(self._groups.clusters)
-        return self.of(self._segmenter.best_count(most))
+        segments = self._segmenter.best(most)
+        k = segments.clusters
+        return self.of(k) if self._groups_of(k) else self._completed(segments, k)
 
     def of(self, k: int) -> Candidate:
         if k == 1:
@@ -116,18 +116,53 @@ class Candidates:
 
     def _groups_of(self, k: int) -> Candidate | None:
         """None where segments serve better."""
-        is_few = self._rows < constants.FEWEST_SEGMENT_ROWS
+        is_few = self._has_few_rows
+        if not is_few and self._is_ruled_out(k):
+            return None
         if k == self._groups.clusters and (self._groups.apart or is_few):
             return self._groups
-        if self._search and k > constants.MOST_CLUSTERS:  # EM would take too long
+        if k > constants.MOST_CLUSTERS:  # EM would take too long
             return self._search.of(k)
-        if is_few or not (self._search and self._search.suits_the_rows):
+        if is_few or self._under_a_level or not self._search.suits_the_rows:
+            return None
+        if self._columns.mostly_baskets and not self._groups.apart:
             return None
         groups = self._search.of(k)
-        is_firm = groups.stability.overall >= constants.REPRODUCIBLE
+        is_firm = groups.stability.overall >= constants.REPRODUCIBLE_FROM
         is_usable = groups.clusters == k and groups.smallest_share >= self._smallest_share
         has_ties = self._columns.any_tie_within(groups.labels, groups.spec)
         return groups if is_firm and is_usable and not has_ties else None
+
+    def _is_ruled_out(self, k: int) -> bool:
+        """Under a small -k, one round spares most tables with numbers the search for groups."""
+        is_small = self._parameters.clusters and k <= VECTOR  # the round proposes this many
+        if not is_small or self._under_a_level or not self._columns.for_search().numbers:
+            return False
+        return self._search_within(budget=0).rules_out(k)
+
+    @cached_property
+    def _groups(self) -> Candidate:
+        """Of any count."""
+        return self._completed(self._under_a_level or self._free[0], 1)
+
+    @cached_property
+    def _under_a_level(self) -> Candidate | None:
+        return self._levels.groups(self._limits.most, self._smallest_share, self._random(0))
+
+    @cached_property
+    def _free(self) -> tuple[Candidate, bool]:
+        return self._search.free()
+
+    @cached_property
+    def _search(self) -> GroupSearch:
+        return self._search_within(constants.QUICK_BUDGET)
+
+    def _search_within(self, budget: float) -> GroupSearch:
+        is_line = self._levels.explain_all()
+        seed = self._parameters.seed
+        return GroupSearch(
+            self._sample, self._columns, self._limits, is_line, seed, self._step, budget
+        )
 
     def evidence(self, labels: Labels) -> float:
         """In bits a row. It takes the same columns for any labels, so that counts compare."""
@@ -150,7 +185,7 @@ class Candidates:
             for each in (groups.labels, *groups.refits)
         )
         kept = Candidate(labels, spec, [groups.labels]).stability.overall
-        natural = groups.natural and kept >= constants.NATURAL_STABILITY
+        natural = groups.natural and kept >= constants.NATURAL_FROM
         shifted = groups._replace(labels=labels, refits=refits, natural=natural)
         if spec.level or groups.clusters > constants.MOST_CLUSTERS:
             return shifted
@@ -160,7 +195,7 @@ class Candidates:
             return float(table.scores(sample.batch).max(axis=1).mean(dtype=np.float64))
 
         segments = self._segmenter.of(groups.clusters)
-        is_better = fit(segments) > fit(shifted) + constants.SEGMENT_PRICE
+        is_better = fit(segments) > fit(shifted) + constants.CLUSTER_PRICE
         return segments if is_better else shifted
 
     def _completed(self, candidate: Candidate, fewest: int) -> Candidate:

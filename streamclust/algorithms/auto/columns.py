@@ -26,21 +26,18 @@ class Columns:
         self._last: tuple[Labels | None, Dependence] = (None, self._overall)  # `_within`'s cache
 
     def for_search(self) -> ModelSpec:
-        """The model of natural groups. Numbers count as categories unless plainly amounts.
+        """The model of natural groups. Numbers count as categories where that is in doubt.
 
         A search has no weights, so it leaves out the columns that would weigh little.
         """
         left_out = np.flatnonzero(self._repeated | (self.given <= 0)).tolist()
-        spikes = find_spikes(self.stats, self._amounts)
+        spikes = find_spikes(self.stats, self._amounts, for_segments=False)
         return ModelSpec(
             numbers=self._amounts, spikes=spikes, left_out=left_out, rarest=self._rarest
         )
 
     def for_segments(self) -> ModelSpec:
-        """The model of segments. Numbers count as amounts unless they are plainly codes.
-
-        Where most rows have one value, it stays on the scale: how far a row is from it matters.
-        """
+        """The model of segments. Numbers count as amounts where that is in doubt."""
         # Under a small sum of weights every row is in doubt, and the segments melt into each other.
         distinct = (self._overall.originals() == np.arange(len(self.given))) & (self.given > 0)
         shares = (self._overall.weights() * self._overall.copies())[distinct]
@@ -48,12 +45,12 @@ class Columns:
         if self.mostly_baskets:
             total *= constants.BASKET_SHARPNESS
         else:
-            total = max(constants.SHARPNESS * total, constants.LEAST_WEIGHT)
+            total = max(constants.SHARPNESS * total, constants.LEAST_TOTAL_WEIGHT)
         return ModelSpec(
             weights=(self.weights() * self.shortening).round(6).tolist(),
             sharpness=float(total / sum(self.weights())),
             numbers=self.numbers,
-            spikes=find_spikes(self.stats, self.numbers, most=0.5),
+            spikes=find_spikes(self.stats, self.numbers, for_segments=True),
             rarest=self._rarest,
             segments=True,
         )
@@ -84,8 +81,12 @@ class Columns:
 
     @cached_property
     def numbers(self) -> list[int]:
-        """The columns of numbers that are not plainly codes."""
-        return [column for column, ratio in self._disorder.items() if ratio < constants.CODES]
+        """The columns of numbers that are amounts, or may be."""
+        return [
+            column
+            for column, ratio in self._disorder.items()
+            if not ratio >= constants.CODES_FROM_DISORDER
+        ]
 
     @cached_property
     def distinct_numbers(self) -> list[int]:
@@ -111,20 +112,20 @@ class Columns:
     def related(self) -> bool:
         """Is there any tie, beyond columns that repeat each other?"""
         information, noise = self._overall.total(~self._repeated)
-        return information > constants.SIGMAS * noise + 2 * constants.DECISIVE
+        return information > constants.CHANCE_SIGMAS * noise + 2 * constants.DECISIVE_NATS
 
     def leftover(self, labels: Labels, spec: ModelSpec) -> float:
         """The ties that remain within these clusters, where 1 is the most for natural groups."""
         searched = self._searched(spec)
         whole, _ = self._overall.total(searched)
         left, noise = self._within(labels).total(searched)
-        allowed = constants.LEFTOVER_SHARE * max(whole, 0) + constants.SIGMAS * noise
-        return left / max(allowed, 2 * constants.DECISIVE)
+        allowed = constants.LEFTOVER_SHARE * max(whole, 0) + constants.CHANCE_SIGMAS * noise
+        return left / max(allowed, 2 * constants.DECISIVE_NATS)
 
     def can_tell(self, labels: Labels, spec: ModelSpec) -> bool:
         """Are there enough rows for a remaining tie to stand out from chance?"""
         searched = self._searched(spec)
-        noise = constants.SIGMAS * self._within(labels).total(searched)[1]
+        noise = constants.CHANCE_SIGMAS * self._within(labels).total(searched)[1]
         return noise <= constants.TELLING_SHARE * self._overall.total(searched)[0]
 
     def any_tie_within(self, labels: Labels, spec: ModelSpec) -> bool:
@@ -143,11 +144,15 @@ class Columns:
             tied.append(column)
             ties[column] = 0
             ties[:, column] = 0
-        return tied if len(tied) <= constants.MOST_TIED * self._searched(spec).sum() else []
+        return tied if len(tied) <= constants.MOST_TIED_COLUMNS * self._searched(spec).sum() else []
 
     @cached_property
     def _amounts(self) -> list[int]:
-        return [column for column, ratio in self._disorder.items() if ratio < constants.AMOUNTS]
+        return [
+            column
+            for column, ratio in self._disorder.items()
+            if ratio < constants.CODES_FROM_DISORDER
+        ]
 
     @cached_property
     def _repeated(self) -> Mask:
@@ -157,7 +162,7 @@ class Columns:
         """The information in each pair of columns that are strongly tied within these clusters."""
         searched = self._searched(spec)
         within = self._within(labels)
-        strong = within.related & (within.explained >= constants.TIED)
+        strong = within.related & (within.explained >= constants.STRONG_TIE_FROM)
         return np.where(strong & searched & searched[:, None], within.information, 0)
 
     def _searched(self, spec: ModelSpec) -> Mask:

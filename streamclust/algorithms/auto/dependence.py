@@ -53,7 +53,7 @@ class Dependence(NamedTuple):
         noise = np.sqrt(2 * (own[:, None] + own - by_chance).clip(min=0))
         information = by_chance - joint
         np.fill_diagonal(information, 0)
-        beyond_chance = constants.SIGMAS * noise + 2 * constants.DECISIVE
+        beyond_chance = constants.CHANCE_SIGMAS * noise + 2 * constants.DECISIVE_NATS
         clearness = information / beyond_chance
         # A tie fades in, so that a few rows more or less never change a weight by much.
         explained = (clearness - 0.5).clip(0, 1) * information / (by_chance - own).clip(min=1)
@@ -66,7 +66,7 @@ class Dependence(NamedTuple):
 
     def originals(self) -> Indices:
         """For each column, the first one that says exactly the same, which may be itself."""
-        same = np.minimum(self.explained, self.explained.T) >= constants.COPY
+        same = np.minimum(self.explained, self.explained.T) >= constants.COPY_FROM
         return _components(same)
 
     def copies(self) -> Indices:
@@ -89,9 +89,9 @@ class Dependence(NamedTuple):
         kept = np.ones(len(numbers), np.bool_)
         # The column that says least goes first, and of equals the last.
         lag = (self.explained - self.explained.T).max(axis=1).round(2)
-        for least in (constants.COPY, constants.REPEAT):
+        for least in (constants.COPY_FROM, constants.REPEAT_FROM):
             implied = (self.explained >= least) & kept & kept[:, None]
-            exact = least == constants.COPY
+            exact = least == constants.COPY_FROM
             free = ~self._mark_groups(implied, kept, exact) & (exact | ~numbers)
             np.fill_diagonal(implied, False)
             for column in np.argsort(lag, kind="stable")[::-1]:
@@ -114,7 +114,7 @@ class Dependence(NamedTuple):
 def tabulate(sample: Batch, stats: DataStats) -> Levels:
     """The first rows as a table. Measures are cut into a few ranges, and baskets are left empty."""
     columns = len(stats.multivalued)
-    rows = max(int(2 * constants.COMPARISONS / columns**2), constants.FEWEST_COMPARED_ROWS)
+    rows = constants.GLANCE_ITEMS // columns + 1
     head = take(sample, np.arange(min(rows, 2 * constants.ENOUGH_ROWS, len(sample.labels))))
     table = np.full((columns, len(head.labels)), -1)
     owners = np.repeat(np.arange(len(head.labels)), np.diff(head.offsets))
@@ -125,7 +125,7 @@ def tabulate(sample: Batch, stats: DataStats) -> Levels:
         values = table[column, filled]
         positions = stats.positions_of(values)
         if column in stats.measures:
-            values = ranges(positions + 1, constants.NUMBER_LEVELS)
+            values = ranges(positions + 1, constants.COMPARED_RANGES)
         elif (positions >= 0).all():
             values = positions
         levels[column, filled] = 1 + np.unique(values, return_inverse=True)[1]

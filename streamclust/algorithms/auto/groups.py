@@ -19,8 +19,9 @@ from streamclust.algorithms.auto.candidate import Candidate
 from streamclust.algorithms.auto.columns import Columns
 from streamclust.algorithms.auto.mixture import Mixture, SearchSample
 from streamclust.algorithms.auto.placement import score_table
-from streamclust.algorithms.auto.search import Limits, search
+from streamclust.algorithms.auto.search import Limits, search_afresh, search_on
 from streamclust.algorithms.auto.spec import ModelSpec
+from streamclust.algorithms.auto.stability import Stability
 from streamclust.algorithms.base import Arrays, Step
 from streamclust.algorithms.core.batches import unlabelled
 from streamclust.algorithms.core.cursor import Batch, Labels
@@ -30,13 +31,24 @@ class GroupSearch:
     """Quick searches on resamples come first, and spare most real tables the full one."""
 
     def __init__(
-        self, batch: Batch, columns: Columns, limits: Limits, is_line: bool, seed: int, step: Step
+        self,
+        batch: Batch,
+        columns: Columns,
+        limits: Limits,
+        is_line: bool,
+        seed: int,
+        step: Step,
+        budget: float,
     ) -> None:
-        """`is_line` says that one level explains the ties, as slices of it would."""
+        """`is_line` says that one level explains the ties, as slices of it would.
+
+        `budget` is that of each quick search.
+        """
         self._columns = columns
         self._limits = limits
         self._step = step
         self._seed = seed
+        self._budget = budget
         random = np.random.default_rng(seed)
         room = limits.most + constants.MOST_PROPOSED
         batch = _thinned(batch, columns, random)
@@ -63,7 +75,12 @@ class GroupSearch:
             found = found._replace(apart=bool(is_firm), natural=bool(is_firm))
         # No bell curve fits exactly, so clusters gain a little even on unrelated numbers.
         is_telling = found.apart or self._sample.baskets or not self._spec.numbers
-        return found, is_telling and best.score > constants.DECISIVE and best.clusters > 1
+        return found, is_telling and best.score > constants.DECISIVE_NATS and best.clusters > 1
+
+    def rules_out(self, k: int) -> bool:
+        """Has it already found more than k clusters, which are no groups?"""
+        is_apart = self._is_apart(self._first, leeway=2)
+        return self._first.clusters > k and not is_apart
 
     @property
     def suits_the_rows(self) -> bool:
@@ -72,7 +89,7 @@ class GroupSearch:
         if self._spec.numbers or self._tied or is_drowned or self._first.clusters == 1:
             return False
         has_ties = self._columns.any_tie_within(self._first.drawn, self._spec)
-        return self._first.clarity() >= constants.CLEAR and not has_ties
+        return self._first.clarity() >= constants.LEAST_CLARITY and not has_ties
 
     def of(self, k: int) -> Candidate:
         """The best k groups. There can be fewer, if rows are alike."""
@@ -80,11 +97,14 @@ class GroupSearch:
         return self._judged(*self._confirmed(self._refit(limits, f"{k} first"), limits, f"{k}"))
 
     def _confirmed(self, first: Mixture, limits: Limits, name: str) -> tuple[Mixture, list[Labels]]:
-        """The search on all rows, and the labels of two refits."""
+        """The search on all rows and the labels of two refits, unless those disagree already."""
         refits = [first.labels(), self._refit(limits, f"{name} second").labels()]
+        agreement = Stability.of(refits[0], refits[1:], first.clusters).overall
+        if agreement < constants.FIRM_CLUSTER and not _is_overfull(first):
+            return first, refits[1:]
 
         def go_on(random: Generator) -> Labels:
-            return search(first.copy(), limits, constants.SEARCH_BUDGET, random).labels()
+            return search_on(first, limits, random).labels()
 
         return self._mixture(f"{name} whole", go_on), refits
 
@@ -92,9 +112,11 @@ class GroupSearch:
         spec = replace(self._spec, weights=self._columns.weights(mixture.drawn))
         found = Candidate(mixture.labels(), spec, refits)
         stability = found.stability.overall
-        is_firm = stability >= constants.REPRODUCIBLE and mixture.score > constants.DECISIVE
+        is_firm = (
+            stability >= constants.REPRODUCIBLE_FROM and mixture.score > constants.DECISIVE_NATS
+        )
         apart = is_firm and self._is_apart(mixture, leeway=1)
-        natural = apart and stability >= constants.NATURAL_STABILITY
+        natural = apart and stability >= constants.NATURAL_FROM
         # Where refits leave some doubt, a tiny cluster is more likely a flaw than a group.
         apart &= natural or found.smallest_share >= constants.SMALLEST_SEGMENT
         return found._replace(apart=apart, natural=natural)
@@ -106,9 +128,9 @@ class GroupSearch:
 
     def _needed_clarity(self, mixture: Mixture) -> float:
         if not self._columns.can_tell(mixture.drawn, self._spec):
-            return (1 + constants.VERY_CLEAR) / 2
+            return (1 + constants.LEAST_CLARITY_IN_DOUBT) / 2
         is_doubtful = self._may_hide_ties or self._tile_a_plane(mixture)
-        return constants.VERY_CLEAR if is_doubtful else constants.CLEAR
+        return constants.LEAST_CLARITY_IN_DOUBT if is_doubtful else constants.LEAST_CLARITY
 
     def _tile_a_plane(self, mixture: Mixture) -> bool:
         """Do many clusters of numbers differ along just two axes, as slices of two traits would?"""
@@ -128,8 +150,7 @@ class GroupSearch:
 
         def refit(random: Generator) -> Labels:
             resample = sample.subset(random.permutation(sample.number)[:size], random)
-            whole = Mixture.of_labels(resample, np.zeros(size, np.int32))
-            found = search(whole, limits, constants.QUICK_BUDGET, random)
+            found = search_afresh(resample, limits, self._budget, random)
             return score_table(found.counts, ModelSpec()).best(sample.batch).clip(min=0)
 
         return self._mixture(name, refit)
@@ -140,7 +161,8 @@ class GroupSearch:
         def compute() -> Arrays:
             return {"labels": find(np.random.default_rng([self._seed, zlib.crc32(name.encode())]))}
 
-        mixture = Mixture.of_labels(self._sample, self._step(f"groups: {name}", compute)["labels"])
+        found = self._step(f"groups within {self._budget:g}: {name}", compute)
+        mixture = Mixture.of_labels(self._sample, found["labels"])
         mixture.sweep(2)
         return mixture
 
@@ -157,4 +179,4 @@ def _thinned(batch: Batch, columns: Columns, random: Generator) -> Batch:
 def _is_overfull(mixture: Mixture) -> bool:
     """Might there be more natural groups than a search may keep?"""
     is_full = mixture.clusters >= constants.MOST_CLUSTERS
-    return is_full and mixture.clarity() >= 1 - constants.SETTLED
+    return is_full and mixture.clarity() >= 1 - constants.SETTLED_SHARE

@@ -52,13 +52,13 @@ class HeldScores:
 
     def explains(self, batch: Batch) -> Mask:
         """Whether each row has enough support in its best cluster."""
-        return self.support(batch._replace(labels=self.best(batch))) >= nightly.EXPLAINED
+        return self.support(batch._replace(labels=self.best(batch))) >= nightly.LEAST_SUPPORT
 
     def support(self, batch: Batch, excused: Mask | None = None) -> Floats:
         """Of each row in the cluster of its label.
 
         Unknown items that are `excused` do not count against a row. Nor does one unknown item
-        in a short row, which would be too large a part of it.
+        in a short row, which it could leave unexplained all by itself.
         """
         lengths = np.diff(batch.offsets)
         owners = np.repeat(np.arange(len(lengths)), lengths)
@@ -66,7 +66,8 @@ class HeldScores:
         def total(by_occurrence: NDArray[Any]) -> Floats:
             return np.bincount(owners, by_occurrence, len(lengths)).astype(float)
 
-        skipped = total(self.unknown[batch.items]).clip(max=1) * (lengths <= nightly.SHORT_ROW)
+        is_short = lengths <= np.ceil(1 / (1 - nightly.LEAST_SUPPORT))
+        skipped = total(self.unknown[batch.items]).clip(max=1) * is_short
         if excused is not None:
             skipped = np.maximum(skipped, total(excused[batch.items]))
         usual = self._usual[batch.labels] * np.maximum(lengths - skipped, 1)

@@ -74,7 +74,7 @@ class Levels:
         if not self._can_fit or most < 2 or self.explain_all():
             return None
         rows, width = self._first.shape
-        if constants.SIGMAS * width / rows > constants.TELLING_SHARE * self._alone.leftover:
+        if constants.CHANCE_SIGMAS * width / rows > constants.TELLING_SHARE * self._alone.leftover:
             return None  # chance could hide too much of the ties that groups would have to explain
         fit = _best_count(self._first, self._alone, most, smallest)
         if not self._is_apart(fit):
@@ -88,9 +88,9 @@ class Levels:
         placed = [each.labels(self._numbers) for each in refits]
         found = Candidate(labels, self._spec(fit, labels), placed, apart=True)
         stability = found.stability.overall
-        if stability < constants.REPRODUCIBLE:
+        if stability < constants.REPRODUCIBLE_FROM:
             return None
-        return found._replace(natural=stability >= constants.NATURAL_STABILITY)
+        return found._replace(natural=stability >= constants.NATURAL_FROM)
 
     def _is_apart(self, fit: _Fit) -> bool:
         if len(fit.means) == 1:
@@ -98,7 +98,7 @@ class Levels:
         # Groups along one line may be slices of a second level.
         spreads = np.linalg.eigvalsh(fit.means @ fit.precision @ fit.means.T)
         is_line = spreads[-2] < constants.TELLING_SHARE * spreads[-1]
-        clear = constants.VERY_CLEAR if is_line else constants.CLEAR
+        clear = constants.LEAST_CLARITY_IN_DOUBT if is_line else constants.LEAST_CLARITY
         rows, width = self._first.shape
         whole = self._alone.within
         # Each model pays half a nat for each of its parameters.
@@ -144,7 +144,7 @@ class Levels:
 def _filled(numbers: Floats) -> Floats:
     gaps = np.isnan(numbers)
     numbers = np.nan_to_num(numbers)
-    for _ in range(constants.STEPS if gaps.any() else 0):
+    for _ in range(constants.EM_STEPS if gaps.any() else 0):
         precision = np.linalg.inv(_covariance(numbers))
         surprise = numbers @ precision / np.diag(precision)
         numbers -= gaps * surprise / 2  # halved, since the gaps of a row all move at once
@@ -153,7 +153,7 @@ def _filled(numbers: Floats) -> Floats:
 
 def _level_alone(numbers: Floats) -> _Fit:
     rows, width = numbers.shape
-    return _improve(numbers, np.ones((1, rows)), np.ones(width), 3 * constants.STEPS)
+    return _improve(numbers, np.ones((1, rows)), np.ones(width), 3 * constants.EM_STEPS)
 
 
 def _best_count(numbers: Floats, alone: _Fit, most: int, smallest: float) -> _Fit:
@@ -161,10 +161,10 @@ def _best_count(numbers: Floats, alone: _Fit, most: int, smallest: float) -> _Fi
     best = alone
     while len(best.means) < min(most, 2 * constants.SEGMENT_COUNTS[-1]):
         split = max(_splits(numbers, best), key=lambda each: each.likelihood)
-        fit = _improve(numbers, split.memberships, split.noise, 3 * constants.STEPS)
+        fit = _improve(numbers, split.memberships, split.noise, 3 * constants.EM_STEPS)
         explained = best.leftover - fit.leftover
         if fit.memberships.mean(axis=1).min() < smallest or (
-            fit.likelihood - best.likelihood < constants.SLICE
+            fit.likelihood - best.likelihood < constants.CLUSTER_PRICE
             and explained < constants.LEFTOVER_SHARE / 2 * abs(alone.leftover)
         ):
             break
@@ -184,7 +184,7 @@ def _splits(numbers: Floats, fit: _Fit) -> Iterator[_Fit]:
     for _, group, side in sorted(cuts, key=lambda cut: -cut[0])[:2]:
         memberships = np.vstack([fit.memberships, fit.memberships[group] * side])
         memberships[group] *= ~side
-        yield _improve(numbers, memberships, fit.noise, constants.STEPS // 3)
+        yield _improve(numbers, memberships, fit.noise, constants.EM_STEPS // 3)
 
 
 def _improve(numbers: Floats, memberships: Floats, noise: Floats, steps: int) -> _Fit:

@@ -174,7 +174,7 @@ class Mixture:
         both = sizes + sizes[:, None]
         labelling = both * np.log(both) - sizes * np.log(sizes) - (sizes * np.log(sizes))[:, None]
         others = labelling + most - counts.merge_gains(self.strengths)
-        slices: Mask = others < constants.SLICE * np.minimum.outer(sizes, sizes)
+        slices: Mask = others < constants.CLUSTER_PRICE * np.minimum.outer(sizes, sizes)
         return slices & alike
 
     def drop_losses(self) -> Floats:
@@ -220,7 +220,9 @@ class Mixture:
         powers = np.empty(3 * numbers.width)
         kernels.count_moments(batch.offsets, batch.items, numbers, self.memberships, sums, powers)
         moments = sums.T.copy().reshape(3, numbers.width, -1)
-        table = numbers.log_densities(*bell_curves(moments, self.strengths.numbers[:, None]))
+        curves = bell_curves(moments, self.strengths.numbers[:, None])
+        table = np.zeros((len(numbers.items), self._width), np.float32)
+        numbers._replace(items=np.arange(len(table))).add_log_densities(*curves, table)
         factors = np.empty((self.rows.number, self._width), np.float32)
         best = self.fits.copy()
 

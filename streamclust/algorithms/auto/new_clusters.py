@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclust.algorithms.auto import nightly
+from streamclust.algorithms.auto import constants, nightly
 from streamclust.algorithms.auto.held import HeldScores
 from streamclust.algorithms.auto.new_groups import Group
 from streamclust.algorithms.auto.new_values import NewValues, room_for_values, weights_of
@@ -56,13 +56,13 @@ class Regrouped:
     @property
     def populated(self) -> int:
         """The old clusters that have not emptied, or all but."""
-        return int(np.count_nonzero(self._old_sizes >= nightly.FEWEST_IN_GROUP))
+        return int(np.count_nonzero(self._old_sizes >= constants.FEWEST_ROWS))
 
     def values(self, held: HeldScores) -> NewValues:
         """The unknown values that repeat in the groups, with their weights in the old clusters."""
         grouped = take(self._rows, np.flatnonzero(self._in_group))
         counts = np.bincount(grouped.items, minlength=len(held.codes))
-        items = np.flatnonzero(held.unknown & (counts >= nightly.FEWEST_TO_LEARN))
+        items = np.flatnonzero(held.unknown & (counts >= constants.FEWEST_ROWS / 2))
         items = items[items < len(self._weights)][: room_for_values(held)]
         return NewValues(items, self._weights[items, : self._old])
 

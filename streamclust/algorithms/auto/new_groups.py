@@ -45,8 +45,8 @@ def find_groups(
     rows = tonight.rows
     support = held.support(rows, excused=_awaiting_scores(held, rows))
     share = smallest_group(parameters, stats, choice) / stats.filled
-    fewest = max(share * len(support), nightly.FEWEST_IN_GROUP)
-    unexplained = support < nightly.EXPLAINED
+    fewest = max(share * len(support), constants.FEWEST_ROWS)
+    unexplained = support < nightly.LEAST_SUPPORT
     if unexplained.sum() < fewest:
         return
     found, is_group = _search(rows, unexplained, stats, parameters, choice.model)
@@ -56,7 +56,7 @@ def find_groups(
         members = found == cluster
         if sizes[cluster] < fewest or not is_group[cluster]:
             continue
-        if support[members].mean() >= nightly.EXPLAINED:
+        if support[members].mean() >= nightly.LEAST_SUPPORT:
             continue
         # A fit that found every distinct group would have found this one, even at half its size.
         found_all = choice.exhaustive or (choice.structure == "natural" and parameters.clusters)
@@ -81,11 +81,11 @@ def smallest_group(parameters: Parameters, stats: DataStats, choice: Choice) -> 
 
 def is_arriving(members: Mask, fresh: Mask) -> bool:
     """A binomial test: are more of the members fresh than the least enrichment would make?"""
-    weighted = nightly.ENRICHMENT * fresh.sum()
+    weighted = nightly.LEAST_ENRICHMENT * fresh.sum()
     share = weighted / (weighted + (~fresh).sum())
     size = members.sum()
     excess = fresh[members].sum() - size * share
-    return bool(excess > nightly.ENRICHMENT_SIGMAS * np.sqrt(size * share * (1 - share) + 1))
+    return bool(excess > constants.CHANCE_SIGMAS * np.sqrt(size * share * (1 - share) + 1))
 
 
 def _awaiting_scores(held: HeldScores, rows: Batch) -> Mask:
@@ -104,7 +104,7 @@ def _search(
     odd = _some_of(unexplained, random)
     searched = take(rows, np.append(odd, _some_of(~unexplained, random)))
     most = int(rows.labels.max()) + 1 + constants.MOST_PROPOSED
-    sample = SearchSample.of(searched, stats, spec, most, random, blur=nightly.NIGHT_BLUR)
+    sample = SearchSample.of(searched, stats, spec, most, random, blur=constants.EXTRA_VARIANCE)
     mixture = Mixture.of_labels(sample, searched.labels)
     mixture = attempt(mixture, among(np.arange(len(odd))), Limits(1, most, 2), random)
     features = Features(stats, parameters.memory, mixture.clusters)
@@ -117,7 +117,7 @@ def _search(
 def _are_distinct(mixture: Mixture) -> Mask:
     """The clusters that would lose much by a merge with any other of some size."""
     sizes = mixture.counts.sizes
-    is_close = -mixture.merge_gains() <= nightly.DISTINCT * np.minimum.outer(sizes, sizes)
+    is_close = -mixture.merge_gains() <= nightly.DISTINCT_NATS * np.minimum.outer(sizes, sizes)
     is_rival = sizes >= nightly.RIVAL_SHARE * sizes[:, None]
     return np.asarray(~(is_close & is_rival).any(axis=1))
 
@@ -132,7 +132,9 @@ def _are_coherent(mixture: Mixture) -> Mask:
     whole.sweep(1)
     gains = np.bincount(labels, mixture.fits - whole.fits, mixture.clusters)
     sizes = np.bincount(labels, minlength=mixture.clusters)
-    return (gains > nightly.DISTINCT * sizes * (1 - sizes / len(labels))) & (sizes < len(labels))
+    return (gains > nightly.DISTINCT_NATS * sizes * (1 - sizes / len(labels))) & (
+        sizes < len(labels)
+    )
 
 
 def _are_tight(features: Features, rows: Batch) -> Mask:
@@ -145,7 +147,7 @@ def _are_tight(features: Features, rows: Batch) -> Mask:
 
 
 def _some_of(wanted: Mask, random: np.random.Generator) -> Indices:
-    return random.permutation(np.flatnonzero(wanted))[: nightly.SEARCHED_ROWS]
+    return random.permutation(np.flatnonzero(wanted))[: constants.ENOUGH_ROWS]
 
 
 def _same_cluster(members: Mask, old_slots: Labels) -> int | None:
@@ -159,7 +161,7 @@ def _same_cluster(members: Mask, old_slots: Labels) -> int | None:
 def _has_new_categories(held: HeldScores, rows: Batch, members: Mask, is_category: Mask) -> bool:
     """Whether unknown categories alone are enough to leave the group unexplained."""
     items = take(rows, np.flatnonzero(members)).items
-    return bool((held.unknown & is_category)[items].mean() > 1 - nightly.EXPLAINED)
+    return bool((held.unknown & is_category)[items].mean() > 1 - nightly.LEAST_SUPPORT)
 
 
 def _has_other_categories(held: HeldScores, rows: Batch, members: Mask, is_category: Mask) -> bool:
@@ -168,6 +170,6 @@ def _has_other_categories(held: HeldScores, rows: Batch, members: Mask, is_categ
     is_own = np.repeat(members, np.diff(rows.offsets))
     ours = evidence[is_category[rows.items] & is_own]
     theirs = evidence[is_category[rows.items] & ~is_own]
-    if not len(ours) or theirs.sum() <= (1 - nightly.EXPLAINED) * evidence[~is_own].sum():
+    if not len(ours) or theirs.sum() <= (1 - nightly.LEAST_SUPPORT) * evidence[~is_own].sum():
         return False
-    return bool(ours.mean() < nightly.EXPLAINED * max(theirs.mean(), held.least_usual))
+    return bool(ours.mean() < nightly.LEAST_SUPPORT * max(theirs.mean(), held.least_usual))

@@ -17,7 +17,6 @@ from streamclust.algorithms.auto.spec import ModelSpec
 from streamclust.algorithms.core.cursor import UNASSIGNED, Batch, DataStats
 from streamclust.algorithms.core.features import Features
 from streamclust.algorithms.core.scores import Weights
-from streamclust.util.arrays import Ints
 
 
 class NewValues(NamedTuple):
@@ -29,15 +28,15 @@ def learn_values(
     held: HeldScores, batches: Iterable[Batch], stats: DataStats, spec: ModelSpec, memory: int
 ) -> NewValues | None:
     """The batches are read only if some unknown value is common."""
-    common = _common_counts(stats)
-    candidates = np.flatnonzero(held.unknown & (stats.counts >= np.maximum(common, spec.rarest)))
+    common = constants.FEWEST_ROWS
+    candidates = np.flatnonzero(held.unknown & (stats.counts >= max(common, spec.rarest)))
     candidates = candidates[candidates < constants.MOST_CELLS // held.clusters]
     if not len(candidates) or not room_for_values(held):
         return None
     features = Features(stats, memory, held.clusters)
     for batch in batches:
         batch.labels[:] = held.best(batch)
-        batch.labels[held.support(batch) < nightly.EXPLAINED] = UNASSIGNED
+        batch.labels[held.support(batch) < nightly.LEAST_SUPPORT] = UNASSIGNED
         features.add(batch)
     explained = features.counts()
     counts = np.bincount(explained.items, explained.counts, len(stats.counts))
@@ -57,12 +56,3 @@ def weights_of(features: Features, spec: ModelSpec) -> Weights:
     is_empty = features.sizes == 0
     weights[:, is_empty] = weights[:, ~is_empty].min(axis=1, keepdims=True)
     return weights
-
-
-def _common_counts(stats: DataStats) -> Ints:
-    """By item: from which count it is common. That is lower among values that are all rare."""
-    occurrences = np.bincount(stats.attributes, stats.counts)
-    usual = np.bincount(stats.attributes, stats.counts.astype(float) ** 2) / occurrences.clip(min=1)
-    limits = nightly.FEWEST_TO_LEARN, nightly.MOST_TO_LEARN
-    by_column = (nightly.COMMON_SHARE * usual).clip(*limits).astype(np.int64)
-    return np.asarray(by_column[stats.attributes])

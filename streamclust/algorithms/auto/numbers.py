@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from streamclust.algorithms.auto import constants
 from streamclust.algorithms.auto.spec import ModelSpec
 from streamclust.algorithms.core.cursor import DataStats
+from streamclust.algorithms.core.scores import Weights
 from streamclust.util.compiled import Cube, Matrix, lean_kernel
 
 Floats = NDArray[np.float64]
@@ -64,15 +65,12 @@ class Numbers(NamedTuple):
             _add_moments(self, occurrences, moments)
         return moments
 
-    def log_densities(self, means: Floats, variances: Floats) -> NDArray[np.float32]:
-        """By item and cluster. Student's t keeps one wild value from outvoting all the others."""
-        tails = constants.DEGREES_OF_FREEDOM
+    def add_log_densities(self, means: Floats, variances: Floats, scores: Weights) -> None:
+        """To scores by item and cluster. Student's t keeps a wild value from outvoting the rest."""
         distances = np.empty((len(self.items), means.shape[1]), np.float32)
-        _measure_distances(self, means, 1 / (tails * variances), distances)
-        densities: NDArray[np.float32] = np.log(distances, out=distances)
-        densities *= -(tails + 1) / 2
-        densities -= (np.log(variances) / 2).astype(np.float32)[self.columns]
-        return densities
+        _measure_distances(self, means, 1 / (constants.DEGREES_OF_FREEDOM * variances), distances)
+        heights = np.log(variances, dtype=np.float32) / -2
+        _add_densities(self, np.log(distances, out=distances), heights, scores)
 
 
 def bell_curves(moments: Floats, strengths: Floats) -> tuple[Floats, Floats]:
@@ -104,11 +102,15 @@ def alike_but_for_shape(moments: Floats, strengths: Floats) -> NDArray[np.bool_]
     means, variances = bell_curves(moments, strengths[:, None])
     distances = (means[:, None] - means[:, :, None]) ** 2
     distances /= np.maximum(variances[:, None], variances[:, :, None])
-    return np.asarray(distances.max(axis=0) < constants.GAP**2)
+    return np.asarray(distances.max(axis=0) < constants.GAP_SIGMAS**2)
 
 
-def find_spikes(stats: DataStats, columns: list[int], most: float = 1) -> list[list[int]]:
-    """The positions far commoner than their neighbours, up to the share `most` of a column."""
+def find_spikes(stats: DataStats, columns: list[int], for_segments: bool) -> list[list[int]]:
+    """The columns and positions of the numbers that are far commoner than their neighbours.
+
+    Segments keep round numbers on the scale, or chance would decide which of them get a segment.
+    So they do with a value that most rows have: how far a row is from it matters.
+    """
     positions = stats.positions_of(np.arange(len(stats.counts)))
     spikes = []
     for column in columns:
@@ -117,8 +119,10 @@ def find_spikes(stats: DataStats, columns: list[int], most: float = 1) -> list[l
         held = np.flatnonzero(counts)
         around = np.pad(counts[held], 1)
         usual = np.maximum(around[:-2], around[2:])
-        found = counts[held] > constants.SPIKE_RATIO * usual + constants.SIGMAS**2
-        found &= counts[held] <= most * counts.sum()
+        found = counts[held] > constants.SPIKE_RATIO * usual + constants.CHANCE_SIGMAS**2
+        if for_segments:
+            found[1:-1] = False
+            found &= counts[held] <= counts.sum() / 2
         spikes += [[column, int(at)] for at in held[found]]
     return spikes
 
@@ -142,7 +146,7 @@ def _measure_distances(
     numbers: Numbers,
     means: Matrix[Floats],
     scales: Matrix[Floats],
-    distances: Matrix[NDArray[np.float32]],
+    distances: Matrix[Weights],
 ) -> None:
     """1 + scale · (x − mean)², by item and cluster."""
     for at in range(len(numbers.items)):
@@ -152,3 +156,16 @@ def _measure_distances(
         for cluster in range(means.shape[1]):
             mean = means[column, cluster]
             distances[at, cluster] = 1 + scales[column, cluster] * (square + mean * (mean - 2 * x))
+
+
+@lean_kernel
+def _add_densities(
+    numbers: Numbers, logs: Matrix[Weights], heights: Matrix[Weights], scores: Matrix[Weights]
+) -> None:
+    """`logs` are those of the distances, and `heights` those of the curves' peaks."""
+    power = np.float32((constants.DEGREES_OF_FREEDOM + 1) / 2)
+    for at in range(len(numbers.items)):
+        item = numbers.items[at]
+        column = numbers.columns[at]
+        for cluster in range(scores.shape[1]):
+            scores[item, cluster] += heights[column, cluster] - power * logs[at, cluster]

@@ -12,11 +12,10 @@ def disorder(levels: Levels, stats: DataStats, dependence: Dependence) -> dict[i
     """For each column of numbers, a ratio from about 0 for amounts to about 1 for mere codes.
 
     With amounts, rows of neighbouring values are more alike in the other columns than any two.
-    The result is the ratio of these distances, or one in doubt where the data does not tell.
+    The result is the ratio of these distances, or NaN where the data does not tell.
     """
     numeric = np.unique(stats.attributes[stats.positions_of(np.arange(len(stats.counts))) >= 0])
-    most_ranges = 2 * constants.NUMBER_LEVELS
-    unknown = (constants.AMOUNTS + constants.CODES) / 2
+    most_ranges = 2 * constants.COMPARED_RANGES
     originals = dependence.originals()
     columns, rows = levels.shape
     width = min(int(levels.max()) + 1, 2 * most_ranges)
@@ -24,12 +23,12 @@ def disorder(levels: Levels, stats: DataStats, dependence: Dependence) -> dict[i
     offsets = np.arange(rows + 1) * columns
     ratios = dict.fromkeys(stats.measures, 0.0)
     for column in set(numeric.tolist()) - set(stats.measures):
-        ratios[column] = unknown if levels[column].max() > 2 else 1
+        ratios[column] = np.nan if levels[column].max() > 2 else 1
         filled = levels[column] > 0
         labels = np.full(rows, -1, np.int32)
         labels[filled] = ranges(levels[column, filled], most_ranges)
         witnesses = (originals == np.arange(columns)) & dependence.related[column]
-        witnesses &= dependence.explained[column] < constants.COPY
+        witnesses &= dependence.explained[column] < constants.COPY_FROM
         if labels.max() < 3 or not witnesses.any():
             continue
         counts = np.zeros((columns * width, labels.max() + 1))

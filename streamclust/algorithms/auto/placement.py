@@ -79,8 +79,9 @@ def segment_scores(counts: DenseCounts, fits: int = 1) -> Weights:
     odds += constants.SMOOTHING * vocabulary.shares.astype(np.float32)[:, None]
     moments = counts.moments.reshape(3, vocabulary.numbers.width, len(counts.sizes) // fits, fits)
     means, variances = bell_curves(moments, np.ones(1))
-    pooled = np.average(variances, axis=1, weights=moments[0] + 1e-9, keepdims=True)
-    variances += constants.POOLING * (pooled - variances) + constants.EXTRA_VARIANCE
+    rows = moments[0] + 1e-9
+    pooled = (variances * rows).sum(axis=1, keepdims=True) / rows.sum(axis=1, keepdims=True)
+    variances += constants.POOLED_VARIANCE * (pooled - variances) + constants.EXTRA_VARIANCE
     shape = counts.moments.shape[1:]
     return _scores(counts, odds, means.reshape(shape), variances.reshape(shape))
 
@@ -98,8 +99,8 @@ def _scores(counts: DenseCounts, odds: Weights, means: Floats, variances: Floats
     vocabulary = counts.vocabulary
     scores = np.log(odds, out=odds)
     if vocabulary.numbers.width:
-        scores = scores[vocabulary.categories]
-        scores[vocabulary.numbers.items] += vocabulary.numbers.log_densities(means, variances)
+        scores = scores.take(vocabulary.categories, axis=0)
+        vocabulary.numbers.add_log_densities(means, variances, scores)
     scores *= vocabulary.weights[:, None]
     return scores
 

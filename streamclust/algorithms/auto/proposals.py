@@ -12,6 +12,7 @@ from streamclust.algorithms.auto.vocabulary import ItemSpace
 from streamclust.algorithms.core.batches import take
 from streamclust.algorithms.core.cursor import Batch, Labels
 from streamclust.algorithms.core.scores import ScoreTable
+from streamclust.algorithms.core.vectors import VECTOR
 
 Proposal = Callable[[Mixture, Generator], tuple[Indices, Labels]]
 
@@ -84,7 +85,5 @@ def nearest(vocabulary: ItemSpace, batch: Batch, seeds: Indices, random: Generat
 
 
 def _how_many(mixture: Mixture, rows: int) -> int:
-    """Enough to double the clusters, within limits, and with a few rows for each."""
-    return max(
-        1, min(max(mixture.clusters, constants.FEWEST_PROPOSED), constants.MOST_PROPOSED, rows // 4)
-    )
+    """Enough to double the clusters or to fill a vector, but with a few rows for each."""
+    return max(1, min(max(mixture.clusters, VECTOR), constants.MOST_PROPOSED, rows // 4))

@@ -4,6 +4,7 @@ Each round proposes clusters in one of several ways, lets all rows find their pl
 away the clusters that do not pay. The best outcome so far is the next round's start.
 """
 
+import math
 from itertools import cycle
 from typing import NamedTuple
 
@@ -11,9 +12,10 @@ import numpy as np
 from numpy.random import Generator
 
 from streamclust.algorithms.auto import constants
-from streamclust.algorithms.auto.mixture import Mixture
+from streamclust.algorithms.auto.mixture import Mixture, SearchSample
 from streamclust.algorithms.auto.numbers import Floats
 from streamclust.algorithms.auto.proposals import Proposal, afresh, among_misfits, by_halving
+from streamclust.algorithms.core.vectors import VECTOR
 
 
 class Limits(NamedTuple):
@@ -24,22 +26,35 @@ class Limits(NamedTuple):
     smallest: float  # the fewest rows of the sample in a cluster
 
 
-def search(best: Mixture, limits: Limits, budget: float, random: Generator) -> Mixture:
+def search_afresh(
+    sample: SearchSample, limits: Limits, budget: float, random: Generator
+) -> Mixture:
+    """Find the larger groups. It takes one round, and more while the budget lasts."""
+    whole = Mixture.of_labels(sample, np.zeros(sample.number, np.int32))
+    proposals = [afresh(limits.fewest), among_misfits(0.3), by_halving]
+    return _search(whole, proposals, limits, budget, random)
+
+
+def search_on(found: Mixture, limits: Limits, random: Generator) -> Mixture:
+    """Add the groups that were too small or too close to show in fewer rows."""
+    proposals = [among_misfits(0.1), by_halving, among_misfits(0.03)]
+    return _search(found.copy(), proposals, limits, math.inf, random)
+
+
+def _search(
+    best: Mixture, proposals: list[Proposal], limits: Limits, budget: float, random: Generator
+) -> Mixture:
     """Go on from `best` until no kind of proposal gains, or the budget is spent."""
     best.sweep(1)
-    misfits = [among_misfits(share) for share in (0.3, 0.1, 0.03)]
-    proposals = [afresh(limits.fewest), misfits[0], by_halving, *misfits[1:]]
-    # A quick search does not wait for the proposals that find only small groups.
-    patience = len(proposals) - 2 * (budget <= constants.QUICK_BUDGET)
     idle_rounds = 0
     for propose in cycle(proposals):
         candidate = attempt(best, propose, limits, random)
-        budget -= best.rows.sweep_cost(candidate.clusters + constants.FEWEST_PROPOSED)
-        is_clear_gain = candidate.score > best.score * (1 + constants.SETTLED) + constants.DECISIVE
-        idle_rounds = 0 if is_clear_gain else idle_rounds + 1
+        budget -= best.rows.sweep_cost(candidate.clusters + VECTOR)
+        clear_gain = constants.SETTLED_SHARE * abs(best.score) + constants.DECISIVE_NATS
+        idle_rounds = 0 if candidate.score > best.score + clear_gain else idle_rounds + 1
         if best.clusters < min(candidate.clusters, limits.fewest) or beats(candidate, best):
             best = candidate
-        if idle_rounds >= patience or budget < 0:
+        if idle_rounds == len(proposals) or budget < 0:
             break
     return _trim(best, limits)
 
@@ -57,7 +72,7 @@ def attempt(mixture: Mixture, propose: Proposal, limits: Limits, random: Generat
 
 
 def beats(candidate: Mixture, best: Mixture) -> bool:
-    price = constants.DECISIVE if candidate.clusters > best.clusters else 0.0
+    price = constants.DECISIVE_NATS if candidate.clusters > best.clusters else 0.0
     return candidate.score > best.score + price
 
 
@@ -72,7 +87,7 @@ def _penalties(mixture: Mixture) -> Floats:
     mean_gain = max(mixture.score, 0) / mixture.rows.number
     penalties: Floats = np.minimum(
         constants.PENALTY_SHARE * mean_gain * sizes,
-        constants.PENALTY_CAP * (sizes + 2 * rare),
+        constants.MOST_PENALTY * (sizes + 2 * rare),
     )
     return penalties
 
@@ -98,10 +113,13 @@ def _prune(mixture: Mixture, limits: Limits) -> bool:
         mixture.drop(np.argsort(sizes, kind="stable")[: min(too_small, spare)])
     elif pairs := _best_pairs(mixture.merge_gains() + saved_penalties, excess) or _slices(mixture):
         mixture.merge(pairs[:spare])
-    elif mixture.rows.vocabulary.numbers.width and mixture.certainties().min() < constants.CERTAIN:
+    elif (
+        mixture.rows.vocabulary.numbers.width
+        and mixture.certainties().min() < constants.LEAST_CERTAINTY
+    ):
         # Such a cluster only corrects the shape of another's bell curve.
         mixture.drop(mixture.certainties().argmin(axis=0, keepdims=True))
-    elif (net_gains := _net_gains(mixture, penalties)).min() < constants.DECISIVE:
+    elif (net_gains := _net_gains(mixture, penalties)).min() < constants.DECISIVE_NATS:
         mixture.drop(net_gains.argmin(axis=0, keepdims=True))
     else:
         return False
@@ -138,7 +156,7 @@ def _trim(best: Mixture, limits: Limits) -> Mixture:
         trimmed.drop(weakest)
         trimmed.sweep(2)
         trimmed.sweep(8)
-        if trimmed.score + penalties[weakest[0]] + constants.DECISIVE < best.score:
+        if trimmed.score + penalties[weakest[0]] + constants.DECISIVE_NATS < best.score:
             break
         best = trimmed
     return best

@@ -18,7 +18,6 @@ from streamclust.algorithms.auto.numbers import Floats, Indices
 from streamclust.algorithms.auto.placement import segment_scores
 from streamclust.algorithms.base import Arrays
 from streamclust.algorithms.core.batches import take
-from streamclust.algorithms.core.cursor import Labels
 from streamclust.algorithms.core.scores import Weights, add_up
 from streamclust.algorithms.core.vectors import (
     VECTOR,
@@ -58,43 +57,37 @@ class Fits(NamedTuple):
 
 
 def fit_segments(
-    sample: SearchSample, k: int, groups: Labels, smallest: float, share: float, random: Generator
+    sample: SearchSample, k: int, smallest: float, seen: Weights, random: Generator
 ) -> Arrays:
-    """The `labels`, their `likelihood`, and the `refits`, which each see this `share` of rows.
+    """The `labels` and the `likelihoods` of each fit. `seen` is 1 for the rows that a fit sees.
 
-    `groups` is one of the starts, and `smallest` the share that a segment should have.
+    `smallest` is the share that a segment should have.
     """
-    holding = int(np.searchsorted(sample.batch.offsets, constants.EXPLORED_ITEMS))
-    size = min(max(holding, constants.ENOUGH_ROWS // 2), sample.number)
-    found = _explore(sample.subset(np.arange(size), random), k, groups[:size], smallest, random)
+    bounds = np.searchsorted(
+        sample.batch.offsets, (constants.EXPLORED_ITEMS, constants.GLANCE_ITEMS)
+    )
+    size = min(int(np.clip(constants.ENOUGH_ROWS // 2, *bounds)), sample.number)
+    found = _explore(sample.subset(np.arange(size), random), k, smallest, random)
     found = _improve(sample, found.counts * (sample.number / size))
-    seen = (random.random((sample.number, VECTOR)) < share).astype(np.float32)
-    seen[:, 0] = 1
     merits = np.einsum("rs,rf->sf", seen, found.by_row, dtype=np.float64)  # by resample and fit
     merits = merits / seen.sum(axis=0).clip(min=1)[:, None] - found.shortfalls(smallest)
     # A new fit may miss the winner, so each refit chooses among only some of the divisions.
     merits[1:][random.random(merits[1:].shape).argsort(axis=1) > VECTOR // 2] = -np.inf
     counts = found.counts.take(merits.argmax(axis=1), axis=2) * seen.mean(axis=0)
-    fits = _improve(sample, counts, 3 * constants.STEPS, seen)
-    labels = fits.labels.T.astype(np.int32, order="C")
-    return {"labels": labels[0], "likelihood": fits.likelihoods[:1], "refits": labels[1:]}
+    fits = _improve(sample, counts, 3 * constants.EM_STEPS, seen)
+    return {"labels": fits.labels.T.astype(np.int32, order="C"), "likelihoods": fits.likelihoods}
 
 
-def _explore(
-    sample: SearchSample, k: int, groups: Labels, smallest: float, random: Generator
-) -> Fits:
-    """Start from the groups and from random rows. Then try moving one segment at a time."""
+def _explore(sample: SearchSample, k: int, smallest: float, random: Generator) -> Fits:
+    """Start twice from random rows. Then try moving one segment at a time."""
 
     def from_random_rows() -> Weights:
         seeds = [random.choice(sample.number, k, replace=k > sample.number) for _ in _FITS]
         return 3 * _counts_of_rows(sample, np.transpose(seeds))  # or the prior would drown them
 
-    counts = from_random_rows()
-    largest = np.argsort(-np.bincount(groups), kind="stable")[:k]
-    of_groups = np.vstack(sample.count_items(groups, int(groups.max()) + 1))[:, largest]
-    counts[:, : len(largest), :2] = of_groups[..., None]
-    best = _improve(sample, counts).or_better(_improve(sample, from_random_rows()), smallest)
-    for move in range(constants.MOVES):
+    best = _improve(sample, from_random_rows())
+    best = best.or_better(_improve(sample, from_random_rows()), smallest)
+    for move in range(constants.SEGMENT_MOVES):
         # A random row is hardly ever the seed of a small segment, but a misfit often is.
         moved = _moved(sample, best, 0.1 if move % 2 else 1, random)
         best = best.or_better(_improve(sample, moved), smallest)
@@ -127,7 +120,10 @@ def _counts_of_rows(sample: SearchSample, rows: Indices) -> Weights:
 
 
 def _improve(
-    sample: SearchSample, counts: Weights, steps: int = constants.STEPS, seen: Weights | None = None
+    sample: SearchSample,
+    counts: Weights,
+    steps: int = constants.EM_STEPS,
+    seen: Weights | None = None,
 ) -> Fits:
     """Take `steps` steps of EM, or fewer if no fit gains any more. `seen` is 1 or 0 by row."""
     _, offsets, items, _, _ = sample.batch
@@ -135,20 +131,17 @@ def _improve(
     labels, tops, totals = np.empty((3, *seen.shape), np.float32)
     scratch = np.empty(counts.shape[1:], np.float32)
     likelihoods = np.full(VECTOR, -np.inf)
-    ahead = counts
-    for step in range(steps):
-        flat = ahead.reshape(len(counts), -1).astype(np.float64)
+    for _ in range(steps):
+        flat = counts.reshape(len(counts), -1).astype(np.float64)
         table = segment_scores(DenseCounts.of_items(sample.vocabulary, flat[:-1], flat[-1]), VECTOR)
-        priors = np.ones_like(scratch) if sample.baskets else ahead[-1] + 1
+        priors = np.ones_like(scratch) if sample.baskets else counts[-1] + 1
         bias = np.log(priors / priors.sum(axis=0)).astype(np.float32).ravel()
         counts = np.zeros(counts.shape, np.float32)
         _step(offsets, items, table, bias, seen, scratch, labels, tops, totals, counts)
-        overshoot = constants.OVERSHOOT * (counts - ahead) if step else 0  # EM alone creeps
-        ahead = np.maximum(counts + overshoot, counts / 2)
         by_row = tops + np.log(totals)
         before = likelihoods
         likelihoods = np.einsum("rf,rf->f", by_row, seen) / counts[-1].sum(axis=0).clip(min=1)
-        if np.abs(likelihoods - before).max() < constants.TOLERANCE:
+        if np.abs(likelihoods - before).max() < constants.NEGLIGIBLE:
             break
     return Fits(counts, labels, by_row, likelihoods)
 

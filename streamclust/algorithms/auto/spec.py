@@ -47,6 +47,6 @@ class AutoNotes:
     night: bool = False  # the run began from published clusters
     newborn: int = 0  # the clusters that it added to them
     passes: int = 0
-    closing: bool = False  # the passes have settled, and one without a stay bonus is due
+    closing: bool = False  # the passes have settled, and one without a merge is due
     exact: bool = False  # the last pass gave every row its best cluster
     stabilities: list[float] = field(default_factory=list)  # by slot, after a new fit

@@ -92,7 +92,7 @@ def test_thousands_of_rows_get_five_segments_or_more_and_k_gives_the_same():
     assert 5 <= found.summary.clusters <= 8
     asked = streamclust.cluster(frame, clusters=found.summary.clusters)
     assert np.array_equal(asked.labels, found.labels)
-    assert asked.summary.stability == found.summary.stability
+    assert asked.summary.stability >= found.summary.stability  # whose refits choose a count too
 
 
 def test_a_growing_weight_keeps_the_count_and_shifts_the_borders_gradually():
