@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from kmodes.kmodes import KModes
 from quality_real import copies, mixed, numbers
-from quality_segments import hidden, levels, pace, refits
+from quality_segments import hidden, levels, pace, refits, seeded, skewed
 from quality_tools import cached, ours, span
 from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import TfidfTransformer
@@ -186,7 +186,8 @@ def others(data, seeds):
     yield ("adult, plus uuid, e-mail and timestamp columns", result), same == len(seeds)
 
 
-SECTIONS = hidden, refits, levels, mixed, labelled, copies, numbers, planted, baskets, others, pace
+SECTIONS = hidden, refits, seeded, skewed, levels, mixed, labelled, copies, numbers, planted
+SECTIONS += baskets, others, pace
 
 
 def main():
@@ -197,7 +198,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=sections, default=list(sections))
     arguments = parser.parse_args()
     if (
-        set(arguments.only) - {"planted", "numbers", "levels"}
+        set(arguments.only) - {"planted", "numbers", "levels", "skewed"}
         and not (arguments.data / "mushroom.csv").exists()
     ):
         parser.error(f"The public data sets are not in {arguments.data}. Give --data.")

@@ -52,22 +52,40 @@ def refits(data, seeds):
     pairs = []
     for name, frame in real_tables(data):
         first = streamclust.cluster(frame)
-        parts = [frame.sample(frac=0.8, random_state=seed) for seed in seeds]
-        again = [streamclust.cluster(part, seed=at + 1) for at, part in enumerate(parts)]
-        agreements = [
-            ari(first.labels[part.index], fit.labels)
-            for part, fit in zip(parts, again, strict=True)
-        ]
-        pairs.append((first.summary.stability, np.mean(agreements)))
+        agreement, again = _refitted(frame, first, seeds)
+        pairs.append((first.summary.stability, agreement))
         if len(frame) >= 2000:
             counts.append(first.summary.clusters)
-        found = span([each.summary.clusters for each in (first, *again)], "d")
+        found = span([first.summary.clusters, *again], "d")
         yield (name, f"{len(frame):,}", found, *(f"{x:.2f}" for x in pairs[-1])), None
     reported, agreed = np.transpose(pairs)
     error = np.abs(reported - agreed).mean()
     yield ("median from 2,000 rows", "", f"{np.median(counts):g}", "", ""), np.median(counts) >= 5
     yield ("mean", "", "", f"{reported.mean():.2f}", f"{agreed.mean():.2f}"), agreed.mean() >= 0.88
     yield ("mean error", "", "", f"{error:.3f}", ""), error <= 0.07
+
+
+def skewed(data, seeds):
+    """No option. 9,000 rows of 17 skewed amounts, often zero, that follow four hidden traits."""
+    yield "table", "clusters", "stability", "new fits agree", "with one amount twice"
+    for table in range(2):
+        frame = _amounts(table)
+        first = streamclust.cluster(frame)
+        agreement, _ = _refitted(frame, first, seeds)
+        repeated = ari(first.labels, streamclust.cluster(frame.assign(again=frame["x0"])).labels)
+        figures = (f"{x:.2f}" for x in (first.summary.stability, agreement, repeated))
+        yield (str(table + 1), str(first.summary.clusters), *figures), repeated >= 0.95
+
+
+def seeded(data, seeds):
+    """-k 6. The mean ARI of other seeds with the first."""
+    yield "data", "seeds agree"
+    agreements = []
+    for name, frame in real_tables(data):
+        first, *others = (streamclust.cluster(frame, clusters=6, seed=s).labels for s in seeds)
+        agreements.append(np.mean([ari(first, labels) for labels in others]))
+        yield (name, f"{agreements[-1]:.2f}"), None
+    yield ("mean", f"{np.mean(agreements):.2f}"), np.mean(agreements) >= 0.88
 
 
 def levels(data, seeds):
@@ -106,6 +124,25 @@ def pace(data, seeds):
         ours, theirs = np.median(seconds, axis=0)
         cells = f"-k {k}" if k else "none", f"{ours:.2f}", f"k = {span(counts, 'd')}"
         yield (*cells, f"{theirs:.2f}", f"{ours / theirs:.1f}"), ours <= target * theirs
+
+
+def _refitted(frame, first, seeds):
+    """The mean ARI of new fits on 80% of the rows with the first, and their counts."""
+    parts = [frame.sample(frac=0.8, random_state=seed) for seed in seeds]
+    fits = [streamclust.cluster(part, seed=at + 1) for at, part in enumerate(parts)]
+    pairs = zip(parts, fits, strict=True)
+    agreement = np.mean([ari(first.labels[part.index], fit.labels) for part, fit in pairs])
+    return agreement, [fit.summary.clusters for fit in fits]
+
+
+def _amounts(seed, rows=9000, columns=17):
+    random = np.random.default_rng(seed)
+    traits = random.normal(size=(rows, 4))
+    loadings = random.normal(size=(4, columns)) * (random.random((4, columns)) < 0.5)
+    loadings[0] += 0.6
+    logs = traits @ loadings + random.normal(0, 0.7, (rows, columns))
+    least = np.quantile(logs, random.choice([0, 0, 0.2, 0.5], columns), axis=0).diagonal()
+    return pd.DataFrame((np.exp(5 + 0.8 * logs) * (logs >= least)).round(2)).add_prefix("x")
 
 
 def _varies(column):

@@ -82,11 +82,8 @@ class Columns:
     @cached_property
     def numbers(self) -> list[int]:
         """The columns of numbers that are amounts, or may be."""
-        return [
-            column
-            for column, ratio in self._disorder.items()
-            if not ratio >= constants.CODES_FROM_DISORDER
-        ]
+        in_doubt = [column for column, ratio in self._disorder.items() if np.isnan(ratio)]
+        return sorted([*self._amounts, *in_doubt])
 
     @cached_property
     def distinct_numbers(self) -> list[int]:

@@ -69,7 +69,7 @@ class Numbers(NamedTuple):
         """To scores by item and cluster. Student's t keeps a wild value from outvoting the rest."""
         distances = np.empty((len(self.items), means.shape[1]), np.float32)
         _measure_distances(self, means, 1 / (constants.DEGREES_OF_FREEDOM * variances), distances)
-        heights = np.log(variances, dtype=np.float32) / -2
+        heights = (np.log(variances) / -2).astype(np.float32)
         _add_densities(self, np.log(distances, out=distances), heights, scores)
 
 

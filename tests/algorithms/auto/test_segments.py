@@ -95,6 +95,23 @@ def test_thousands_of_rows_get_five_segments_or_more_and_k_gives_the_same():
     assert asked.summary.stability >= found.summary.stability  # whose refits choose a count too
 
 
+def test_round_numbers_get_no_segments_of_their_own():
+    age = FRAME["age"]
+    heaped = np.where(np.arange(len(age)) % 2, np.round(age, -1), age)
+    model = streamclust.cluster(FRAME | {"age": heaped}, clusters=4).summary.choice["model"]
+    assert (model["segments"], model["spikes"]) == (True, [])
+
+
+def test_two_blocks_that_leave_no_room_for_a_third_stay_two():
+    random = np.random.default_rng(0)
+    high = np.arange(800) % 2
+    ratings = (2 + 2 * high[:, None] + random.normal(0, 0.7, (800, 12))).round().clip(1, 5)
+    ratings[(random.random((800, 1)) < 0.2) & (random.random((800, 12)) < 0.6)] = np.nan
+    found = streamclust.cluster(pd.DataFrame(ratings).add_prefix("q"))
+    assert found.summary.clusters == 2
+    assert ari(high, found.labels) > 0.97
+
+
 def test_a_growing_weight_keeps_the_count_and_shifts_the_borders_gradually():
     table, kinds = customers(2000)
     truth = np.unique(kinds, return_inverse=True)[1]
