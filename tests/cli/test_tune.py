@@ -21,8 +21,9 @@ def test_each_line_is_what_a_run_gives(db):
     default, *lines = tuning.json["candidates"]
     assert db.tables() == {"t"}
     same = next(line for line in lines if line["clusters"] == default["clusters"])
-    for figure in ("smallest_share", "stability", "score", "outcomes"):
+    for figure in ("smallest_share", "score", "outcomes"):
         assert same[figure] == default[figure]
+    assert 0 <= same["stability"] - default["stability"] < 0.1  # its refits choose a count too
     assert ["'channel' is clustered on" in each for each in tuning.json["remarks"]] == [True]
 
     line = lines[2]
