@@ -235,6 +235,7 @@ class Scan:
     coded: Sequence[Read] = ()  # text that may arrive as Arrow dictionaries
     paged: bool = True  # whether it may take several transactions
     among: Any = None  # an Arrow table of the only keys that are wanted
+    hashed_columns: int = 0  # how many a read of marks may have to look at
 
 
 class Marking(NamedTuple):

@@ -71,7 +71,7 @@ class TableSource:
         query = _select(f"*, {marking.sql} AS {mark.sql}", whole, self.condition)
         facts = [__version__, marking.stamp, marking.sql, *(c.definition for c in columns)]
         stamp = hashlib.sha256(repr(facts).encode()).hexdigest()
-        marks = Marks(Read.exact(mark), stamp, marking.lookups, marking.complete)
+        marks = Marks(Read.exact(mark), stamp, marking.lookups, marking.complete, len(columns))
         table = replace(self.table, sql=Table.of_query(query, ()).sql)
         return replace(self, table=table, whole=whole, marks=marks)
 
@@ -136,6 +136,7 @@ class TableSource:
             coded=coded,
             paged=self.paged,
             among=self.keys,
+            hashed_columns=self.marks.columns if self.marks else 0,
         )
         return self.database.stream(scan)
 

@@ -20,7 +20,7 @@ from streamclust.databases.duckdb.reader import IN_THIS_DATABASE, DuckDBReader
 from streamclust.databases.duckdb.scanning import queries_for
 from streamclust.databases.duckdb.settings import (
     fix_settings,
-    limits_for,
+    memory_for,
     memory_limiter,
     threads_for,
 )
@@ -64,6 +64,7 @@ class DuckDB(Database):
         self._shown: dict[str, pa.Table] = {}
         self._memory_limit = 0
         self._widest_scan = 0  # in columns
+        self._open_scans: list[int] = []  # their columns
         with self.translated(), ExitStack() as stack:
             self._root = stack.enter_context(_open(path.absolute(), read_only))
             self._prologue = fix_settings(self._root)
@@ -99,7 +100,8 @@ class DuckDB(Database):
     def set_memory(self, size: int) -> None:
         with self.translated():
             self._memory_limit = size
-            self._set_limits(*limits_for(size, self._widest_scan))
+            memory = memory_for(size, max(self._open_scans, default=0))
+            self._set_limits(memory, threads_for(size, self._widest_scan))
 
     def translate(self, error: BaseException) -> StreamclustError:
         if "transaction is aborted" in str(error) and isinstance(error.__context__, duckdb.Error):
@@ -116,8 +118,8 @@ class DuckDB(Database):
         return kind(f"DuckDB failed on {self.location}: {cause}")
 
     def stream(self, scan: Scan) -> Generator[pa.Table, None, None]:
-        self._make_room_for(len(scan.reads))
-        with self.reading() as reader:
+        columns = max(len(scan.reads), scan.hashed_columns)
+        with self._room_for(columns), self.reading() as reader:
             cursor = reader.driver
             rows_left = math.inf if scan.limit is None else scan.limit
             try:
@@ -144,12 +146,23 @@ class DuckDB(Database):
 
         return "duckdb"
 
-    def _make_room_for(self, columns: int) -> None:
+    @contextmanager
+    def _room_for(self, columns: int) -> Iterator[None]:
         """A wider scan needs more memory for each thread, and so may allow fewer threads."""
-        before = limits_for(self._memory_limit, self._widest_scan)
+        share = self._memory_limit
+        has_too_many = threads_for(share, columns) < threads_for(share, self._widest_scan)
+        borrows = memory_for(share, columns) > share
         self._widest_scan = max(self._widest_scan, columns)
-        if limits_for(self._memory_limit, self._widest_scan) != before:
-            self.set_memory(self._memory_limit)
+        self._open_scans.append(columns)
+        try:
+            if has_too_many or borrows:
+                self.set_memory(share)
+            yield
+        finally:
+            self._open_scans.remove(columns)
+            if borrows:
+                with suppress(LimitError):  # a transaction may still hold more than the share
+                    self.set_memory(self._memory_limit)
 
     def _cursor(self) -> duckdb.DuckDBPyConnection:
         cursor = self._root.cursor()

@@ -38,6 +38,8 @@ _FIXED = {
 }
 _MIN_BYTES_PER_THREAD = 60 * 10**6
 _SCAN_BYTES_PER_COLUMN = 2**19  # each thread holds two of DuckDB's blocks
+_BYTES_BESIDE_SCAN = 30 * 10**6
+_MOST_SHARES = 2.4
 
 _lock = threading.Lock()
 _commands = Counter[str]()  # how many are using each file
@@ -102,10 +104,10 @@ def _current(connection: duckdb.DuckDBPyConnection, name: str) -> str:
     return str(connection.execute(f"SELECT current_setting('{name}')::text").fetchall()[0][0])
 
 
-def limits_for(share: int, columns: int) -> tuple[int, int]:
-    """Bytes and threads. A scan that needs more even on one thread gets up to twice its share."""
-    needed = _MIN_BYTES_PER_THREAD + columns * _SCAN_BYTES_PER_COLUMN // 2
-    return max(share, min(needed, 2 * share)), threads_for(share, columns)
+def memory_for(share: int, columns: int) -> int:
+    """A scan that needs more than the share even on one thread borrows from the later steps."""
+    needed = _BYTES_BESIDE_SCAN + columns * _SCAN_BYTES_PER_COLUMN
+    return max(share, min(needed, int(_MOST_SHARES * share)))
 
 
 def threads_for(memory: int, columns: int = 0) -> int:
