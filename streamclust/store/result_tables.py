@@ -192,6 +192,9 @@ class ResultTables:
         emptied = self.find(kind)
         if not emptied:
             create_table(self.session, self.sql(kind), columns, results_mark(self.job))
+        if not emptied and self.job.database.shared:
+            for column in key:  # or the key would need a scan of its own to find that out
+                self.session.run(f"ALTER TABLE {self.sql(kind)} ALTER {column.sql} SET NOT NULL")
         if emptied or [column.name for column in key] != ["row_number"] or len(columns) == 2:
             self.session.insert(self.sql(kind), rows, fresh=not emptied)
         else:  # a copy of the source's columns, which no one reads by ranges of its key
