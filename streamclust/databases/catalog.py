@@ -15,6 +15,8 @@ from streamclust.util.hashes import Hashes
 
 Key = Sequence[int | str]  # one row's key, as `Read.exact` delivers it
 
+BRIEF_LENGTH = 256  # a `brief` read leaves text of up to this length as it is
+
 # Types whose text both databases read alike: a pattern for either's name, and Postgres's name.
 _COMMON_TYPES = {
     r"boolean": "boolean",
@@ -293,7 +295,7 @@ def literal(value: int | str) -> str:
 def abridged(text: str) -> str:
     """SQL for a `brief` read. Equal texts stay equal, and JSON still looks like JSON."""
     ends = f"left({text}, 100) || ':' || md5({text}) || right({text}, 100)"
-    return f"CASE WHEN length({text}) > 256 THEN {ends} ELSE {text} END"
+    return f"CASE WHEN length({text}) > {BRIEF_LENGTH} THEN {ends} ELSE {text} END"
 
 
 def listed(columns: Iterable[Column], alias: str) -> str:

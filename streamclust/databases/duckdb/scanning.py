@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import duckdb
 
 from streamclust.databases.catalog import (
+    BRIEF_LENGTH,
     Form,
     Kind,
     Read,
@@ -43,7 +45,16 @@ def queries_for(cursor: Cursor, scan: Scan) -> Iterator[str]:
         cursor.register("streamclust_keys", scan.among)
         yield _query(cursor, scan, among(scan.order, "s", "streamclust_keys"))
         return
-    window_rows = _WINDOW_BYTES // max(_mean_text_bytes(cursor, scan), 1) + 1
+    longest = _statistic(cursor, scan, "max_string_length")
+    row_bytes = sum(longest.values())
+    if row_bytes * _VECTOR_ROWS > _WINDOW_BYTES:  # the mean is a closer bound
+        totals = _statistic(cursor, scan, "total_string_length")
+        row_bytes = sum(totals.values()) // (scan.table.estimated_rows or 1)
+    window_rows = _WINDOW_BYTES // max(row_bytes, 1) + 1
+    # The SQL that abridges a column takes a millisecond to plan, and few columns need it.
+    short = {read for read, length in longest.items() if length <= BRIEF_LENGTH}
+    reads = [read._replace(brief=False) if read in short else read for read in scan.reads]
+    scan = replace(scan, reads=reads)
     if window_rows > _VECTOR_ROWS:
         yield _query(cursor, scan, "true")
         return
@@ -52,20 +63,21 @@ def queries_for(cursor: Cursor, scan: Scan) -> Iterator[str]:
         yield _query(cursor, scan, f"s.rowid BETWEEN {start} AND {start + window_rows - 1}")
 
 
-def _mean_text_bytes(cursor: Cursor, scan: Scan) -> int:
-    """The size of a row's brief texts, by the table's statistics. 0 if that is unknown."""
+def _statistic(cursor: Cursor, scan: Scan, name: str) -> dict[Read, int]:
+    """For each brief text of which the table's statistics know it."""
     table = scan.table
-    texts = [read.column for read in scan.reads if read.brief and read.column.type == "VARCHAR"]
+    texts = [read for read in scan.reads if read.brief and read.column.type == "VARCHAR"]
     has_rowid = not table.is_view and not table.find("rowid")
     if not (texts and has_rowid and table.estimated_rows):
-        return 0
+        return {}
     first = cursor.execute(f"SELECT rowid FROM {table.sql} LIMIT 1").fetchall()
     if not first:
-        return 0
-    lengths = ", ".join(f"stats({column.sql}).total_string_length::BIGINT" for column in texts)
-    query = f"SELECT {lengths} FROM {table.sql} WHERE rowid = {first[0][0]}"
-    [totals] = cursor.execute(query).fetchall()
-    return sum(filter(None, totals)) // table.estimated_rows
+        return {}
+    values = ", ".join(f"stats({read.column.sql}).{name}::BIGINT" for read in texts)
+    [row] = cursor.execute(
+        f"SELECT {values} FROM {table.sql} WHERE rowid = {first[0][0]}"
+    ).fetchall()
+    return {read: value for read, value in zip(texts, row, strict=True) if value is not None}
 
 
 def _query(cursor: Cursor, scan: Scan, condition: str) -> str:
