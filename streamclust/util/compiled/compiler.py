@@ -1,6 +1,8 @@
 """From a kernel to machine code that needs nothing but the C library. Only this loads numba."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, get_args
 
 import numba
@@ -22,10 +24,7 @@ _SIZES = ir.IntType(64).as_pointer()
 _ARRAY_OBJECT = ir.LiteralStructType(
     [ir.ArrayType(_BYTE, object.__basicsize__), _BYTE.as_pointer(), ir.IntType(32), _SIZES, _SIZES]
 )
-
-if "x86-64" in CPUS:
-    # LLVM would turn conditional moves into branches, which make a search nine times as slow.
-    binding.set_option("streamclust", "-x86-cmov-converter=false")
+_setting = threading.Lock()
 
 
 def jit(function: Callable[..., Any], **options: bool) -> Any:
@@ -51,7 +50,25 @@ def translate(
     _keep_only(module, name)
     if any(each.name.startswith(_RUNTIME_PREFIXES) for each in module.functions):
         raise TypeError(f"{interface.name} can raise an error or allocate, and a kernel may not.")
-    return {cpu: target_machine(cpu).emit_object(module.clone()) for cpu in cpus}
+    with _keeping_conditional_moves():
+        return {cpu: target_machine(cpu).emit_object(module.clone()) for cpu in cpus}
+
+
+@contextmanager
+def _keeping_conditional_moves() -> Iterator[None]:
+    """On x86, LLVM would turn them into branches, which make a search nine times as slow.
+
+    The option holds for the whole process, so it is put back for the calling program's numba.
+    """
+    if "x86-64" not in CPUS:
+        yield
+        return
+    with _setting:
+        binding.set_option("streamclust", "-x86-cmov-converter=false")
+        try:
+            yield
+        finally:
+            binding.set_option("streamclust", "-x86-cmov-converter=true")
 
 
 def _keep_only(module: Any, name: str) -> None:
