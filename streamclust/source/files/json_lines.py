@@ -1,9 +1,11 @@
 """JSON Lines, turned into one temporary Parquet file each, so that the values keep their types."""
 
+import glob
 import re
 from pathlib import Path
 
 from streamclust.databases import scratch_database
+from streamclust.databases.base import Home
 from streamclust.databases.catalog import literal
 from streamclust.source.files.folders import opened
 from streamclust.source.files.text import TextFile
@@ -26,13 +28,9 @@ def as_parquet(path: Path, folder: Path, encoding: str | None) -> Path:
     with scratch_database() as database:
         try:
             with database.transaction() as session:
-                columns = session.query_columns(f"FROM {rows}")
-                # A key that holds both numbers and words, or only null, is text.
-                values = (
-                    f"{c.sql} ->> '$' AS {c.sql}" if c.type == "JSON" else c.sql for c in columns
-                )
-                query = f"SELECT {', '.join(values)} FROM {rows}"
-                session.run(f"COPY ({query}) TO {literal(str(parquet))}")
+                # Each statement on `rows` would read all lines once more, to find their types.
+                session.run(f"COPY (FROM {rows}) TO {literal(str(parquet))}")
+                parquet = _with_mixtures_as_text(session, parquet)
         except StreamclustError as error:
             cause = re.sub(r'^.*?Error: | in file ".*?"', "", str(error).partition("\n")[0])
             raise DataError(
@@ -41,3 +39,16 @@ def as_parquet(path: Path, folder: Path, encoding: str | None) -> Path:
             ) from error
     plain.unlink()
     return parquet
+
+
+def _with_mixtures_as_text(session: Home, parquet: Path) -> Path:
+    """A key that holds both numbers and words, or only null, is text."""
+    rows = f"read_parquet({literal(glob.escape(str(parquet)))}, hive_partitioning = false)"
+    mixed = [c.sql for c in session.query_columns(f"FROM {rows}") if c.type == "JSON"]
+    if not mixed:
+        return parquet
+    texts = ", ".join(f"{name} ->> '$' AS {name}" for name in mixed)
+    plain = parquet.with_stem("plain")
+    session.run(f"COPY (SELECT * REPLACE ({texts}) FROM {rows}) TO {literal(str(plain))}")
+    parquet.unlink()
+    return plain
