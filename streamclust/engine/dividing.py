@@ -38,11 +38,12 @@ def split(
     rows = sampled(snapshot, rate_of(snapshot, size), cluster_id) if size else None
     if not (rows and len(rows.labels)):
         raise UsageError(f"Cluster {cluster_id} has no rows today, so it cannot be split.")
-    rows = batches.recode(rows, scorer.ranker.lookup.codes(snapshot.vocabulary.hashes))
+    codes = scorer.ranker.lookup.codes(snapshot.vocabulary.hashes)
     stands_for = size / counts.weights.unit if counts.weights else size
 
     def fitted(parameters: Parameters) -> SampleFit:
-        return SampleFit.of(rows, scorer.ranker.vocabulary, scorer.plan, parameters, stands_for)
+        known = batches.recode(rows, codes)
+        return SampleFit.of(known, scorer.ranker.vocabulary, scorer.plan, parameters, stands_for)
 
     fit = fitted(parameters)
     if fit.state.features.clusters < 2 and not parameters.clusters:  # a division was asked for

@@ -20,6 +20,7 @@ from streamclust.store.blobs import Part
 
 # With more of the item occurrences unknown to the sample, the passes go on to learn them.
 _MOST_UNSCORED_SHARE = 0.001
+_ITEMS_AT_ONCE = 2**19
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,11 @@ class SampleFit:
         stands_for: float,
         step: Step = unpaused,
     ) -> Self:
-        """`rows` has the codes of `known`, and is a sample of so many rows as it `stands_for`."""
-        vocabulary, rows = _with_own_vocabulary(known, rows)
+        """`rows` has the codes of `known`, and is a sample of so many rows as it `stands_for`.
+
+        The fit overwrites its codes and labels.
+        """
+        vocabulary = _renumber(known, rows)
         count = len(rows.labels)
         stats = vocabulary.stats(plan, count, int(np.count_nonzero(np.diff(rows.offsets))))
         size = parameters.min_size
@@ -100,12 +104,14 @@ def sampled(snapshot: Snapshot, rate: float, cluster_id: int | None = None) -> B
     return batches.join([nothing, *(each.batch for each in snapshot.draw(chosen))])
 
 
-def _with_own_vocabulary(whole: Vocabulary, rows: Batch) -> tuple[Vocabulary, Batch]:
-    """The items that these rows have, numbered as a snapshot would, and the rows in their codes."""
-    counts = np.bincount(rows.items, minlength=len(whole))
+def _renumber(whole: Vocabulary, rows: Batch) -> Vocabulary:
+    """Give the rows the codes that a snapshot of them alone would have. Return its vocabulary."""
+    parts = np.array_split(rows.items, len(rows.items) // _ITEMS_AT_ONCE + 1)
+    counts = np.sum([np.bincount(part, minlength=len(whole)) for part in parts], axis=0)
     order = np.lexsort((whole.hashes, -counts))
+    codes = np.argsort(order).astype(np.uint32)
+    for part in parts:
+        part[:] = codes.take(part)
     present = order[counts[order] > 0]
     words = whole.words.take(present).drop_columns("count")
-    vocabulary = Vocabulary(words.append_column("count", [counts[present]]).combine_chunks())
-    codes = np.argsort(order).astype(np.uint32)
-    return vocabulary, batches.unlabelled(rows.offsets, codes.take(rows.items))
+    return Vocabulary(words.append_column("count", [counts[present]]).combine_chunks())

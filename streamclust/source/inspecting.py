@@ -53,6 +53,8 @@ def inspect_columns(
         c: bound for c, head in heads.items() if may_guess(head) and (bound := bound_of(head))
     }
     numbers = [c for c, head in heads.items() if c not in bounds and head.may_be_measured]
+    known = {column: heads[column] for column in bounds}
+    del heads  # a wide table's histograms are large
     samples = {}
     rows = 0
     if numbers and not plan.baskets and (key := numbering_key(plan.key)):
@@ -60,7 +62,6 @@ def inspect_columns(
         if is_large(rows, len(columns)):
             drawn, _ = read(source.sample(key, lowest, sample_rate(rows, len(columns))), numbers)
             samples = {c: each for c, each in drawn.items() if each.filled >= _MIN_SAMPLED_VALUES}
-    known = {column: heads[column] for column in bounds}
     known |= {column: each for column, each in samples.items() if is_surely_binned(each)}
     others = [column for column in columns if column not in known]
     if in_lines:  # an attribute counts once for each basket, not for each line

@@ -16,7 +16,7 @@ from streamclust.databases.catalog import Column, Kind
 
 # A sample has at least so many rows, and under twice as many. A wide table's has fewer.
 _MOST_ROWS = 65_536
-_FEWEST_ROWS = 16_384
+_FEWEST_ROWS = 8192
 _ITEMS = 1_500_000
 _LARGE_FROM_SAMPLES = 16  # a smaller source is used whole
 

@@ -43,6 +43,7 @@ _GAPS = pa.array(["", *GAP_WORDS])
 _MIN_BATCH_BYTES = 12 * 10**6
 _BATCH_BYTES_PER_COLUMN = 100_000
 _MAX_BATCH_BYTES = 32 * 10**6
+_CHUNK_CELLS = 500_000  # where memory is tight, a batch is one such chunk
 _MAX_FRACTIONS_COUNTED = 1000  # no decision on a column with fractions needs a higher count
 _SALT = np.uint64(0)
 
@@ -198,10 +199,8 @@ def gather(
         reads.append(row_weight.read)
     rows = 0
     size = min(max(_MIN_BATCH_BYTES, _BATCH_BYTES_PER_COLUMN * len(reads)), _MAX_BATCH_BYTES)
-    if is_tight():
-        size //= 4
-    with closing(source.read(reads, limit=limit)) as batches:
-        for batch in gathered(batches, size):
+    with closing(source.read(reads, limit=limit, rows=_CHUNK_CELLS // len(reads))) as chunks:
+        for batch in gathered(chunks, size, is_enough=is_tight):
             # The snapshot refuses a wrong weight, since it can name the row.
             weights = np.nan_to_num(as_weights(batch.columns[-1])) if row_weight else None
             pairs = zip(statistics, batch.columns, strict=False)

@@ -1,6 +1,6 @@
 """Streams of rows, in batches of other sizes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa
 
@@ -8,14 +8,18 @@ _GATHERED_BYTES = 2**22
 _GATHERED_TABLES = 100
 
 
-def gathered(tables: Iterable[pa.Table], least_bytes: int = _GATHERED_BYTES) -> Iterator[pa.Table]:
+def gathered(
+    tables: Iterable[pa.Table],
+    least_bytes: int = _GATHERED_BYTES,
+    is_enough: Callable[[], bool] = lambda: False,
+) -> Iterator[pa.Table]:
     """The same rows in fewer tables, since a statement costs as much as many thousand rows."""
     waiting = []
     size = 0
     for table in filter(len, tables):
         waiting.append(table)
         size += table.nbytes
-        if size >= least_bytes or len(waiting) >= _GATHERED_TABLES:
+        if size >= least_bytes or len(waiting) >= _GATHERED_TABLES or is_enough():
             yield pa.concat_tables(waiting)
             waiting = []
             size = 0

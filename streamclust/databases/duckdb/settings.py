@@ -38,7 +38,7 @@ _FIXED = {
 }
 _MIN_BYTES_PER_THREAD = 60 * 10**6
 _SCAN_BYTES_PER_COLUMN = 2**19  # each thread holds two of DuckDB's blocks
-_BYTES_BESIDE_SCAN = 30 * 10**6
+_BYTES_BESIDE_SCAN = 20 * 10**6
 _MOST_SHARES = 2.4
 
 _lock = threading.Lock()
