@@ -20,7 +20,8 @@ def start_up(bench):
     tasks = {f"`{flag}`": ([flag], "click") for flag in ("--version", "--help")}
     for name, db in bench.databases.items():
         bench.run(db, *bench.species(db, 0.01))
-        tasks[f"`status`, {name}"] = ["status", "--dsn", db.dsn], _libraries(db)
+        libraries = f"click, msgspec, psutil, {_libraries(db)}"
+        tasks[f"`status`, {name}"] = ["status", "--dsn", db.dsn], libraries
     for title, (words, libraries) in tasks.items():
         ours, imports = in_turns(
             5 * bench.repeats,

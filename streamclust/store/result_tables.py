@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from streamclust.databases.base import Home
 from streamclust.databases.catalog import Column, Kind, Table, literal, quote
@@ -205,6 +204,8 @@ class ResultTables:
 
     def _storable(self, rows: pa.Table) -> pa.Table:
         """With `>=` for `≥` and so on, where the database's encoding lacks the symbol."""
+        import pyarrow.compute as pc  # it is slow to load, and `status` does without it
+
         for symbol, stand_in in self.session.missing_symbols().items():
             columns = [
                 pc.replace_substring(c, symbol, stand_in) if c.type == pa.string() else c

@@ -10,7 +10,6 @@ from itertools import groupby, pairwise
 
 import duckdb
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from streamclust.databases.duckdb.reader import DuckDBReader
 from streamclust.databases.duckdb.tables import ARROW, run_on
@@ -72,6 +71,8 @@ def _as_words(address: int, blob: pa.Buffer) -> pa.RecordBatch:
 
 
 def _as_blobs(addresses: pa.Array, words: pa.Array) -> dict[int, pa.Buffer]:
+    import pyarrow.compute as pc  # it is slow to load, and `status` does without it
+
     runs = pc.run_end_encode(addresses)
     spans = pairwise([0, *runs.run_ends.to_pylist()])
     return {
