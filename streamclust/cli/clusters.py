@@ -11,7 +11,7 @@ from streamclust.cli.outcomes import cross_table, outcome_table
 from streamclust.cli.text import printable
 from streamclust.report.overview import Cluster, Overview, Trait
 from streamclust.report.typical import Row
-from streamclust.report.wording import idle_columns, label_fit
+from streamclust.report.wording import for_its_level, idle_columns, label_fit
 from streamclust.util.figures import counted, first_few, percent, times
 
 BAR_CELLS = 16
@@ -89,6 +89,8 @@ def _cluster(cluster: Cluster, overview: Overview) -> str:
         lines[1:1] = (f"     {printable(line)}" for line in cluster.description.splitlines())
     if fit := label_fit(cluster):
         lines.append(f"     {printable(fit)}")
+    if cluster.leanings:
+        lines.append(f"     {printable(for_its_level(cluster))}")
     if cluster.traits:
         lines.append(click.style(f"     {'share':>5} {'overall':>8} {'lift':>6}", dim=True))
     lines += [

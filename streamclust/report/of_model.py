@@ -38,7 +38,7 @@ def model_overview(model: Model, name: str, limit: int, traits: int, only: int |
     if weights := binned.counts.weights:
         summary.row_weights = weights_summary(str(model.parameters.row_weight), weights)
     summary = with_origin(summary, model.origin, binned.counts, advice=None)
-    return make_overview(tables, model.plan, summary, model.labels, [], limit, traits, only)
+    return make_overview(tables, model.plan, summary, model, [], limit, traits, only)
 
 
 def _medians(model: Model, cluster_id: int) -> dict[str, Median]:

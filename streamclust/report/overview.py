@@ -11,8 +11,9 @@ import pyarrow as pa
 from streamclust.algorithms.auto.constants import FIRM_CLUSTER
 from streamclust.engine.result.attributes import Test
 from streamclust.engine.result.counts import ProfileIndex
+from streamclust.engine.result.level_labels import Leaning, notable_leanings
 from streamclust.engine.result.traits import Traits, find_traits, leading
-from streamclust.model.labels import Label
+from streamclust.model import Model
 from streamclust.report.ranking import Separation
 from streamclust.store.summary import RowWeights, advice_text, day_of, weights_text
 from streamclust.util.figures import ASCII, first_few
@@ -70,6 +71,7 @@ class Cluster:
     area: int
     stability: float | None
     traits: list[Trait]  # the most distinctive first
+    leanings: list[Leaning]  # under a shared level: what is high or low for a row's level
     medians: dict[str, float]  # by column
     histogram: list[int]  # the occurrences of its commonest items, descending
     description: str | None  # the user's
@@ -168,11 +170,13 @@ def read_clusters(
     medians: Mapping[int, Mapping[str, Median]],
     stability: Mapping[int, float],
     traits: int,
-    generated: Mapping[int, Label],
+    model: Model | None,
 ) -> list[Cluster]:
     """Rows of `<name>_clusters`, each with so many traits."""
     slots = np.searchsorted(counts.ids, clusters["cluster_id"].to_numpy())
     found = np.concatenate([_notable(each, counts) for each in find_traits(counts, np.sort(slots))])
+    generated = model.labels if model else {}
+    leanings = notable_leanings(model) if model else {}
     described = []
     for slot, row in zip(slots.tolist(), clusters.to_pylist(), strict=True):
         number = row["cluster_id"]
@@ -191,6 +195,7 @@ def read_clusters(
                 area=row["area"],
                 stability=stability.get(number),
                 traits=list(_folded(found[found["slot"] == slot], counts, own, in_rows))[:traits],
+                leanings=leanings.get(number, [])[:traits],
                 medians={name: median.own for name, median in own.items()},
                 histogram=np.rint(commonest * in_rows).astype(int).tolist(),
                 description=row.get("description") or None,

@@ -1,13 +1,13 @@
 """Making an Overview, from the result tables of a job or their like for a model file."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from streamclust.engine.result.counts import ProfileIndex
 from streamclust.engine.row_sample import sample_rate
-from streamclust.model.labels import Label
+from streamclust.model import Model
 from streamclust.report.overview import Median, Night, Overview, read_clusters
 from streamclust.report.ranking import rank_columns
 from streamclust.source.plan import Plan
@@ -30,7 +30,7 @@ def make_overview(
     tables: Tables,
     plan: Plan,
     summary: Summary,
-    generated: Mapping[int, Label],
+    model: Model | None,
     nights: Sequence[Night],
     limit: int,
     traits: int,
@@ -57,7 +57,7 @@ def make_overview(
         name=summary.name or "",
         rows=sum(every["size"].to_pylist()),
         cluster_count=len(every),
-        clusters=read_clusters(clusters, counts, medians, stability, traits, generated),
+        clusters=read_clusters(clusters, counts, medians, stability, traits, model),
         counts=counts,
         ranking=rank_columns(tables.values, counts, only_items) if len(ids) > 1 else [],
         medians={name: m.overall for own in medians.values() for name, m in own.items()},

@@ -116,10 +116,8 @@ class Published:
             for run in self.job.history()
             if run.summary and (run.status is Status.COMPLETE or run.id == self.run.id)
         ]
-        generated = self.result.model.labels if self.result else {}
-        return make_overview(
-            tables, self.plan, self.summary, generated, nights, limit, traits, only
-        )
+        model = self.result.model if self.result else None
+        return make_overview(tables, self.plan, self.summary, model, nights, limit, traits, only)
 
     def _find(self, kind: str) -> Table:
         with self.job.reading() as session:

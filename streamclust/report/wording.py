@@ -104,6 +104,12 @@ def label_fit(cluster: Cluster, rows: str = "rows") -> str:
     )
 
 
+def for_its_level(cluster: Cluster, most: int | None = None) -> str:
+    """Empty without a shared level."""
+    terms = [f"{each.text} ({each.distance:+.1f})" for each in cluster.leanings[:most]]
+    return f"For its level, in standard deviations: {', '.join(terms)}" if terms else ""
+
+
 def idle_columns(overview: Overview) -> list[str]:
     """The columns whose mix of values is about the same in every cluster."""
     if overview.ranks_items:

@@ -4,16 +4,18 @@ No range of a number is typical of such a group, since its rows lie at every lev
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from streamclust.algorithms.auto.evidence import DenseCounts
-from streamclust.algorithms.auto.numbers import Floats
 from streamclust.algorithms.auto.placement import levelled_means
 from streamclust.algorithms.auto.spec import ModelSpec
 from streamclust.algorithms.core.counts import ClusterCounts
 from streamclust.algorithms.core.cursor import DataStats
 from streamclust.algorithms.core.features import Features
+from streamclust.engine.origin import spec_of
+from streamclust.model import Model
 from streamclust.model.labels import Label
 
 _NAMED_COLUMNS = 3
@@ -23,10 +25,48 @@ _LEAST_TO_KEEP = 0.25
 _ENDING = ", for its level"
 
 
+@dataclass(frozen=True)
+class Leaning:
+    """How far a cluster's number lies from that of other rows at the same level."""
+
+    attribute: str
+    distance: float  # in standard deviations within a group at one level
+
+    @property
+    def text(self) -> str:
+        return f"{'high' if self.distance > 0 else 'low'} {self.attribute}"
+
+
 def level_labels(
     counts: ClusterCounts, stats: DataStats, spec: ModelSpec, memory: int, last: Mapping[int, Label]
 ) -> dict[int, Label]:
     """By id, for the clusters that stand out in a number. A `last` one stays while it is true."""
+    labels: dict[int, Label] = {}
+    for number, leanings in _leanings(counts, stats, spec, memory).items():
+        was = last.get(number)
+        text = was.text if was and _is_true(was.text, leanings) else _text(leanings)
+        if text and all(text != other.text for other in labels.values()):
+            labels[number] = Label(text, [])
+    return labels
+
+
+def notable_leanings(model: Model) -> dict[int, list[Leaning]]:
+    """By id, the farthest first. Without a shared level there are none."""
+    findings = model.origin.findings
+    spec = spec_of(findings.choice if findings else None)
+    if not spec.level:
+        return {}
+    counts = model.profiles.counts
+    rows = int(counts.sizes.sum())
+    stats = model.profiles.vocabulary.stats(model.plan, rows, rows)
+    by_id = _leanings(counts, stats, spec, model.parameters.memory)
+    return {number: _notable(leanings) for number, leanings in by_id.items()}
+
+
+def _leanings(
+    counts: ClusterCounts, stats: DataStats, spec: ModelSpec, memory: int
+) -> dict[int, list[Leaning]]:
+    """By id, in the order of the columns."""
     if not spec.level or np.count_nonzero(counts.sizes) < 2:
         return {}
     dense = DenseCounts.of(Features.of(counts, stats, memory), spec)
@@ -36,36 +76,29 @@ def level_labels(
     names = [stats.column_names[column] for column in columns]
     means, _ = levelled_means(dense)
     shares = dense.sizes / dense.sizes.sum()
-    distances = (
-        (means - (means @ shares)[:, None]) / (1 - shares) / np.sqrt(space.level[1])[:, None]
-    )
-    labels: dict[int, Label] = {}
-    for slot in np.flatnonzero(counts.sizes):
-        number = int(counts.ids[slot])
-        own = distances[:, slot]
-        was = last.get(number)
-        text = was.text if was and _is_true(was.text, names, own) else _text(names, own)
-        if text and all(text != other.text for other in labels.values()):
-            labels[number] = Label(text, [])
-    return labels
+    from_others = (means - (means @ shares)[:, None]) / (1 - shares)
+    distances = from_others / np.sqrt(space.level[1])[:, None]
+    return {
+        int(counts.ids[slot]): list(map(Leaning, names, distances[:, slot].tolist()))
+        for slot in np.flatnonzero(counts.sizes)
+    }
 
 
-def _text(names: Sequence[str], distances: Floats) -> str:
-    farthest = np.argsort(-np.abs(distances), kind="stable")[:_NAMED_COLUMNS]
-    named = sorted(farthest[np.abs(distances[farthest]) >= _LEAST_TO_NAME])
-    named.sort(key=lambda at: distances[at] < 0)
-    terms = [_term(names[at], distances[at]) for at in named]
-    return ", ".join(terms) + _ENDING if terms else ""
+def _notable(leanings: Sequence[Leaning]) -> list[Leaning]:
+    notable = (each for each in leanings if abs(each.distance) >= _LEAST_TO_NAME)
+    return sorted(notable, key=lambda each: -abs(each.distance))
 
 
-def _is_true(text: str, names: Sequence[str], distances: Floats) -> bool:
+def _text(leanings: Sequence[Leaning]) -> str:
+    named = sorted(_notable(leanings)[:_NAMED_COLUMNS], key=leanings.index)
+    named.sort(key=lambda each: each.distance < 0)
+    return ", ".join(each.text for each in named) + _ENDING if named else ""
+
+
+def _is_true(text: str, leanings: Sequence[Leaning]) -> bool:
     """Whether the text consists of terms that still hold."""
     rest = f", {text}"
-    for name, distance in sorted(zip(names, distances, strict=True), key=lambda p: -len(p[0])):
-        if abs(distance) >= _LEAST_TO_KEEP:
-            rest = rest.replace(f", {_term(name, distance)},", ",")
+    for leaning in sorted(leanings, key=lambda each: -len(each.attribute)):
+        if abs(leaning.distance) >= _LEAST_TO_KEEP:
+            rest = rest.replace(f", {leaning.text},", ",")
     return rest == _ENDING
-
-
-def _term(name: str, distance: float) -> str:
-    return f"{'high' if distance > 0 else 'low'} {name}"

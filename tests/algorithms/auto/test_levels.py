@@ -51,6 +51,11 @@ def test_with_gaps_a_run_predict_and_sql_agree_and_nights_hold_still(db):
     assert {row[0]: row[1] for row in db.sql(streamclust.sql(db.dsn, table="t"))} == ids
     streamclust.predict(db.dsn, table="t", into="scores")
     assert dict(db.sql("SELECT id, cluster_id FROM scores")) == ids
+    described = streamclust.describe(db.dsn, name="t")
+    leanings = {each.id: each.leanings for each in described.overview.clusters}[ids[truth.argmin()]]
+    assert {each.text for each in leanings[:2]} == {"high wine", "high fruit"}
+    assert all(each.distance < 0 for each in leanings[2:])
+    assert f"For its level, in standard deviations: {leanings[0].text}" in described._repr_html_()
     labels = db.sql("SELECT cluster_id, label FROM t_clusters ORDER BY 1")
     db.append("t", spending(draw_groups(500, 4, 1), seed=1, gaps=0.05, first_id=1500))
     night = db.run(name="t")
