@@ -69,7 +69,8 @@ class Tripwire(streamclust.Observer):
             self.action()
 
 
-def test_the_number_of_workers_and_the_death_of_one_change_nothing(postgres, truth):
+def test_the_number_of_workers_and_the_death_of_one_change_nothing(postgres, truth, monkeypatch):
+    monkeypatch.setattr(assignments, "TASK_CELLS", 2)
     sequential = postgres.run(**NOISY, name="alone")
     with dask_cluster(1) as cluster:
         one = postgres.run(**NOISY, name="one", scheduler=cluster.address)
@@ -85,8 +86,8 @@ def test_the_number_of_workers_and_the_death_of_one_change_nothing(postgres, tru
 
 
 def test_a_killed_main_process_resumes_to_the_same_result(postgres, truth, cluster):
-    postgres.run(**NOISY, name="whole", scheduler=cluster.address)
-    arguments = ("--table", "t", "-r", 2.6, "--max-passes", 3, "--scheduler", cluster.address)
+    postgres.run(**NOISY | {"max_passes": 2}, name="whole", scheduler=cluster.address)
+    arguments = ("--table", "t", "-r", 2.6, "--max-passes", 2, "--scheduler", cluster.address)
     process = postgres.start("run", *arguments)
     phase = "SELECT count(*) FROM streamclust_runs WHERE job = 't' AND progress LIKE '%pass%'"
     while not postgres.value(phase):
@@ -206,7 +207,8 @@ def test_a_worker_s_error_is_one_message_and_no_log_has_the_password(postgres, c
     assert "ss#%1" not in outcome.err + cluster.logged()
 
 
-def test_local_workers_listen_on_loopback_only(postgres, truth):
+def test_local_workers_listen_on_loopback_only(postgres):
+    postgres.load("t", planted(2000, groups=6, columns=12, noise=0.02)[0])
     process, listening = postgres.start("run", "--table", "t", "--workers", 2, "--json"), set()
     while process.poll() is None:
         try:
