@@ -6,10 +6,11 @@ from typing import TypeVar
 from streamclust.engine.executor import Executor
 from streamclust.engine.loading import load_result
 from streamclust.engine.monitor import Monitor
-from streamclust.engine.pipeline import Fallbacks, Pipeline
+from streamclust.engine.pipeline import run_pipeline
 from streamclust.engine.promotion import keep_file
 from streamclust.engine.reading import SourceReplaced
 from streamclust.engine.rebuilding import rebuild
+from streamclust.engine.run_context import Fallbacks, RunContext
 from streamclust.engine.snapshot import PlanBroken
 from streamclust.model.file import ModelFile
 from streamclust.options import Given, Options
@@ -41,10 +42,10 @@ def cluster(
 
     def attempt() -> None:
         previous = load_result(job, last) if last else None
-        steps = Pipeline(
+        context = RunContext(
             lease, run, options, given, file, state, previous, executor, monitor, fallbacks
         )
-        steps.go(summary)
+        run_pipeline(context, summary)
 
     def start_over() -> None:
         with lease.commit("start over") as session:

@@ -17,10 +17,10 @@ from streamclust.engine.executor import Executor
 from streamclust.engine.holding.fixed import scorer_for
 from streamclust.engine.matching import match_rows
 from streamclust.engine.monitor import Monitor
-from streamclust.engine.pipeline import Fallbacks
 from streamclust.engine.progress import Progress
 from streamclust.engine.reading import read_source, reusable
 from streamclust.engine.result import Result
+from streamclust.engine.run_context import Fallbacks
 from streamclust.engine.setup import preflight
 from streamclust.engine.snapshot import Snapshot, check_baskets
 from streamclust.model import Model
