@@ -3,7 +3,8 @@
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any
@@ -23,6 +24,7 @@ from streamclust.engine.result import Result
 from streamclust.engine.run_context import Fallbacks
 from streamclust.engine.setup import preflight
 from streamclust.engine.snapshot import Snapshot, check_baskets
+from streamclust.engine.starting import HeadStart, starting_early
 from streamclust.model import Model
 from streamclust.options import Options
 from streamclust.scoring.scorer import Scorer
@@ -92,6 +94,7 @@ class Trial:
     progress: Progress
     checkpoints: Checkpoints
     scorer: Scorer | None  # of the model that the rows were read for
+    head_start: Future[HeadStart | None] | None
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,7 @@ class Trials:
     previous: Result | None
     options: Options
     monitor: Monitor
+    starts_early: bool = False  # with a fit by these options
 
     @contextmanager
     def reading(self, model: Model | None = None, also: Choice | None = None) -> Iterator[Trial]:
@@ -111,11 +115,11 @@ class Trials:
         source = preview_source(
             self.job.database, self.options, known, remarks.append, loading, also
         )
-        with tempfile.TemporaryFile(prefix="streamclust-") as file:
+        with tempfile.TemporaryFile(prefix="streamclust-") as file, ExitStack() as early:
             try:
                 fallbacks = Fallbacks()
-                attempt = partial(self._attempt, source, model, file, remarks, fallbacks)
-                yield until_sure(attempt, fallbacks, remarks.append)
+                attempt = partial(self._attempt, source, model, file, remarks, fallbacks, early)
+                yield until_sure(attempt, fallbacks, remarks.append, early.close)
             except DamagedStateError:
                 if self.job.state().published == self.state.published:
                     raise
@@ -128,6 +132,7 @@ class Trials:
         file: IO[bytes],
         remarks: list[str],
         fallbacks: Fallbacks,
+        early: ExitStack,
     ) -> Trial:
         exact = fallbacks.plan_from_all_rows
         with self.monitor.timed("plan"):
@@ -140,6 +145,9 @@ class Trials:
         scorer = scorer_for(model, plan, self.options) if model else None
         may_reuse = scorer and not fallbacks.read_all_rows
         start = reusable(self.previous, plan, self.options) if may_reuse else None
+        head_start = None
+        if self.starts_early:
+            head_start = early.enter_context(starting_early(source, plan, self.options))
         with self.monitor.timed("snapshot"):
             rows = source.at_one_moment() if fallbacks.read_at_one_moment else source
             builder = read_source(
@@ -160,4 +168,4 @@ class Trials:
             if progress.match.removed_blobs is None:
                 memory = self.options.budget.database
                 progress.match = match_rows(source, snapshot, self.previous, memory, checkpoints)
-        return Trial(source, snapshot, progress, checkpoints, scorer)
+        return Trial(source, snapshot, progress, checkpoints, scorer, head_start)

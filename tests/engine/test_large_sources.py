@@ -63,6 +63,8 @@ def test_the_head_start_changes_no_id(postgres, duck, monkeypatch, reads, option
         db.sql("ANALYZE t")
         summary = db.run(table="t", clusters=3, **options)
         assert summary.passes == 1
+    streamclust.fit(duck.dsn, name="t", output="m.json")
+    assert streamclust.compare(duck.dsn, name="t", model="m.json").moved == 0
     assert not drawn_later or cores() == 1
     duck.run(table="t", name="alone", clusters=3, threads=1, **options)
     assert drawn_later

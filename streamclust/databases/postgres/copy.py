@@ -17,6 +17,7 @@ from psycopg.pq.abc import PGconn
 from pyarrow import csv
 
 from streamclust.databases.catalog import Form, Kind, Read, Scan, quote
+from streamclust.databases.postgres.binary import unpacked
 from streamclust.databases.postgres.selecting import (
     as_literals,
     binary_form,
@@ -158,8 +159,6 @@ def _wait(socket: int) -> None:
 
 
 def _parse_binary(chunk: bytes, reads: list[Read]) -> list[Any]:
-    from streamclust.databases.postgres.binary import unpacked  # numba is slow to load
-
     columns = unpacked(chunk, len(_SPARE_LINE), list(map(binary_form, reads)))
     return [_in_form(values, read.form) for read, values in zip(reads, columns, strict=True)]
 

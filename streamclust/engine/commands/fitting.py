@@ -42,13 +42,13 @@ def fit_model(database: Database, given: Given, monitor: Monitor) -> Fitted:
     refit = {"full_refresh": True, "forget": (*given.get("forget", ()), "model", "adapt")}
     options = resolve(given | refit, state.latest)
     previous = load_result(job, state.published) if state.published else None
-    trials = Trials(job, state, previous, options, monitor)
+    trials = Trials(job, state, previous, options, monitor, starts_early=True)
     at = datetime.now(UTC)
     with trials.reading() as trial:
         snapshot = trial.snapshot
         if not snapshot.filled:
             raise DataError(f"No row of {trial.source} has any item. Check the source.")
-        steps = trial.progress, Executor(), trial.checkpoints, monitor
+        steps = trial.progress, Executor(), trial.checkpoints, monitor, trial.head_start
         placement = fit_and_place(snapshot, options, previous, state.next_cluster_id, *steps)
         binned = Profiles(snapshot.vocabulary, placement.counts).in_bins(snapshot.plan).counts
         origin = new_origin(at, binned, placement.findings, snapshot.plan.survey)
