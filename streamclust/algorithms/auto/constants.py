@@ -68,4 +68,4 @@ POOLED_VARIANCE = 0.5  # the part of a segment's variance that is the mean of al
 TIE_VARIANCE = 0.3  # × a value's share², added to its variance, or each zero would get a segment
 EXPLORED_ITEMS = 40_000  # the fewest item occurrences on which divisions are tried
 SEGMENT_MOVES = 7  # of one segment to another place, which each fit tries
-EM_STEPS = 15  # after a start or a move; a last fit gets three times as many
+EM_STEPS = 25  # the most after a start or a move; a last fit gets three times as many
