@@ -137,7 +137,7 @@ def _of_source(
         replace(source.table, primary_key=(ROW_NUMBER.name,)) if source.numbered else source.table
     )
     plan = plan_for(predictor.plan, table, list(key), source.untyped)
-    size = predictor.options.batch_size
+    size = predictor.options.batch_rows(len(plan.reads))
     return retrying(lambda: scored_examples(predictor.scorer(plan), source, plan, size), observer)
 
 

@@ -237,7 +237,7 @@ class Scan:
     coded: Sequence[Read] = ()  # text that may arrive as Arrow dictionaries
     paged: bool = True  # whether it may take several transactions
     among: Any = None  # an Arrow table of the only keys that are wanted
-    hashed_columns: int = 0  # how many a read of marks may have to look at
+    hashed_numbers: int = 0  # how many columns of numbers a read of marks may have to look at
 
 
 class Marking(NamedTuple):
@@ -296,6 +296,11 @@ def abridged(text: str) -> str:
     """SQL for a `brief` read. Equal texts stay equal, and JSON still looks like JSON."""
     ends = f"left({text}, 100) || ':' || md5({text}) || right({text}, 100)"
     return f"CASE WHEN length({text}) > {BRIEF_LENGTH} THEN {ends} ELSE {text} END"
+
+
+def numbers_among(columns: Iterable[Column]) -> int:
+    """How many may hold fractions."""
+    return sum(column.kind is Kind.NUMBER for column in columns)
 
 
 def listed(columns: Iterable[Column], alias: str) -> str:

@@ -1,5 +1,6 @@
 """An open database that we only read. Driver errors are translated here, once."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
@@ -44,6 +45,11 @@ class ReadableDatabase(ABC):
     @abstractmethod
     def stream(self, scan: Scan) -> Generator[pa.Table, None, None]:
         """The rows of a scan in batches of bounded size, with one column for each read."""
+
+    @property
+    def most_scanned_numbers(self) -> float:
+        """How many columns of numbers one query can read within the budget."""
+        return math.inf
 
     def __enter__(self) -> Self:
         return self

@@ -101,7 +101,7 @@ def _blocks(job: Job, run: Run, assignments: str, plan: Plan, known: list[int]) 
     )
     published = TableSource.of_query(database, query, numbers)
     ids = RowQueue(published.read(list(map(Read.exact, numbers))))
-    for block in read_blocks(held, plan, run.options.batch_size):
+    for block in read_blocks(held, plan, run.options.batch_rows(len(plan.reads))):
         taken = ids.take(len(block.hashes))
         cluster_ids, row_numbers = (column.to_numpy() for column in taken.columns)
         yield block._asdict() | {

@@ -411,6 +411,6 @@ def normalise(written: Mapping[str, Any]) -> Given:
     options = Options(**given)
     if int(options.memory) < MIN_MEMORY:
         raise UsageError(
-            "--memory must be at least 512MB, since the libraries alone take over 300. Raise it."
+            "--memory must be at least 512MB, since the libraries alone can take 300. Raise it."
         )
     return {name: getattr(options, name) for name in given}

@@ -147,7 +147,8 @@ def _copy(customers: Customers, scratch: Database, name: str) -> Customers:
 def _store_scores(predictor: Predictor, earlier: Customers, scratch: Database) -> None:
     plan = plan_for(predictor.plan, earlier.table, (), earlier.untyped)
     columns = [*plan.identity(Scores._fields), *SCORES]
-    scores = scored_rows(predictor.scorer(plan), earlier, plan, predictor.options.batch_size)
+    size = predictor.options.batch_rows(len(plan.reads))
+    scores = scored_rows(predictor.scorer(plan), earlier, plan, size)
     with closing(scores), scratch.transaction() as session:
         session.run(f"CREATE TABLE placed ({', '.join(column.definition for column in columns)})")
         session.insert("placed", scores)

@@ -21,7 +21,7 @@ class Marks(NamedTuple):
     stamp: str  # marks can be compared only while this stays the same
     lookups: float  # up to so many reads by key cost less than reading all rows
     complete: Callable[[Hashes], Hashes] | None  # applied to what `read` gives
-    columns: int  # how many they stand for
+    numbers: int  # how many columns of numbers they stand for
 
 
 class Extent(NamedTuple):

@@ -19,6 +19,7 @@ from streamclust.databases.catalog import (
     between,
     listed,
     literal,
+    numbers_among,
     quote,
 )
 from streamclust.databases.readable import ReadableDatabase
@@ -65,13 +66,15 @@ class TableSource:
         columns = whole.holding(columns)
         with self.database.reading() as reader:
             marking = reader.marking(whole, key, columns, filtered=bool(self.condition))
-        if marking is None or whole.find(_MARK_COLUMN):
+        numbers = numbers_among(columns)
+        is_too_wide = numbers > self.database.most_scanned_numbers
+        if marking is None or is_too_wide or whole.find(_MARK_COLUMN):
             return replace(self, marks=None)
         mark = Column(_MARK_COLUMN, marking.type, Kind.INTEGER, nullable=False)
         query = _select(f"*, {marking.sql} AS {mark.sql}", whole, self.condition)
         facts = [__version__, marking.stamp, marking.sql, *(c.definition for c in columns)]
         stamp = hashlib.sha256(repr(facts).encode()).hexdigest()
-        marks = Marks(Read.exact(mark), stamp, marking.lookups, marking.complete, len(columns))
+        marks = Marks(Read.exact(mark), stamp, marking.lookups, marking.complete, numbers)
         table = replace(self.table, sql=Table.of_query(query, ()).sql)
         return replace(self, table=table, whole=whole, marks=marks)
 
@@ -136,7 +139,7 @@ class TableSource:
             coded=coded,
             paged=self.paged,
             among=self.keys,
-            hashed_columns=self.marks.columns if self.marks else 0,
+            hashed_numbers=self.marks.numbers if self.marks else 0,
         )
         return self.database.stream(scan)
 

@@ -13,17 +13,18 @@ import duckdb
 import pyarrow as pa
 
 from streamclust.databases.base import Database
-from streamclust.databases.catalog import Column, Scan, literal, quote
+from streamclust.databases.catalog import Column, Scan, literal, numbers_among, quote
 from streamclust.databases.duckdb.dialect import DIALECT
 from streamclust.databases.duckdb.home import DuckDBHome
 from streamclust.databases.duckdb.reader import IN_THIS_DATABASE, DuckDBReader
-from streamclust.databases.duckdb.scanning import queries_for
 from streamclust.databases.duckdb.settings import (
     fix_settings,
     memory_for,
     memory_limiter,
+    most_numbers,
     threads_for,
 )
+from streamclust.databases.duckdb.streaming import read_in_groups
 from streamclust.databases.pool import Pool
 from streamclust.databases.readable import Address
 from streamclust.util.errors import (
@@ -64,7 +65,7 @@ class DuckDB(Database):
         self._shown: dict[str, pa.Table] = {}
         self._memory_limit = 0
         self._widest_scan = 0  # in columns
-        self._open_scans: list[int] = []  # their columns
+        self._open_scans: list[int] = []  # how many columns of numbers each has
         with self.translated(), ExitStack() as stack:
             self._root = stack.enter_context(_open(path.absolute(), read_only))
             self._prologue = fix_settings(self._root)
@@ -100,7 +101,7 @@ class DuckDB(Database):
     def set_memory(self, size: int) -> None:
         with self.translated():
             self._memory_limit = size
-            memory = memory_for(size, max(self._open_scans, default=0))
+            memory = memory_for(size, sum(self._open_scans))
             self._set_limits(memory, threads_for(size, self._widest_scan))
 
     def translate(self, error: BaseException) -> StreamclustError:
@@ -118,20 +119,15 @@ class DuckDB(Database):
         return kind(f"DuckDB failed on {self.location}: {cause}")
 
     def stream(self, scan: Scan) -> Generator[pa.Table, None, None]:
-        columns = max(len(scan.reads), scan.hashed_columns)
-        with self._room_for(columns), self.reading() as reader:
-            cursor = reader.driver
-            rows_left = math.inf if scan.limit is None else scan.limit
+        with self._room_for(scan), self.reading() as reader:
             try:
-                for query in queries_for(cursor, scan):
-                    # sql() streams; execute() would load the whole result first.
-                    for batch in cursor.sql(query).to_arrow_reader(scan.batch_rows):
-                        yield pa.Table.from_batches([batch[: min(len(batch), rows_left)]])
-                        rows_left -= len(batch)
-                        if rows_left <= 0:
-                            return
+                yield from read_in_groups(reader.driver, scan, self.most_scanned_numbers)
             except OSError as error:  # how Arrow passes on an error in mid-stream
                 raise self.translate(error) from None
+
+    @property
+    def most_scanned_numbers(self) -> float:
+        return most_numbers(self._memory_limit) if self._memory_limit else math.inf
 
     def show(self, name: str, rows: pa.Table) -> None:
         """As a view, which takes no copy and works only while this object is open."""
@@ -147,19 +143,21 @@ class DuckDB(Database):
         return "duckdb"
 
     @contextmanager
-    def _room_for(self, columns: int) -> Iterator[None]:
+    def _room_for(self, scan: Scan) -> Iterator[None]:
         """A wider scan needs more memory for each thread, and so may allow fewer threads."""
         share = self._memory_limit
+        numbers = max(numbers_among(read.column for read in scan.reads), scan.hashed_numbers)
+        columns = max(len(scan.reads), numbers)
         has_too_many = threads_for(share, columns) < threads_for(share, self._widest_scan)
-        borrows = memory_for(share, columns) > share
+        borrows = memory_for(share, numbers) > share
         self._widest_scan = max(self._widest_scan, columns)
-        self._open_scans.append(columns)
+        self._open_scans.append(numbers)
         try:
             if has_too_many or borrows:
                 self.set_memory(share)
             yield
         finally:
-            self._open_scans.remove(columns)
+            self._open_scans.remove(numbers)
             if borrows:
                 with suppress(LimitError):  # a transaction may still hold more than the share
                     self.set_memory(self._memory_limit)

@@ -39,7 +39,7 @@ _FIXED = {
 _MIN_BYTES_PER_THREAD = 60 * 10**6
 _SCAN_BYTES_PER_COLUMN = 2**19  # each thread holds two of DuckDB's blocks
 _BYTES_BESIDE_SCAN = 20 * 10**6
-_MOST_SHARES = 2.4
+_BORROWS_FROM_BYTES = 150 * 10**6
 
 _lock = threading.Lock()
 _commands = Counter[str]()  # how many are using each file
@@ -104,10 +104,20 @@ def _current(connection: duckdb.DuckDBPyConnection, name: str) -> str:
     return str(connection.execute(f"SELECT current_setting('{name}')::text").fetchall()[0][0])
 
 
-def memory_for(share: int, columns: int) -> int:
-    """A scan that needs more than the share even on one thread borrows from the later steps."""
-    needed = _BYTES_BESIDE_SCAN + columns * _SCAN_BYTES_PER_COLUMN
-    return max(share, min(needed, int(_MOST_SHARES * share)))
+def memory_for(share: int, numbers: int) -> int:
+    """For scans of so many columns of numbers. Other columns are packed far more tightly."""
+    needed = _BYTES_BESIDE_SCAN + numbers * _SCAN_BYTES_PER_COLUMN
+    return max(share, min(needed, _most_memory(share)))
+
+
+def most_numbers(share: int) -> int:
+    """How many columns of numbers one scan may have."""
+    return max((_most_memory(share) - _BYTES_BESIDE_SCAN) // _SCAN_BYTES_PER_COLUMN, 1)
+
+
+def _most_memory(share: int) -> int:
+    """Where the budget is not small, a wide scan can borrow from the later steps."""
+    return 2 * share if share >= _BORROWS_FROM_BYTES else share
 
 
 def threads_for(memory: int, columns: int = 0) -> int:

@@ -114,7 +114,8 @@ def predict_into(
     prediction = Prediction(f"{schema}.{name}")
 
     def counted() -> Generator[pa.Table, None, None]:
-        for rows in scored_rows(predictor.scorer(plan), source, plan, predictor.options.batch_size):
+        size = predictor.options.batch_rows(len(plan.reads))
+        for rows in scored_rows(predictor.scorer(plan), source, plan, size):
             prediction.rows += len(rows)
             prediction.unassigned += rows["cluster_id"].null_count
             observer.progress("predict", prediction.rows, table.estimated_rows)
