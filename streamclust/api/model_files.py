@@ -34,6 +34,7 @@ from streamclust.store.jobs import Job
 from streamclust.store.summary import Summary
 from streamclust.util.compiled import on_first_compile
 from streamclust.util.errors import UsageError
+from streamclust.util.streams import release_unused
 from streamclust.util.typecheck import checked
 
 FilePath = str | os.PathLike[str]
@@ -82,8 +83,9 @@ def fit(
 
         with on_first_compile(observer.note):
             fitted = retrying(attempt, observer)
-        model = with_rules(fitted.model, fitted.examples)
-        write_model(model, output, _inputs(database, fitted.options))
+        inputs = _inputs(database, fitted.options)
+    release_unused()  # a large model's text needs the room that the database had
+    write_model(with_rules(fitted.model, fitted.examples), output, inputs)
     return fitted.summary
 
 

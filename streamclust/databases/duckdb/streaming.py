@@ -32,7 +32,8 @@ def read_in_groups(cursor: Cursor, scan: Scan, most_numbers: float) -> Iterator[
             waiting.append(RowQueue(_through(file, _read(cursor, group))))
         for rows in _read(cursor, last):
             parts = [*(queue.take(len(rows)) for queue in waiting), rows]
-            yield pa.table([column for part in parts for column in part.columns], names)
+            # Copied, or a key that is kept would hold on to its whole group.
+            yield pa.table([pa.concat_arrays(c.chunks) for part in parts for c in part], names)
 
 
 def _read(cursor: Cursor, scan: Scan) -> Iterator[pa.Table]:
