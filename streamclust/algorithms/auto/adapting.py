@@ -8,7 +8,7 @@ first search would not have overlooked it.
 
 import numpy as np
 
-from streamclust.algorithms.auto import constants, nightly, sampling
+from streamclust.algorithms.auto import constants, sampling
 from streamclust.algorithms.auto.balancing import split
 from streamclust.algorithms.auto.evidence import DenseCounts
 from streamclust.algorithms.auto.mixture import Mixture, SearchSample
@@ -87,7 +87,7 @@ def _new_groups(
     overlaps = np.zeros((features.slots, mixture.clusters))
     np.add.at(overlaps, (before[~fresh], found[~fresh]), 1)
     heirs = overlaps[overlaps.any(axis=1)].argmax(axis=1)
-    distinct = -mixture.merge_gains().max(axis=1) > nightly.DISTINCT_NATS * mixture.counts.sizes
+    distinct = -mixture.merge_gains().max(axis=1) > constants.DISTINCT_NATS * mixture.counts.sizes
     # Fresh and carried rows were sampled at different rates.
     totals = np.array([features.sizes.sum(), features.stats.filled - features.sizes.sum()])
     kinds = fresh.astype(np.intp)

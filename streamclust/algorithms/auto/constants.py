@@ -19,6 +19,7 @@ DECISIVE_NATS = 3.0  # odds of 20 to 1
 NEGLIGIBLE = 1e-3  # a share of a row's membership, or of its probability
 SETTLED_SHARE = 0.01  # of the rows that move, or of the score that a round adds
 FEWEST_ROWS = 8  # from which a segment, a new group or a new value can be learned
+DISTINCT_NATS = 1.0  # per row, which a distinct group would lose by merging into another
 CLUSTER_PRICE = 0.11  # nats a row that a further cluster must add, where no gap sets it apart
 
 # Ties between columns. U is the share of one column's entropy that another explains.

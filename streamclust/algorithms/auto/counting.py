@@ -68,10 +68,12 @@ class Segmenter:
         return Candidate(labels[0], self._spec, labels[1:])
 
     def _count(self, fit: int = 0) -> int:
-        """The count that gains most, or the next below it that refits reproduce."""
+        """The count that gains most, or the next below it that refits reproduce, if near."""
         counts = [k for k in self._found if self._has_room(k, fit)] or list(self._found)
         best = max(counts, key=lambda k: self._gain(k, fit))
-        return max((k for k in counts if k <= best and k in self._firm), default=best)
+        least_gain = self._gain(best, fit) - constants.DISTINCT_NATS  # or groups would merge
+        near = (k for k in counts if k <= best and self._gain(k, fit) > least_gain)
+        return max(self._firm.intersection(near), default=best)
 
     def _has_room(self, k: int, fit: int = 0) -> bool:
         """Is none of the segments tiny?"""

@@ -117,7 +117,7 @@ def _search(
 def _are_distinct(mixture: Mixture) -> Mask:
     """The clusters that would lose much by a merge with any other of some size."""
     sizes = mixture.counts.sizes
-    is_close = -mixture.merge_gains() <= nightly.DISTINCT_NATS * np.minimum.outer(sizes, sizes)
+    is_close = -mixture.merge_gains() <= constants.DISTINCT_NATS * np.minimum.outer(sizes, sizes)
     is_rival = sizes >= nightly.RIVAL_SHARE * sizes[:, None]
     return np.asarray(~(is_close & is_rival).any(axis=1))
 
@@ -132,7 +132,7 @@ def _are_coherent(mixture: Mixture) -> Mask:
     whole.sweep(1)
     gains = np.bincount(labels, mixture.fits - whole.fits, mixture.clusters)
     sizes = np.bincount(labels, minlength=mixture.clusters)
-    return (gains > nightly.DISTINCT_NATS * sizes * (1 - sizes / len(labels))) & (
+    return (gains > constants.DISTINCT_NATS * sizes * (1 - sizes / len(labels))) & (
         sizes < len(labels)
     )
 

@@ -10,5 +10,4 @@ LEAST_TIGHTNESS = 0.4  # a new group's fit, as a share of the other rows'
 SETTLED_AT_NIGHT = 0.05  # the share of rows that may move in the last pass, new ones included
 STAY_BONUS = 2.0  # a row leaves only for a cluster that is e² times as probable
 LEAST_ENRICHMENT = 2.0  # an arriving group is this many times commoner among fresh rows
-DISTINCT_NATS = 1.0  # per row, which a distinct group would lose by merging into another
 SMALLEST_NEW_SEGMENT = 0.015  # of the rows
