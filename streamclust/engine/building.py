@@ -24,7 +24,7 @@ from streamclust.model.definition import Definition
 from streamclust.model.labels import Label
 from streamclust.options import Options
 from streamclust.source.vocabulary import Profiles
-from streamclust.util.streams import release_unused
+from streamclust.util.memory import make_room
 
 
 def build_model(
@@ -41,7 +41,7 @@ def build_model(
     is_same = last and examples and last.profiles.counts is placement.counts
     if last and is_same and last.definition.calibration and last.medians is not None:
         return replace(last, options=parameters), examples
-    release_unused()  # what placing the rows has freed
+    make_room()
     profiles = Profiles(snapshot.vocabulary, placement.counts)
     labels, examples = _labels(profiles.in_bins(snapshot.plan), snapshot, previous, examples)
     spec = spec_of(origin.findings.choice if origin.findings else None)

@@ -23,6 +23,7 @@ from streamclust.source.vocabulary import Profiles
 from streamclust.store.blobs import Part
 from streamclust.store.records import flattened
 from streamclust.store.summary import Summary
+from streamclust.util.memory import make_room
 
 
 def build_result(
@@ -84,15 +85,20 @@ def store_way_back(
         back = replace(back, result=replace(back.result, replaced=context.fixed.handover.replaced))
     if context.fixed and context.fixed.promotes:  # so that undoing it restores the rules too
         back = replace(back, result=replace(back.result, examples=context.previous.examples))
+    make_room()
     checkpoints.write(Part.EARLIER_MODEL, **back.to_blob(match))
+    checkpoints.advance("publish", 0, summary.rows, resumable=False)  # it saves a large one now
 
 
 def store_and_publish(
     context: RunContext, result: Result, placement: Placement, checkpoints: Checkpoints
 ) -> None:
     rows = result.summary.rows
+    make_room()
     checkpoints.write(Part.MODEL, **flattened(StoredResult.of(result)))
+    make_room()
     checkpoints.save("publish", 0, rows)
+    make_room()
     report = partial(context.monitor.report, "publish", total=rows)
     loaded = context.executor.load_assignments(result)
     publish(context.lease, context.run, result, context.previous, placement.changes, report, loaded)

@@ -37,7 +37,7 @@ def watched(limit: int, release: Callable[[], None]) -> Iterator[None]:
 
 
 def is_tight() -> bool:
-    """Whether the process is above the limit, even after it has released_at unused memory."""
+    """Whether the process is above the limit, even after it has released unused memory."""
     if (watch := _watch.get()) is None:
         return False
     if (now := time.monotonic()) > watch.checked_at + _CHECK_EVERY_SECONDS:
@@ -47,6 +47,12 @@ def is_tight() -> bool:
             watch.release()
         watch.is_tight = _resident() > watch.limit
     return watch.is_tight
+
+
+def make_room() -> None:
+    """Before a step that needs much at once: release unused memory, if the process is large."""
+    if (watch := _watch.get()) and _resident() > watch.limit:
+        watch.release()
 
 
 def _resident() -> int:

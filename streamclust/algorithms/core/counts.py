@@ -1,12 +1,15 @@
 """How often each item occurs in each cluster, as plain arrays that can be stored and compared."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.util.arrays import Ints, offsets_of
+
+_PAIRS_AT_ONCE = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,18 +80,29 @@ class ClusterCounts:
 
     def recoded(self, codes: NDArray[Any]) -> Self:
         """With `codes[item]` for each item. Items that meet add up, and code −1 is dropped."""
-        items = codes[self.items]
+        offsets = offsets_of(self.widths)
+        firsts = np.searchsorted(offsets, np.arange(0, offsets[-1], _PAIRS_AT_ONCE), "right") - 1
+        bounds = [0, *np.unique(firsts[firsts > 0]).tolist(), len(self.widths)]
+        parts = (self._recoded(codes, *slots, offsets) for slots in pairwise(bounds))
+        widths, items, counts, weights = map(np.concatenate, zip(*parts, strict=True))
+        sums = self.weights and replace(self.weights, counts=weights)
+        return replace(self, widths=widths, items=items, counts=counts, weights=sums)
+
+    def _recoded(
+        self, codes: NDArray[Any], first: int, end: int, offsets: Ints
+    ) -> tuple[NDArray[Any], ...]:
+        """The widths, items, counts and weights of some slots, which bounds the memory."""
+        own = slice(offsets[first], offsets[end])
+        items = codes[self.items[own]]
         kept = items >= 0
-        pairs, same = np.unique((self.slots << 32 | items)[kept], return_inverse=True)
-        weights = self.weights
-        if weights:
-            weights = replace(weights, counts=np.bincount(same, weights.counts[kept]).astype(float))
-        return replace(
-            self,
-            widths=np.bincount(pairs >> 32, minlength=len(self.widths)),
-            items=pairs.astype(np.uint32),
-            counts=np.bincount(same, self.counts[kept]).astype(np.int64),
-            weights=weights,
+        slots = np.repeat(np.arange(end - first), self.widths[first:end])
+        pairs, same = np.unique((slots << 32 | items)[kept], return_inverse=True)
+        weights = np.bincount(same, self.weights.counts[own][kept]) if self.weights else []
+        return (
+            np.bincount(pairs >> 32, minlength=end - first),
+            pairs.astype(np.uint32),
+            np.bincount(same, self.counts[own][kept]).astype(np.int64),
+            np.asarray(weights, np.float64),
         )
 
     def fit(self) -> float:

@@ -27,6 +27,7 @@ from streamclust.store.blobs import Part
 from streamclust.store.blocks import Block
 from streamclust.store.layers import Picker
 from streamclust.util.arrays import Ints, narrow
+from streamclust.util.memory import make_room
 from streamclust.util.threads import ahead
 
 
@@ -90,6 +91,7 @@ def score_fetched(
     """Only the rows that were fetched tonight. All others keep their ids, and are `remaining`."""
     counts = remaining.counts.recoded(snapshot.vocabulary.codes(remaining.vocabulary.hashes))
     features = Features.of(counts, snapshot.stats, parameters.memory)
+    del counts  # which can be large
     features.extend(len(placer.ids))
     scoring = _Scoring(placer, snapshot, features, match, parameters.freeze)
     picker = Picker(snapshot.blocks, Part.ITEMS)
@@ -135,6 +137,7 @@ class _Scoring:
         return self.id_of.take(batch.labels)
 
     def finish(self, placed: Iterator[Placed], checkpoints: Checkpoints) -> Placement:
+        make_room()
         changes = store_ids(self._snapshot, self._match, placed, checkpoints)
         counts = replace(self._features.counts(), ids=self._placer.ids)
         score = counts.information() if counts.sizes.any() else None

@@ -16,7 +16,7 @@ from streamclust.source.plan import Plan
 from streamclust.source.vocabulary import Profiles
 from streamclust.util.streams import release_unused
 
-_PAIRS_AT_ONCE = 200_000
+_PAIRS_AT_ONCE = 65_536
 # Labels ignore an item with a smaller share of its cluster. Many clusters raise it, to save memory.
 _LEAST_SHARE_FOR_EACH_CLUSTER = 0.0002
 _LEAST_SHARE_AT_MOST = 0.03
