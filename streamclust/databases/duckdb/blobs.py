@@ -6,7 +6,7 @@ too. Each bucket is a table that is dropped whole, since a DELETE needs memory f
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 
 import duckdb
 import pyarrow as pa
@@ -30,7 +30,7 @@ class DuckDBBlobs(DuckDBReader, BlobStore):
                 f"CREATE TABLE IF NOT EXISTS {table} ({_BUCKET_COLUMNS}); "
                 f"DELETE FROM {table} WHERE {_among(addresses)}"
             )
-            words = pa.Table.from_batches(_as_words(at, blobs[at]) for at in addresses)
+            words = _as_words(addresses, [blobs[at] for at in addresses])
             run_on(self.driver, words, f"INSERT INTO {table} FROM {ARROW}")
 
     def get_blobs(self, addresses: Iterable[int]) -> dict[int, pa.Buffer]:
@@ -64,10 +64,12 @@ def _among(ascending: list[int]) -> str:
     return f"address BETWEEN {bounds} AND list_position({ascending}, address) > 0"
 
 
-def _as_words(address: int, blob: pa.Buffer) -> pa.RecordBatch:
-    words = pa.Array.from_buffers(pa.uint64(), blob.size // _WORD_BYTES, [None, blob])
-    addresses = pa.RunEndEncodedArray.from_arrays([len(words)], [address])
-    return pa.record_batch([addresses, words], ["address", "word"])
+def _as_words(addresses: list[int], blobs: list[pa.Buffer]) -> pa.Table:
+    """In one batch. Several would leave short row groups, which the next CHECKPOINT rewrites."""
+    parts = [pa.Array.from_buffers(pa.uint64(), b.size // _WORD_BYTES, [None, b]) for b in blobs]
+    ends = list(accumulate(map(len, parts)))
+    by_word = pa.RunEndEncodedArray.from_arrays(ends, addresses)
+    return pa.table([by_word, pa.concat_arrays(parts)], ["address", "word"])
 
 
 def _as_blobs(addresses: pa.Array, words: pa.Array) -> dict[int, pa.Buffer]:
