@@ -1,6 +1,7 @@
 """From a placement to its Model, with labels, medians and calibration, and to its examples."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -18,13 +19,15 @@ from streamclust.engine.result.labels import label_clusters
 from streamclust.engine.result.level_labels import level_labels
 from streamclust.engine.result.profiles import index_for_labels
 from streamclust.engine.result.terms import still_true
+from streamclust.engine.row_sample import Floats
 from streamclust.engine.snapshot import Snapshot
 from streamclust.model import Model, Origin
 from streamclust.model.definition import Definition
 from streamclust.model.labels import Label
 from streamclust.options import Options
 from streamclust.source.vocabulary import Profiles
-from streamclust.util.memory import make_room
+from streamclust.util.memory import is_tight, make_room
+from streamclust.util.threads import in_background
 
 
 def build_model(
@@ -43,18 +46,25 @@ def build_model(
         return replace(last, options=parameters), examples
     make_room()
     profiles = Profiles(snapshot.vocabulary, placement.counts)
-    labels, examples = _labels(profiles.in_bins(snapshot.plan), snapshot, previous, examples)
     spec = spec_of(origin.findings.choice if origin.findings else None)
+
+    def measured() -> tuple[Definition, Floats]:
+        definition = _calibrated(placement, snapshot, spec, last)
+        return definition, measure_medians(snapshot, placement.counts.ids)
+
+    with nullcontext() if is_tight() else in_background(measured) as measuring:
+        labels, examples = _labels(profiles.in_bins(snapshot.plan), snapshot, previous, examples)
+        definition, medians = measuring.result() if measuring else measured()
     known = last.labels if last else {}
     labels |= level_labels(placement.counts, snapshot.stats, spec, options.budget.features, known)
     model = Model(
         plan=snapshot.plan.portable(),
         options=parameters,
         origin=origin,
-        definition=_calibrated(placement, snapshot, spec, last),
+        definition=definition,
         profiles=profiles,
         labels=labels,
-        medians=measure_medians(snapshot, placement.counts.ids),
+        medians=medians,
     )
     return model, examples
 
