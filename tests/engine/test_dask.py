@@ -302,3 +302,13 @@ def test_workers_read_a_filtered_table_in_another_database(postgres, postgres_ds
         assert home.ids("t") == postgres.ids("t")
     finally:
         Db(postgres_dsn).sql(f"DROP DATABASE {name}_home WITH (FORCE)")
+
+
+def test_workers_place_weighted_rows_as_one_process_does(postgres, cluster):
+    table, groups = planted(70_000, groups=3, columns=4, noise=0.2)
+    postgres.load("t", table.append_column("w", [0.5 + groups]))
+    postgres.run(table="t", row_weight="w", name="alone")
+    postgres.run(table="t", row_weight="w", scheduler=cluster.address)
+    assert labels(postgres, "t") == labels(postgres, "alone")
+    shares = "SELECT cluster_id, share FROM {}_clusters ORDER BY 1"
+    assert postgres.sql(shares.format("t")) == postgres.sql(shares.format("alone"))
