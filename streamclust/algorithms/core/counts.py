@@ -97,7 +97,7 @@ class ClusterCounts:
         kept = items >= 0
         slots = np.repeat(np.arange(end - first), self.widths[first:end])
         pairs, same = np.unique((slots << 32 | items)[kept], return_inverse=True)
-        weights = np.bincount(same, self.weights.counts[own][kept]) if self.weights else []
+        weights: Any = np.bincount(same, self.weights.counts[own][kept]) if self.weights else []
         return (
             np.bincount(pairs >> 32, minlength=end - first),
             pairs.astype(np.uint32),
